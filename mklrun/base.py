@@ -1,0 +1,43 @@
+"""What every layer shares: the base of config parts, number types and the error for bad input."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Discriminator, Field
+
+Array: TypeAlias = np.ndarray
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class InputError(ValueError):
+    """A mistake in a user's config, data or arguments. The message names the place and the remedy."""
+
+
+class Spec(BaseModel):
+    """A part of a config: frozen, with unknown keys refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings", validate_by_name=True)
+
+
+def by_type(parts: Iterable[type]) -> Any:
+    """The union of the parts, told apart by their `type` key."""
+    first, *others = parts
+    union: Any = first
+    for part in others:
+        union |= part
+    return Annotated[union, Discriminator("type")]
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt word, or else lists the choices."""
+    spelling = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), spelling, n=1):
+        return f"Did you mean {spelling[close[0]]!r}?"
+    names = list(spelling.values())
+    return f"Choose from: {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}."

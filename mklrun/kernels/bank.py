@@ -1,0 +1,182 @@
+"""The one interface through which solvers, bounds and predictions get kernel values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.combined import Combined
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.parts import Context, Part, Vectors, part_for
+from mklrun.kernels.points import Points
+from mklrun.machine import Budget
+
+
+class Holdings:
+    """The kernels on two sets of points, sorted into parts. Every view of a bank shares one."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        self.kernels, self.context = kernels, context
+        kinds = [part_for(kernel) for kernel in kernels]
+        self.parts: list[Part] = []
+        self.part, self.position = np.empty(len(kernels), dtype=int), np.empty(len(kernels), dtype=int)
+        for number, kind in enumerate(dict.fromkeys(kinds)):
+            members = [t for t, other in enumerate(kinds) if other is kind]
+            self.part[members], self.position[members] = number, np.arange(len(members))
+            self.parts.append(kind([kernels[t] for t in members], context))
+        self.diagonal_summaries: dict[bytes, Array] = {}
+        self.combined: Combined | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """m kernels between `rows` of the left points and `cols` of the right ones, which in training are the same."""
+
+    holdings: Holdings = field(repr=False)
+    ids: Array
+    rows: Array
+    cols: Array
+
+    @classmethod
+    def of(cls, kernels: Sequence[Kernel], left: Points, budget: Budget, right: Points | None = None) -> "Bank":
+        context = Context(left, left if right is None else right, budget, budget.stored_entries)
+        sizes = len(kernels), len(context.left), len(context.right)
+        return cls(Holdings(kernels, context), *map(np.arange, sizes))
+
+    @property
+    def m(self) -> int:
+        return len(self.ids)
+
+    @property
+    def n(self) -> int:
+        return len(self.rows)
+
+    @property
+    def budget(self) -> Budget:
+        return self.holdings.context.budget
+
+    @property
+    def queries(self) -> int:
+        """Entries of base kernels evaluated so far, through any view."""
+        return self.holdings.context.queries
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [self.holdings.kernels[t] for t in self.ids]
+
+    @cached_property
+    def points(self) -> Points:
+        """The left points."""
+        left = self.holdings.context.left
+        return left if np.array_equal(self.rows, np.arange(len(left))) else left[self.rows]
+
+    def select(self, which: Array | slice) -> "Bank":
+        """A view of some of the kernels."""
+        return replace(self, ids=self.ids[which])
+
+    def restrict(self, rows: Array, cols: Array | None = None) -> "Bank":
+        """A view of some of the points."""
+        return replace(self, rows=self.rows[rows], cols=self.cols[rows if cols is None else cols])
+
+    def _by_part(self, chosen: Array) -> Iterator[tuple[Part, Array, Array]]:
+        """Each part, with the chosen kernels that it holds: as positions in the bank, and in the part."""
+        for number, part in enumerate(self.holdings.parts):
+            mine = chosen[self.holdings.part[self.ids[chosen]] == number]
+            if len(mine):
+                yield part, mine, self.holdings.position[self.ids[mine]]
+
+    def add_block(self, theta: Array, rows: Array, cols: Array, out: Array) -> None:
+        """out += K_θ[rows, cols]."""
+        for part, mine, which in self._by_part(np.flatnonzero(theta)) if out.size else ():
+            part.add_block(which, theta[mine], self.rows[rows], self.cols[cols], out)
+
+    def block(self, theta: Array, rows: Array | None = None, cols: Array | None = None) -> Array:
+        """K_θ[rows, cols], by default all of it."""
+        rows = np.arange(self.n) if rows is None else rows
+        cols = np.arange(len(self.cols)) if cols is None else cols
+        out = np.zeros((len(rows), len(cols)))
+        self.add_block(theta, rows, cols, out)
+        return out
+
+    def matrix(self, t: int) -> Array:
+        return self.select(slice(t, t + 1)).block(np.ones(1))
+
+    def stripes(self, theta: Array) -> Iterator[tuple[slice, Array]]:
+        """K_θ, a few rows at a time."""
+        for s in self.holdings.context.stripes(self.n, len(self.cols)):
+            yield s, self.block(theta, np.arange(s.start, s.stop))
+
+    def products(self, v: Array, rows: Array) -> Array:
+        """K_t[rows] v for every t, as an (m, len(rows)) array. Zeros of v cost nothing."""
+        cols = np.flatnonzero(v)
+        pieces = [
+            (mine, part.products(which, v[cols], self.rows[rows], self.cols[cols]))
+            for part, mine, which in self._by_part(np.arange(self.m if len(cols) and len(rows) else 0))
+        ]
+        if len(pieces) == 1:
+            return pieces[0][1]
+        out = np.zeros((self.m, len(rows)))
+        for mine, piece in pieces:
+            out[mine] = piece
+        return out
+
+    def apply(self, theta: Array, v: Array) -> Array:
+        """K_θ v, without keeping anything."""
+        cols, out = np.flatnonzero(v), np.zeros(self.n)
+        for part, mine, which in self._by_part(np.flatnonzero(theta)) if len(cols) else ():
+            out += part.apply(which, theta[mine], v[cols], self.rows, self.cols[cols])
+        return out
+
+    def quadratic(self, v: Array) -> Array:
+        """vᵀK_t v for every t. Rounding below zero is clipped."""
+        cols, out = np.flatnonzero(v), np.zeros(self.m)
+        for part, mine, which in self._by_part(np.arange(self.m)) if len(cols) else ():
+            out[mine] = part.quadratic(which, v[cols], self.cols[cols])
+        return np.maximum(out, 0)
+
+    def diagonal(self, theta: Array) -> Array:
+        """k_θ(x, x) of each left point."""
+        out = np.zeros(self.n)
+        for t in np.flatnonzero(theta):
+            out += theta[t] * self.holdings.kernels[self.ids[t]].diagonal(self.points)
+        return out
+
+    @cached_property
+    def _diagonal_summary(self) -> Array:
+        shape = (2, len(self.holdings.kernels))
+        known = self.holdings.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
+        for t in self.ids[np.isnan(known[0, self.ids])]:
+            diagonal = self.holdings.kernels[t].diagonal(self.points)
+            known[:, t] = diagonal.sum(), diagonal.max()
+        return known[:, self.ids]
+
+    @property
+    def traces(self) -> Array:
+        return self._diagonal_summary[0]
+
+    @property
+    def squared_radii(self) -> Array:
+        """The largest k_t(x, x) of each kernel."""
+        return self._diagonal_summary[1]
+
+    @cached_property
+    def ranks(self) -> Array | None:
+        """The number of vectors that each kernel is held as, or None unless all are held so."""
+        (part, _, which), *others = self._by_part(np.arange(self.m))
+        return part.ranks[which] if isinstance(part, Vectors) and not others else None
+
+    def features(self, theta: Array, rows: Array) -> Array:
+        """Φᵀ, with K_θ[rows, rows] = Φ Φᵀ, for a bank that has `ranks`."""
+        ((part, mine, which),) = self._by_part(np.flatnonzero(theta))
+        assert isinstance(part, Vectors)
+        features, owner = part.owned(which)
+        return part.left[np.ix_(features, self.rows[rows])] * np.sqrt(theta[mine])[owner, None]
+
+    def combined(self, theta: Array) -> Combined:
+        """K_θ with a cache of its rows. There is one cache for all views: asking for another θ reuses it."""
+        if self.holdings.combined is None:
+            self.holdings.combined = Combined()
+        self.holdings.combined.aim(self, theta)
+        return self.holdings.combined

@@ -1,0 +1,113 @@
+"""The combined kernel K_θ, with a cache of the rows that a solver touches."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels import loops
+
+if TYPE_CHECKING:
+    from mklrun.kernels.bank import Bank
+
+
+class Combined:
+    """Rows of K_θ are computed when first needed. If not all fit, the least recently used make way.
+
+    The cache holds `weights`, and θ = `scale` · `weights`. So a sweep over sums or means adds only its new kernel.
+    """
+
+    def __init__(self) -> None:
+        self._memory = np.empty(0)
+        self._points = (np.empty(0), np.empty(0))
+        self._weights = np.empty(0)
+        self._filled = 0
+
+    def aim(self, bank: "Bank", theta: Array) -> None:
+        holdings = bank.holdings
+        self._bank = type(bank)(holdings, np.arange(len(holdings.kernels)), bank.rows, bank.cols)
+        weights = np.zeros(len(holdings.kernels))
+        weights[bank.ids] = theta
+        if not (self._filled and self._extend(weights)):
+            self._reset(weights, cheap=bank.ranks is not None and bank.ranks[theta != 0].sum() < len(bank.cols) / 4)
+
+    def _extend(self, weights: Array) -> bool:
+        """Keep the cached rows if the new weights are a multiple of the old, with more kernels at most."""
+        bank, old = self._bank, self._weights != 0
+        if not (old.any() and all(map(np.array_equal, self._points, (bank.rows, bank.cols)))):
+            return False
+        ratios = weights[old] / self._weights[old]
+        if ratios[0] <= 0 or (ratios != ratios[0]).any():
+            return False
+        self._scale = float(ratios[0])
+        added = np.where(old, 0, weights / self._scale)
+        self._add(added, self._owner[: self._filled], self._cache[: self._filled])
+        self._weights = self._weights + added
+        return True
+
+    def _reset(self, weights: Array, cheap: bool) -> None:
+        bank = self._bank
+        width, count = len(bank.cols), bank.n
+        capacity = 0 if cheap else min(count, bank.budget.cached_entries // width)
+        if len(self._memory) < capacity * width:
+            self._memory = np.empty(capacity * width)
+        self._cache = self._memory[: capacity * width].reshape(capacity, width)
+        self._slot = np.full(count, -1)
+        self._owner, self._last_use = np.full(capacity, -1), np.zeros(capacity, dtype=int)
+        self._points, self._weights, self._scale = (bank.rows, bank.cols), weights, 1.0
+        self._filled = self._clock = 0
+
+    def _add(self, weights: Array, rows: Array, out: Array) -> None:
+        self._bank.add_block(weights, rows, np.arange(out.shape[1]), out)
+
+    def _load(self, rows: Array) -> Array:
+        """The cache slots of these rows, which must fit."""
+        self._clock += 1
+        slots = self._slot[rows]
+        self._last_use[slots[slots >= 0]] = self._clock
+        missing = rows[slots < 0]
+        fresh = missing[: len(self._cache) - self._filled]
+        if len(fresh):
+            free = np.arange(self._filled, self._filled + len(fresh))
+            out = self._cache[free[0] : free[-1] + 1]
+            out[:] = 0
+            self._add(self._weights, fresh, out)
+            self._filled += len(fresh)
+            self._assign(fresh, free)
+        if len(rest := missing[len(fresh) :]):
+            evicted = np.argsort(self._last_use, kind="stable")[: len(rest)]
+            self._slot[self._owner[evicted]] = -1
+            for s in self._bank.holdings.context.stripes(len(rest), self._cache.shape[1]):
+                self._cache[evicted[s]] = self._bank.block(self._weights, rest[s])
+            self._assign(rest, evicted)
+        return self._slot[rows]
+
+    def _assign(self, rows: Array, slots: Array) -> None:
+        self._slot[rows], self._owner[slots], self._last_use[slots] = slots, rows, self._clock
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        """K_θ[rows, cols]."""
+        if len(rows) > len(self._cache):
+            return self._bank.block(self._scale * self._weights, rows, cols)
+        out = np.zeros((len(rows), len(cols)))
+        loops.add_entries(self._cache, self._scale, self._load(rows), cols, False, out)
+        return out
+
+    def apply(self, v: Array) -> Array:
+        """K_θ v, for a bank between the training points and themselves."""
+        support = np.flatnonzero(v)
+        if len(self._cache) == len(self._slot):
+            self._load(support)
+        cached = support[self._slot[support] >= 0]
+        rest = v.copy()
+        rest[cached] = 0
+        return self._scale * (
+            loops.combine_rows(self._cache, self._slot[cached], v[cached]) + self._bank.apply(self._weights, rest)
+        )
+
+    def decide(self, v: Array) -> Array:
+        """K_θ v, for a bank between new points and the training points. Worth it only along a sweep of sums."""
+        if len(self._cache) < len(self._slot):
+            return self._scale * self._bank.apply(self._weights, v)
+        slots = self._load(np.arange(len(self._slot)))
+        return self._scale * (self._cache @ v)[slots]

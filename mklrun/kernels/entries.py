@@ -1,0 +1,206 @@
+"""Entries under `kernels:` in a config, and their expansion into a list of base kernels."""
+
+import fnmatch
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, create_model, model_validator
+
+from mklrun.base import Array, Count, InputError, Positive, Spec, by_type, suggest
+from mklrun.kernels.families import FAMILIES, Exponential, Family
+from mklrun.kernels.kernel import Kernel, Normalization
+from mklrun.kernels.points import Points
+
+MAX_KERNELS = 1_000_000
+
+
+class LogUniform(Spec):
+    log_uniform: tuple[Positive, Positive]
+
+    def draw(self, rng: np.random.Generator) -> float:
+        low, high = self.log_uniform
+        return low * (high / low) ** rng.random()
+
+
+class Selection(Spec):
+    """The columns that match `pattern` or belong to `view`: all at once, `each` alone, or a `random` few."""
+
+    pattern: str | None = None
+    view: str | None = None
+    each: bool = False
+    random: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.each and self.random:
+            raise ValueError("give `each` or `random`, not both")
+        return self
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names that entries may refer to."""
+
+    features: tuple[str, ...]  # what numeric kernels read; a category counts as one feature
+    text: tuple[str, ...] = ()  # what string kernels read
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """One base kernel before it has seen the training rows. `features` is None for all of them."""
+
+    family: Family
+    features: tuple[str, ...] | None
+    normalize: Normalization
+    label: str | None = None
+
+    def name(self, position: int, family: Family) -> str:
+        features = self.features or ()
+        shown = [*features[:3], f"{len(features) - 3} more"] if len(features) > 4 else list(features)
+        details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
+        return f"{position + 1}: {self.label or family.type}" + (f"({details})" if details else "")
+
+    def depends_on_data(self) -> bool:
+        return self.family.depends_on_data() or (self.normalize == "trace" and not isinstance(self.family, Exponential))
+
+
+def learn_kernels(recipes: Sequence[Recipe], train: Points, layout: Mapping[str, range]) -> list[Kernel]:
+    """Fit widths and normalisation on `train`. `layout` gives each feature's columns in `train.X`."""
+    positions: dict[tuple[str, ...] | None, Array] = {None: np.arange(train.X.shape[1])}
+    kernels = []
+    for position, recipe in enumerate(recipes):
+        if recipe.features not in positions:
+            chosen = [column for feature in recipe.features or () for column in layout[feature]]
+            positions[recipe.features] = np.array(chosen, dtype=int)
+        columns = positions[recipe.features]
+        family = recipe.family.learn(train, columns)
+        kernels.append(Kernel.normalized(recipe.name(position, family), family, columns, recipe.normalize, train))
+    return kernels
+
+
+class Entry(Spec):
+    """The options that every entry takes. A family's own options are added by `_entry_for`."""
+
+    family: ClassVar[type[Family]]
+    type: str
+    name: str | None = None
+    features: (
+        Annotated[list[int | str], Field(min_length=1)] | Literal["each", "each_view"] | Selection | None
+    ) = None
+    count: Count = 1
+    normalize: Normalization | None = None
+
+    @model_validator(mode="after")
+    def _features_apply(self) -> Self:
+        if self.features is not None and self.family.reads != "numbers":
+            remedy = "name its text with `column`" if self.family.reads == "text" else "remove `features`"
+            raise ValueError(f"a {self.type} kernel reads no numeric features: {remedy}")
+        return self
+
+    def _options(self) -> dict[str, list[Any]]:
+        """The values listed for each of the family's options that was given."""
+        given = {key: getattr(self, key) for key in self.family.model_fields if key in self.model_fields_set}
+        return {key: value if isinstance(value, list) else [value] for key, value in given.items()}
+
+    def size(self, columns: Columns) -> int:
+        return math.prod(map(len, self._options().values())) * len(self._pools(columns)) * self.count
+
+    def expand(self, columns: Columns, normalize: Normalization, rng: np.random.Generator) -> Iterator[Recipe]:
+        options, pools = self._options(), self._pools(columns)
+        if self.family.reads == "text" and options.get("column", [None]) == [None]:
+            options["column"] = [columns.text[0]]
+        normalize = self.normalize or ("none" if self.family.reads == "matrix" else normalize)
+        drawn = self.features.random if isinstance(self.features, Selection) else None
+        # `count` varies slowest, so that the first kernels are the same whatever it is.
+        for index, values, pool in itertools.product(range(self.count), itertools.product(*options.values()), pools):
+            chosen = {k: v.draw(rng) if isinstance(v, LogUniform) else v for k, v in zip(options, values, strict=True)}
+            if drawn and pool:
+                pool = tuple(pool[j] for j in np.sort(rng.choice(len(pool), drawn, replace=False)))
+            yield Recipe(self.family(**chosen).numbered(index, rng), pool, normalize, self.name)
+
+    def _pools(self, columns: Columns) -> Sequence[tuple[str, ...] | None]:
+        """The groups of features that get a kernel each."""
+        names, features = columns.features, self.features
+        if self.family.reads == "numbers" and not names and self.type != "noise":
+            raise InputError(f"a {self.type} kernel needs features, and the data has none besides text and labels.")
+        if features is None:
+            return [None]
+        if isinstance(features, list):
+            return [tuple(_feature(item, names) for item in features)]
+        if features == "each_view":
+            views = dict.fromkeys(name.partition(".")[0] for name in names if "." in name)
+            if not views:
+                raise InputError("`features: each_view` needs a data set with `views`, or columns named view.column.")
+            return [_matching(Selection(view=view), names) for view in views]
+        selection = Selection(each=True) if features == "each" else features
+        pool = _matching(selection, names)
+        return [(name,) for name in pool] if selection.each else [pool]
+
+
+def _feature(item: int | str, names: tuple[str, ...]) -> str:
+    if isinstance(item, str) and item in names:
+        return item
+    if isinstance(item, str) and not item.isdecimal():
+        raise InputError(f"there is no feature {item!r}. {suggest(item, names)}")
+    if not 0 <= int(item) < len(names):
+        raise InputError(f"there is no feature at position {item}. Positions run from 0 to {len(names) - 1}.")
+    return names[int(item)]
+
+
+def _matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
+    prefix, pattern = f"{selection.view}." if selection.view else "", selection.pattern or "*"
+    pool = tuple(name for name in names if name.startswith(prefix) and fnmatch.fnmatchcase(name, pattern))
+    if not pool:
+        raise InputError(f"no feature matches {prefix + pattern!r}. {suggest(prefix + pattern, names)}")
+    if (selection.random or 0) > len(pool):
+        raise InputError(f"`random: {selection.random}` asks for more than the {len(pool)} features there are.")
+    return pool
+
+
+def _entry_for(family: type[Family]) -> type[Entry]:
+    """The config entry of a family: its options, of which the varied ones also take a list or a random range."""
+    fields: dict[str, Any] = {}
+    for key, field in family.model_fields.items():
+        kind: Any = field.rebuild_annotation()
+        if key in family.varied:
+            several: Any = Annotated[list[kind], Field(min_length=1)]
+            kind = kind | several if field.annotation is int else kind | several | LogUniform
+        if key not in family.learned:
+            fields[key] = (kind, field.default)
+    entry = create_model(f"{family.__name__}Entry", __base__=Entry, __module__=__name__, __doc__=family.__doc__, **fields)
+    entry.family = family
+    globals()[entry.__name__] = entry  # so that a config can be sent to a worker
+    return entry
+
+
+ENTRIES = tuple(map(_entry_for, FAMILIES))
+AnyEntry: Any = by_type(ENTRIES)
+
+
+def count_kernels(entries: Sequence[Entry], columns: Columns) -> int:
+    total = 0
+    for position, entry in enumerate(entries):
+        try:
+            total += entry.size(columns)
+        except InputError as error:
+            raise InputError(f"kernels.{position}: {error}") from None
+    if total > MAX_KERNELS:
+        raise InputError(f"kernels: {total:,} kernels are listed, and the limit is {MAX_KERNELS:,}. Lower `count`.")
+    return total
+
+
+def expand(
+    entries: Sequence[Entry], columns: Columns, normalize: Normalization, seed: int, m: int | None = None
+) -> list[Recipe]:
+    """The first m kernels. Random ones depend on the seed and on their entry's position alone."""
+    count_kernels(entries, columns)
+    recipes = (
+        recipe
+        for position, entry in enumerate(entries)
+        for recipe in entry.expand(columns, normalize, np.random.default_rng([seed, position]))
+    )
+    return list(itertools.islice(recipes, m))

@@ -1,0 +1,339 @@
+"""Kernel families. Each class is its config options and its formula; list a new one in FAMILIES."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from mklrun.base import Array, Count, InputError, NonNegative, Positive, Spec
+from mklrun.kernels.points import MatrixRows, Points
+from mklrun.kernels.text import Counts, Unit, count_grams
+
+MEDIAN_ROWS = 3000  # a median distance is taken over at most this many training rows
+
+Floats = Annotated[Any, BeforeValidator(lambda values: np.asarray(values, dtype=float))]
+
+
+class Family(Spec):
+    """A kernel function. `inputs` picks what it reads from the points, and `block` evaluates it on that."""
+
+    type: str
+    varied: ClassVar[tuple[str, ...]] = ()  # options that a config may give as a list or a random range
+    learned: ClassVar[tuple[str, ...]] = ()  # fields that are filled in for the user
+    reads: ClassVar[Literal["numbers", "text", "matrix"]] = "numbers"
+
+    def learn(self, points: Points, columns: Array) -> "Family":
+        """This kernel with whatever it takes from the training rows filled in."""
+        return self
+
+    def depends_on_data(self) -> bool:
+        return False
+
+    def numbered(self, index: int, rng: np.random.Generator) -> Self:
+        """The kernel at position `index` of a config entry with a `count`."""
+        return self
+
+    def describe(self) -> list[str]:
+        """The options that go into the kernel's name."""
+        values = {key: getattr(self, key) for key in self.varied if key in self.model_fields_set}
+        return [f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()]
+
+    def inputs(self, points: Points, columns: Array) -> Any:
+        return points.X[:, columns]
+
+    def block(self, A: Any, B: Any) -> Array:
+        raise NotImplementedError
+
+    def diagonal(self, A: Any) -> Array:
+        raise NotImplementedError
+
+
+class InnerProduct(Family):
+    """A kernel whose `inputs` are its feature vectors. It is held as those, never as a matrix."""
+
+    def block(self, A: Array, B: Array) -> Array:
+        return A @ B.T
+
+    def diagonal(self, A: Array) -> Array:
+        return np.einsum("ij,ij->i", A, A)
+
+
+class Linear(InnerProduct):
+    """x·z"""
+
+    type: Literal["linear"] = "linear"
+
+
+class Cosine(InnerProduct):
+    """x·z / (‖x‖ ‖z‖), and 0 for a zero vector"""
+
+    type: Literal["cosine"] = "cosine"
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        X = points.X[:, columns]
+        lengths = np.linalg.norm(X, axis=1, keepdims=True)
+        return X / np.where(lengths > 0, lengths, 1)
+
+
+class Polynomial(Family):
+    """(gamma x·z + coef0)^degree"""
+
+    type: Literal["polynomial"] = "polynomial"
+    degree: Annotated[int, Field(ge=1, le=100)] = 2
+    gamma: Positive = 1.0
+    coef0: NonNegative = 1.0
+    varied = ("degree", "gamma", "coef0")
+
+    def block(self, A: Array, B: Array) -> Array:
+        return (self.gamma * (A @ B.T) + self.coef0) ** self.degree
+
+    def diagonal(self, A: Array) -> Array:
+        return (self.gamma * np.einsum("ij,ij->i", A, A) + self.coef0) ** self.degree
+
+
+class Exponential(Family):
+    """exp(-gamma · multiplier · distance), which the bank evaluates in compiled loops."""
+
+    gamma: Positive | Literal["median"] = "median"
+    multiplier: Positive = 1.0
+    varied = ("gamma", "multiplier")
+    metric: ClassVar[str]
+
+    @property
+    def rate(self) -> float:
+        return float(self.gamma) * self.multiplier
+
+    def depends_on_data(self) -> bool:
+        return self.gamma == "median"
+
+    def learn(self, points: Points, columns: Array) -> Family:
+        if self.gamma != "median":
+            return self
+        key = ("median", self.metric, columns.tobytes())
+        median = points.remember(key, lambda: median_distance(points.X[:, columns], self.metric))
+        return self.model_copy(update={"gamma": 1 / median})
+
+    def block(self, A: Array, B: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
+        return np.exp(-self.rate * cdist(A, B, self.metric))
+
+    def diagonal(self, A: Array) -> Array:
+        return np.ones(len(A))
+
+
+def median_distance(X: Array, metric: str = "sqeuclidean") -> float:
+    """The median non-zero distance between rows, or 1 if all rows are equal."""
+    from scipy.spatial.distance import pdist
+
+    if len(X) > MEDIAN_ROWS:
+        X = X[np.random.default_rng(0).choice(len(X), MEDIAN_ROWS, replace=False)]
+    distances = pdist(X, metric)
+    distances = distances[distances > 0]
+    return float(np.median(distances, overwrite_input=True)) if len(distances) else 1.0
+
+
+class RBF(Exponential):
+    """exp(-gamma ‖x-z‖²)"""
+
+    type: Literal["rbf"] = "rbf"
+    metric = "sqeuclidean"
+
+
+class Laplacian(Exponential):
+    """exp(-gamma ‖x-z‖₁)"""
+
+    type: Literal["laplacian"] = "laplacian"
+    metric = "cityblock"
+
+
+class Histogram(Family):
+    """A kernel on non-negative features."""
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        X = points.X[:, columns]
+        if X.size and X.min() < 0:
+            raise InputError(
+                f"the {self.type} kernel needs features that are not negative, but one is {X.min():.3g}. "
+                "Set `preprocess: none` if scaling made it so."
+            )
+        return np.ascontiguousarray(X)
+
+
+class ChiSquared(Histogram):
+    """exp(-gamma Σ (x_j - z_j)² / (x_j + z_j))"""
+
+    type: Literal["chi_squared"] = "chi_squared"
+    gamma: Positive = 1.0
+    varied = ("gamma",)
+
+    def block(self, A: Array, B: Array) -> Array:
+        from sklearn.metrics.pairwise import chi2_kernel
+
+        return chi2_kernel(A, B, gamma=self.gamma)
+
+    def diagonal(self, A: Array) -> Array:
+        return np.ones(len(A))
+
+
+class Intersection(Histogram):
+    """Σ min(x_j, z_j)"""
+
+    type: Literal["intersection"] = "intersection"
+
+    def block(self, A: Array, B: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
+        return (A.sum(axis=1)[:, None] + B.sum(axis=1) - cdist(A, B, "cityblock")) / 2
+
+    def diagonal(self, A: Array) -> Array:
+        return A.sum(axis=1)
+
+
+class OnText(Family):
+    """A kernel on the runs of k characters or words in a text column."""
+
+    column: str | None = None
+    k: Count = 3
+    unit: Unit = "character"
+    varied = ("k",)
+    reads = "text"
+
+    def counts(self, points: Points) -> Counts:
+        return count_grams(points, str(self.column), self.k, self.unit)
+
+
+class Spectrum(OnText):
+    """Σ_g count_g(x) count_g(z), over all grams g of length k (Leslie, Eskin and Noble 2002)"""
+
+    type: Literal["spectrum"] = "spectrum"
+
+    def describe(self) -> list[str]:
+        return [f"k={self.k}", str(self.column)] + ["words"] * (self.unit == "word")
+
+    def inputs(self, points: Points, columns: Array) -> Counts:
+        return self.counts(points)
+
+    def block(self, A: Counts, B: Counts) -> Array:
+        return A.inner_products(B)
+
+    def diagonal(self, A: Counts) -> Array:
+        return A.table.power(2).sum(axis=1)
+
+
+class NGram(OnText, InnerProduct):
+    """count_g(x) count_g(z): a rank-one kernel for each of the `count` commonest grams g of the training rows"""
+
+    type: Literal["ngram"] = "ngram"
+    position: int = 0
+    gram: str = ""  # stays empty, and the kernel zero, if the training rows hold too few grams
+    learned = ("position", "gram")
+
+    def depends_on_data(self) -> bool:
+        return True
+
+    def numbered(self, index: int, rng: np.random.Generator) -> Self:
+        return self.model_copy(update={"position": index})
+
+    def describe(self) -> list[str]:
+        return [f"k={self.k}", self.gram or f"#{self.position + 1}"]
+
+    def learn(self, points: Points, columns: Array) -> Family:
+        grams = self.counts(points).by_frequency
+        return self.model_copy(update={"gram": grams[self.position]}) if self.position < len(grams) else self
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        return self.counts(points).of(self.gram)
+
+
+class Noise(InnerProduct):
+    """g(x)·g(z) / rank, where g(x) is `rank` standard normal numbers hashed from x: it says nothing of the label"""
+
+    type: Literal["noise"] = "noise"
+    rank: Annotated[int, Field(ge=1, le=10_000)] = 20
+    salt: int = 0
+    varied = ("rank",)
+    learned = ("salt",)
+
+    def numbered(self, index: int, rng: np.random.Generator) -> Self:
+        return self.model_copy(update={"salt": int(rng.integers(1 << 62))})
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        from pandas.util import hash_array
+        from scipy.special import ndtri
+
+        def hash_rows() -> Array:
+            hashes = np.zeros(len(points), dtype=np.uint64)
+            identities = [rows.index for rows in points.matrices.values()][:1] if not len(columns) else []
+            for values in [*(points.X[:, columns].T + 0.0), *points.text.values(), *identities]:
+                hashes = hash_array(hashes + hash_array(values))
+            return hashes
+
+        rows = points.remember(("hashes", columns.tobytes()), hash_rows)
+        salts = hash_array(np.arange(self.rank, dtype=np.uint64) + np.uint64(self.salt))
+        bits = hash_array((rows[:, None] + salts).ravel()).reshape(len(rows), self.rank) >> np.uint64(12)
+        return ndtri((bits + 0.5) / 2.0**52) / np.sqrt(self.rank)
+
+
+class Conditioned(InnerProduct):
+    """a Laplacian kernel's eigenvectors, with eigenvalues that fall geometrically by the factor `condition`"""
+
+    type: Literal["conditioned"] = "conditioned"
+    condition: Annotated[float, Field(ge=1, le=1e12)] = 100.0
+    base: Laplacian = Laplacian()
+    landmarks: Floats = None
+    mapping: Floats = None
+    varied = ("condition",)
+    learned = ("base", "landmarks", "mapping")
+
+    def depends_on_data(self) -> bool:
+        return True
+
+    def learn(self, points: Points, columns: Array) -> Family:
+        # With K = U S Uᵀ, the features K U S⁻¹ Λ^½ have the Gram matrix U Λ Uᵀ, and extend to new rows.
+        base, X = self.base.learn(points, columns), points.X[:, columns]
+        values, vectors = np.linalg.eigh(base.block(X, X))
+        kept = values > 1e-9 * values[-1]  # repeated rows have no direction of their own
+        spectrum = np.geomspace(1 / self.condition, 1, kept.sum())
+        mapping = vectors[:, kept] / values[kept] * np.sqrt(spectrum * len(X) / spectrum.sum())
+        return self.model_copy(update={"base": base, "landmarks": X, "mapping": mapping})
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        return self.base.block(points.X[:, columns], self.landmarks) @ self.mapping
+
+
+class Precomputed(Family):
+    """a matrix over all rows of the data set, in their order"""
+
+    type: Literal["precomputed"] = "precomputed"
+    path: str
+    repair: bool = False  # symmetrise, and set negative eigenvalues to zero
+    reads = "matrix"
+
+    def describe(self) -> list[str]:
+        return [self.path.replace("\\", "/").rpartition("/")[2]]
+
+    def inputs(self, points: Points, columns: Array) -> MatrixRows:
+        return points.matrices[self.path]
+
+    def block(self, A: MatrixRows, B: MatrixRows) -> Array:
+        return A.matrix[np.ix_(A.index, B.index)].astype(float, copy=False)
+
+    def diagonal(self, A: MatrixRows) -> Array:
+        return A.diagonal
+
+
+FAMILIES: tuple[type[Family], ...] = (
+    Linear,
+    Polynomial,
+    RBF,
+    Laplacian,
+    Cosine,
+    ChiSquared,
+    Intersection,
+    Spectrum,
+    NGram,
+    Noise,
+    Conditioned,
+    Precomputed,
+)

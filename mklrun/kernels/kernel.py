@@ -1,0 +1,64 @@
+"""A base kernel: a family on chosen columns, normalised on the training rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from mklrun.base import Array, InputError
+from mklrun.kernels.families import Exponential, Family
+from mklrun.kernels.points import Points
+
+Normalization = Literal["trace", "diagonal", "none"]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Kernel:
+    """k(x, z) = factor(x) · family(x[columns], z[columns]) · factor(z)."""
+
+    name: str
+    family: Family
+    columns: Array
+    scale: float = 1.0
+    unit_diagonal: bool = False
+
+    @classmethod
+    def normalized(cls, name: str, family: Family, columns: Array, how: Normalization, train: Points) -> "Kernel":
+        if isinstance(family, Exponential):  # its diagonal is 1 already
+            return cls(name, family, columns)
+        with np.errstate(over="ignore"):
+            mean = float(family.diagonal(family.inputs(train, columns)).mean())
+        if not np.isfinite(mean):
+            raise InputError(f"kernel {name} overflows on this data. Scale the features, or lower its degree or gamma.")
+        return cls(name, family, columns, 1 / mean if how == "trace" and mean > 0 else 1.0, how == "diagonal")
+
+    def inputs(self, points: Points) -> Any:
+        return self.family.inputs(points, self.columns)
+
+    def factors(self, inputs: Any) -> Array:
+        """A row with k(x, x) = 0 has no direction, and stays zero under diagonal normalisation."""
+        if not self.unit_diagonal:
+            return np.full(len(inputs), np.sqrt(self.scale))
+        diagonal = self.family.diagonal(inputs)
+        if np.isnan(diagonal).any():
+            raise InputError(
+                f"kernel {self.name} has `normalize: diagonal`, which needs k(x, x) of the new rows. "
+                "Normalise the matrix yourself, and fit with `normalize: none`."
+            )
+        return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+
+    def evaluate(self, A: Any, B: Any) -> Array:
+        """The block between two sets of `inputs`."""
+        block = self.family.block(A, B)
+        block *= self.factors(A)[:, None]
+        block *= self.factors(B)
+        return block
+
+    def block(self, left: Points, right: Points) -> Array:
+        return self.evaluate(self.inputs(left), self.inputs(right))
+
+    def diagonal(self, points: Points) -> Array:
+        if isinstance(self.family, Exponential):
+            return np.full(len(points), self.scale)
+        inputs = self.inputs(points)
+        return self.family.diagonal(inputs) * self.factors(inputs) ** 2

@@ -1,0 +1,193 @@
+"""Compiled loops that evaluate kernels. Inner loops run over contiguous slices from 0, so that they vectorise."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from mklrun.base import Array
+from mklrun.machine import compiled
+
+TILE = 512  # columns handled at a time, so that the buffers stay in the first-level cache
+SQUARED, ABSOLUTE, STORED = 0, 1, 2  # how a group of kernels gets its distances
+
+# (2^r - 1) / r on [-1/2, 1/2], interpolated at Chebyshev points. The relative error of 2^r is under 1e-15.
+_NODES = np.cos(np.pi * (np.arange(10) + 0.5) / 10) / 2
+_P = tuple(np.polynomial.polynomial.polyfit(_NODES, np.expm1(np.log(2) * _NODES) / _NODES, 9))
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(t) + the exponent bias in the low bits
+
+
+@intrinsic
+def _low_bits_as_exponent(_context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), arguments[0].type)
+
+    return types.float64(types.float64), generate
+
+
+@compiled()
+def exp2(t: float) -> float:
+    """2^t for t <= 0, without branches or calls. Results too small for a normal float become 0."""
+    t = t if t > -1023.0 else -1023.0
+    rounded = t + _ROUNDER
+    r = t - (rounded - _ROUNDER)
+    s = r * r
+    odd = _P[0] + s * (_P[2] + s * (_P[4] + s * (_P[6] + s * _P[8])))
+    even = _P[1] + s * (_P[3] + s * (_P[5] + s * (_P[7] + s * _P[9])))
+    return (1.0 + r * (odd + r * even)) * _low_bits_as_exponent(rounded)  # type: ignore[call-arg]
+
+
+@compiled()
+def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out: Array) -> None:
+    """out[j] = the distance from x to column start + j of Zt, over the given features."""
+    size, stop = len(out), start + len(out)
+    fours = len(features) // 4 * 4 if kind == SQUARED else 0
+    if fours == 0:
+        out[:] = 0.0
+    for k in range(0, fours, 4):
+        f0, f1, f2, f3 = features[k], features[k + 1], features[k + 2], features[k + 3]
+        x0, x1, x2, x3 = x[f0], x[f1], x[f2], x[f3]
+        z0, z1, z2, z3 = Zt[f0, start:stop], Zt[f1, start:stop], Zt[f2, start:stop], Zt[f3, start:stop]
+        if k == 0:
+            for j in range(size):
+                out[j] = (z0[j] - x0) ** 2 + (z1[j] - x1) ** 2 + (z2[j] - x2) ** 2 + (z3[j] - x3) ** 2
+        else:
+            for j in range(size):
+                out[j] += (z0[j] - x0) ** 2 + (z1[j] - x1) ** 2 + (z2[j] - x2) ** 2 + (z3[j] - x3) ** 2
+    for k in range(fours, len(features)):
+        x0, z0 = x[features[k]], Zt[features[k], start:stop]
+        if kind == SQUARED:
+            for j in range(size):
+                out[j] += (z0[j] - x0) ** 2
+        else:
+            for j in range(size):
+                out[j] += abs(z0[j] - x0)
+
+
+@compiled()
+def fill_distances(X: Array, Zt: Array, features: Array, kind: int, out: Array) -> None:
+    for start in range(0, Zt.shape[1], TILE):
+        for i in range(len(X)):
+            _distances(X[i], Zt, features, kind, start, out[i, start : start + TILE])
+
+
+@compiled()
+def _gather(row: Array, cols: Array, out: Array) -> None:
+    for j in range(len(out)):
+        out[j] = row[np.uint64(cols[j])]
+
+
+@compiled()
+def _group_distances(groups: Any, g: int, x: Array, row: int, Zt: Array, cols: Array, start: int, out: Array) -> None:
+    kinds, offsets, features, slots, stored = groups
+    if kinds[g] == STORED:
+        _gather(stored[slots[g], row], cols[start:], out)
+    else:
+        _distances(x, Zt, features[offsets[g] : offsets[g + 1]], kinds[g], start, out)
+
+
+@compiled()
+def add_exponentials(
+    groups: Any, group: Array, rates: Array, weights: Array, X: Array, rows: Array, Zt: Array, cols: Array, out: Array
+) -> None:
+    """out[i, j] += Σ_t weights[t] 2^(rates[t] distance). Neighbours in one group share their distances."""
+    buffer = np.empty(TILE)
+    for start in range(0, len(cols), TILE):
+        distances = buffer[: min(TILE, len(cols) - start)]
+        for i in range(len(rows)):
+            target = out[i, start : start + TILE]
+            for t in range(len(group)):
+                if t == 0 or group[t] != group[t - 1]:
+                    _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
+                rate, weight = rates[t], weights[t]
+                for j in range(len(distances)):
+                    target[j] += weight * exp2(rate * distances[j])
+
+
+@compiled(reorder=True)
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@compiled()
+def exponential_products(
+    groups: Any, group: Array, rates: Array, v: Array, X: Array, rows: Array, Zt: Array, cols: Array, span: Any
+) -> Array:
+    """The share of K_t[rows, cols] v that comes from rows[first:last], for each kernel t.
+
+    If symmetric (rows and cols are the same), only entries left of the diagonal are evaluated, and used twice.
+    """
+    first, last, symmetric = span
+    out = np.zeros((len(group), len(rows)))
+    buffer, values = np.empty(TILE), np.empty(TILE)
+    for start in range(0, last if symmetric else len(cols), TILE):
+        for i in range(max(first, start + 1) if symmetric else first, last):
+            size = min(TILE, (i if symmetric else len(cols)) - start)
+            distances, weights = buffer[:size], v[start : start + size]
+            for t in range(len(group)):
+                if t == 0 or group[t] != group[t - 1]:
+                    _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
+                rate = rates[t]
+                if symmetric:
+                    mirrored, weight = out[t, start : start + size], v[i]
+                    for j in range(size):
+                        values[j] = exp2(rate * distances[j])
+                        mirrored[j] += weight * values[j]
+                else:
+                    for j in range(size):
+                        values[j] = exp2(rate * distances[j])
+                out[t, i] += _dot(weights, values)
+    if symmetric:
+        for t in range(len(group)):
+            for i in range(first, last):
+                out[t, i] += v[i]
+    return out
+
+
+@compiled()
+def add_entries(matrix: Array, weight: float, rows: Array, cols: Array, whole: bool, out: Array) -> None:
+    """out += weight · matrix[rows, cols]. `whole` says that cols is every column, in order."""
+    for i in range(len(rows)):
+        row, target = matrix[rows[i]], out[i]
+        if whole:
+            for j in range(len(cols)):
+                target[j] += weight * row[j]
+        else:
+            for j in range(len(cols)):
+                target[j] += weight * row[np.uint64(cols[j])]
+
+
+@compiled(reorder=True)
+def matrix_product(matrix: Array, v: Array, rows: Array, cols: Array, symmetric: bool) -> Array:
+    """matrix[rows, cols] v. If symmetric, only the lower triangle is read."""
+    out = np.zeros(len(rows))
+    for i in range(len(rows)):
+        row, total = matrix[rows[i]], 0.0
+        if symmetric:
+            weight = v[i]
+            for j in range(i):
+                entry = row[np.uint64(cols[j])]
+                total += entry * v[j]
+                out[j] += entry * weight
+            total += row[cols[i]] * weight
+        else:
+            for j in range(len(cols)):
+                total += row[np.uint64(cols[j])] * v[j]
+        out[i] += total
+    return out
+
+
+@compiled()
+def combine_rows(matrix: Array, rows: Array, weights: Array) -> Array:
+    """Σ_i weights[i] matrix[rows[i]]."""
+    out = np.zeros(matrix.shape[1])
+    for i in range(len(rows)):
+        row, weight = matrix[rows[i]], weights[i]
+        for j in range(len(out)):
+            out[j] += weight * row[j]
+    return out

@@ -1,0 +1,287 @@
+"""The ways a bank holds its kernels: as features to recompute from, as vectors, or as matrices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels import loops
+from mklrun.kernels.families import Exponential, InnerProduct, Precomputed
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.points import Points
+from mklrun.machine import Budget
+
+CALL_ENTRIES = 1 << 25  # work in one compiled call, which Ctrl-C cannot interrupt
+WIDE = 16  # from this many features on, reading a stored distance is cheaper than computing it
+MOST_STORED_DISTANCES = 64
+
+
+@dataclass
+class Context:
+    """What the parts of one bank share: the two sets of points, the memory left and the query count."""
+
+    left: Points
+    right: Points
+    budget: Budget
+    spare_entries: int
+    queries: int = 0
+
+    def reserve(self) -> bool:
+        """Claim the memory for one full matrix, if there is enough."""
+        entries = len(self.left) * len(self.right)
+        if entries > self.spare_entries:
+            return False
+        self.spare_entries -= entries
+        return True
+
+    def symmetric(self, rows: Array, cols: Array) -> bool:
+        return self.left is self.right and np.array_equal(rows, cols)
+
+    def stripes(self, rows: int, width: int) -> list[slice]:
+        """Slices of the rows, each small enough for a temporary block of this width."""
+        return chunks(rows, self.budget.stripe_entries // max(1, width))
+
+    def shares(self, rows: int, work: float, triangular: bool = False) -> list[slice]:
+        """Slices of the rows with equal shares of the work: one for each thread, or more if it is long."""
+        threads = self.budget.threads if work > 1 << 17 else 1
+        count = min(rows, threads * int(np.ceil(work / CALL_ENTRIES / threads)))
+        edges = np.round(rows * np.linspace(0, 1, max(count, 1) + 1) ** (0.5 if triangular else 1)).astype(int)
+        return [slice(int(a), int(b)) for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def chunks(total: int, size: int) -> list[slice]:
+    size = max(1, size)
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+class Part:
+    """Some kernels of a bank. `which` picks among them, and `rows` and `cols` index the left and right points."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        self.kernels, self.context = kernels, context
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        """out += Σ_t weights_t K_t[rows, cols]."""
+        raise NotImplementedError
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        """K_t[rows, cols] v for each t, as a (len(which), len(rows)) array."""
+        raise NotImplementedError
+
+    def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
+        """Σ_t weights_t K_t[rows, cols] v."""
+        stripes = self.context.stripes(len(which), len(rows))
+        return np.sum([weights[s] @ self.products(which[s], v, rows, cols) for s in stripes], axis=0)
+
+    def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
+        """vᵀ K_t[rows, rows] v for each t."""
+        stripes = self.context.stripes(len(which), len(rows))
+        return np.concatenate([self.products(which[s], v, rows, rows) @ v for s in stripes])
+
+
+class Exponentials(Part):
+    """RBF and Laplacian kernels, recomputed on demand: that costs little more than reading a stored matrix."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        families: list[Any] = [kernel.family for kernel in kernels]
+        keys = [(family.metric, kernel.columns.tobytes()) for family, kernel in zip(families, kernels, strict=True)]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        self.group = np.array([numbers[key] for key in keys])
+        self.rates = -np.log2(np.e) * np.array([family.rate for family in families])
+        self.scales = np.array([kernel.scale for kernel in kernels])
+        self.kinds = np.array([loops.SQUARED if metric == "sqeuclidean" else loops.ABSOLUTE for metric, _ in numbers])
+        self.features = [np.frombuffer(columns, dtype=int) for _, columns in numbers]
+        self.widths = np.array([len(features) for features in self.features])
+        self.X = np.ascontiguousarray(context.left.X, dtype=float)
+        self.Zt = np.ascontiguousarray(context.right.X.T, dtype=float)
+
+    @cached_property
+    def groups(self) -> tuple[Array, ...]:
+        """How each group gets its distances, in the form that the loops take. Wide groups store theirs."""
+        context = self.context
+        widest = np.argsort(-self.widths, kind="stable")[:MOST_STORED_DISTANCES]
+        kept = [g for g in widest if self.widths[g] >= WIDE and context.reserve()]
+        stored = np.empty((len(kept), len(context.left), len(context.right)))
+
+        def fill(job: tuple[int, slice]) -> None:
+            slot, s = job
+            loops.fill_distances(self.X[s], self.Zt, self.features[kept[slot]].copy(), self.kinds[kept[slot]], stored[slot, s])
+
+        shares = [context.shares(len(self.X), stored[0].size * self.widths[g] / 8) for g in kept]
+        list(context.budget.map(fill, [(slot, s) for slot in range(len(kept)) for s in shares[slot]]))
+        kinds, slots = self.kinds.copy(), np.zeros(len(self.kinds), dtype=int)
+        kinds[kept], slots[kept] = loops.STORED, np.arange(len(kept))
+        return kinds, np.concatenate([[0], np.cumsum(self.widths)]), np.concatenate(self.features), slots, stored
+
+    def _columns(self, cols: Array) -> Array:
+        return self.Zt if _is_whole(cols, self.Zt.shape[1]) else self.Zt.take(cols, axis=1)
+
+    def _cost(self, which: Array) -> float:
+        """The work for one entry of all these kernels, in exponentials."""
+        groups = np.unique(self.group[which])
+        return len(which) + self.widths[groups][self.groups[0][groups] != loops.STORED].sum() / 8
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        order = np.argsort(self.group[which], kind="stable")
+        which, Zt = which[order], self._columns(cols)
+        kernels = self.groups, self.group[which], self.rates[which], weights[order] * self.scales[which]
+
+        def add(s: slice) -> None:
+            loops.add_exponentials(*kernels, self.X, rows[s], Zt, cols, out[s])
+
+        list(self.context.budget.map(add, self.context.shares(len(rows), out.size * self._cost(which))))
+        self.context.queries += len(which) * out.size
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        symmetric, Zt, groups = self.context.symmetric(rows, cols), self._columns(cols), self.groups
+        entries = len(rows) * (len(rows) - 1) // 2 if symmetric else len(rows) * len(cols)
+        order = np.argsort(self.group[which], kind="stable")
+        jobs = [
+            (order[batch], (s.start, s.stop, symmetric))
+            for batch in chunks(len(which), 64)
+            for s in self.context.shares(len(rows), entries * self._cost(which[order[batch]]), symmetric)
+        ]
+
+        def multiply(job: tuple[Array, tuple[int, int, bool]]) -> Array:
+            t = which[job[0]]
+            return loops.exponential_products(groups, self.group[t], self.rates[t], v, self.X, rows, Zt, cols, job[1])
+
+        out = np.zeros((len(which), len(rows)))
+        for (batch, _), share in zip(jobs, self.context.budget.map(multiply, jobs), strict=True):
+            out[batch] += share
+        out *= self.scales[which, None]
+        self.context.queries += len(which) * entries
+        return out
+
+
+class Vectors(Part):
+    """Kernels K_t = Φ_t Φ_tᵀ, held as the rows of Φᵀ: n numbers for a rank-one kernel."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        self.ranks = np.array([max(1, kernel.inputs(context.right[:1]).shape[1]) for kernel in kernels])
+        self.starts = np.cumsum(self.ranks) - self.ranks
+        self.right = self._features(context.right)
+        self.left = self.right if context.left is context.right else self._features(context.left)
+
+    def _features(self, points: Points) -> Array:
+        features = np.zeros((self.ranks.sum(), len(points)))
+        for kernel, start in zip(self.kernels, self.starts, strict=True):
+            inputs = kernel.inputs(points)
+            np.multiply(inputs.T, kernel.factors(inputs), out=features[start : start + inputs.shape[1]])
+        return features
+
+    def owned(self, which: Array) -> tuple[Array, Array]:
+        """The rows of Φᵀ that belong to these kernels, and for each its kernel's position in `which`."""
+        ranks = self.ranks[which]
+        owner = np.repeat(np.arange(len(which)), ranks)
+        return np.arange(ranks.sum()) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner], owner
+
+    def _projections(self, features: Array, v: Array, cols: Array) -> Array:
+        return loops.matrix_product(self.right, v, features, cols, False)
+
+    def _stripes(self, features: Array, table: Array, columns: Array) -> Iterator[tuple[slice, Array]]:
+        whole = _is_whole(columns, table.shape[1])
+        for s in chunks(len(features), max(64, self.context.budget.stripe_entries // len(columns))):
+            block = np.zeros((s.stop - s.start, len(columns)))
+            loops.add_entries(table, 1.0, features[s], columns, whole, block)
+            yield s, block
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        features, owner = self.owned(which)
+        for s, right in self._stripes(features, self.right, cols):
+            out += (self.left[np.ix_(features[s], rows)] * weights[owner[s], None]).T @ right
+        self.context.queries += len(which) * out.size
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        features, owner = self.owned(which)
+        projections, out = self._projections(features, v, cols), np.zeros((len(which), len(rows)))
+        for s, block in self._stripes(features, self.left, rows):
+            kernels, firsts = np.unique(owner[s], return_index=True)
+            block *= projections[s, None]
+            out[kernels] += block if len(kernels) == len(block) else np.add.reduceat(block, firsts)
+        return out
+
+    def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
+        features, owner = self.owned(which)
+        return loops.combine_rows(self.left, features, self._projections(features, v, cols) * weights[owner])[rows]
+
+    def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
+        features, owner = self.owned(which)
+        return np.bincount(owner, self._projections(features, v, rows) ** 2)
+
+
+class Matrices(Part):
+    """Any other kernel: stored on first use while the budget lasts, and else recomputed in stripes."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        self.stored: dict[int, Array] = {}
+
+    def _matrix(self, t: int, rows: Array, cols: Array) -> tuple[Array, float, Array, Array] | None:
+        """Kernel t as (matrix, scale, rows, cols) if it is in memory or in a mapped file."""
+        kernel, context = self.kernels[t], self.context
+        if isinstance(kernel.family, Precomputed) and not kernel.unit_diagonal:
+            left, right = kernel.inputs(context.left), kernel.inputs(context.right)
+            context.queries += len(rows) * len(cols)
+            return left.matrix, kernel.scale, left.index[rows], right.index[cols]
+        if t not in self.stored and context.reserve():
+            matrix = np.empty((len(context.left), len(context.right)))
+            for s, block in self._recompute(t, np.arange(len(context.left)), np.arange(len(context.right))):
+                matrix[s] = block
+            self.stored[t] = matrix
+        return (self.stored[t], 1.0, rows, cols) if t in self.stored else None
+
+    def _recompute(self, t: int, rows: Array, cols: Array) -> Iterator[tuple[slice, Array]]:
+        kernel, context = self.kernels[t], self.context
+        left, right = kernel.inputs(context.left), kernel.inputs(context.right)[cols]
+        context.queries += len(rows) * len(cols)
+        for s in context.stripes(len(rows), len(cols)):
+            yield s, kernel.evaluate(left[rows[s]], right)
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        held = []
+        for t, weight in zip(which, weights, strict=True):
+            if found := self._matrix(t, rows, cols):
+                matrix, scale, i, j = found
+                held.append((matrix, weight * scale, i, j, _is_whole(j, matrix.shape[1])))
+            else:
+                for s, block in self._recompute(t, rows, cols):
+                    out[s] += weight * block
+
+        def add(s: slice) -> None:
+            for matrix, weight, i, j, whole in held:
+                loops.add_entries(matrix, weight, i[s], j, whole, out[s])
+
+        list(self.context.budget.map(add, chunks(len(rows), (1 << 17) // len(cols))))  # `out[s]` stays in the cache
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        out, symmetric = np.empty((len(which), len(rows))), self.context.symmetric(rows, cols)
+        held = []
+        for position, t in enumerate(which):
+            if found := self._matrix(t, rows, cols):
+                held.append((position, *found))
+            else:
+                for s, block in self._recompute(t, rows, cols):
+                    out[position, s] = block @ v
+
+        def multiply(job: tuple[int, Array, float, Array, Array]) -> None:
+            position, matrix, scale, i, j = job
+            out[position] = scale * loops.matrix_product(matrix, v, i, j, symmetric)
+
+        list(self.context.budget.map(multiply, held))
+        return out
+
+
+def _is_whole(cols: Array, width: int) -> bool:
+    return len(cols) == width and np.array_equal(cols, np.arange(width))
+
+
+def part_for(kernel: Kernel) -> type[Part]:
+    if isinstance(kernel.family, Exponential):
+        return Exponentials
+    return Vectors if isinstance(kernel.family, InnerProduct) else Matrices

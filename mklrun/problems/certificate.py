@@ -1,0 +1,83 @@
+"""The duality gap: the one judge of every backend's answer."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.problems.problem import SEPARABLE_MARGIN, Problem
+from mklrun.problems.sets import Point, Subsets
+
+Status = Literal["ok", "not_separable", "not_converged", "failed"]
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a backend returns. `lower` is a bound proved from other dual points, such as those of a search tree."""
+
+    theta: Array
+    V: Array
+    lower: float = -np.inf
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A feasible answer, with everything that follows from it. The predictor of task c is K_θ V[c] + intercepts[c]."""
+
+    theta: Array
+    V: Array
+    intercepts: Array
+    scores: Array = field(repr=False)  # of the training rows
+    aKa: float
+    objective: float
+    lower: float
+    upper: float
+    gap: float
+    status: Status
+    message: str
+
+
+def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
+    """Bound the optimum from both sides, using the kernels and the answer alone."""
+    theta, V = problem.weights.retract(answer.theta), problem.feasible(answer.V)
+    combined = problem.bank.combined(theta)
+    scores = np.array([combined.apply(v) for v in V])
+    norms = np.maximum(np.einsum("ci,ci->c", V, scores), 0)
+    intercepts, upper = np.zeros(len(V)), 0.0
+    for c, task in enumerate(problem.tasks):
+        if task.intercept:
+            intercepts[c] = task.loss.best_intercept(task.y, scores[c], task.cost)
+        upper += task.loss.primal(task.y, scores[c] + intercepts[c], norms[c], task.cost)
+    objective = problem.gain(V) - norms.sum() / 2
+    if isinstance(problem.weights, Point):
+        lower = objective
+    elif isinstance(problem.weights, Subsets) and answer.lower > -np.inf:
+        lower = answer.lower
+    else:
+        lower = max(answer.lower, problem.lower_bound(V))
+
+    # A constant regression target has J = 0. Bounds that cross do so by rounding, which counts against the fit.
+    resolution = 1e-24 * sum(task.cost @ task.y**2 for task in problem.tasks) if problem.loss.regression else 0.0
+    gap = abs(upper - lower) / max(upper, resolution, 1e-300) if np.isfinite(upper + lower) else 1.0
+    status: Status = "ok"
+    message = ""
+    if not gap <= tol:
+        status, message = "not_converged", f"the duality gap is {gap:.1e}, above the tolerance {tol:g}"
+        message += f": {answer.note}" if answer.note else ""
+        if not problem.loss.soft and (ratio := _relative_margin(problem, theta, V, lower)) < SEPARABLE_MARGIN:
+            status, message = "not_separable", f"the margin is at most {ratio:.1e} of the data's radius"
+    scores += intercepts[:, None]
+    return Solution(theta, V, intercepts, scores, float(norms.sum()), objective, lower, upper, gap, status, message)
+
+
+def _relative_margin(problem: Problem, theta: Array, V: Array, lower: float) -> float:
+    """A proven ceiling on the hard margin of the worst task, under every θ in the set, over the data's radius."""
+    ceilings = [len(V) / (2 * lower) if lower > 0 else np.inf]
+    for v in filter(np.any, V):
+        a = problem.bank.quadratic(v) + 1e-16 * (v @ v) * problem.bank.squared_radii  # with its rounding error
+        ceilings.append(problem.weights.support(a) / np.abs(v).sum() ** 2)
+    radii = problem.bank.squared_radii
+    squared_radius = problem.squared_radius(theta if isinstance(problem.weights, Point) else problem.weights.start())
+    return float(np.sqrt(min(ceilings) / squared_radius)) if squared_radius > 0 and radii.any() else 0.0

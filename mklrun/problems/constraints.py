@@ -1,0 +1,193 @@
+"""Constraints on θ, as a config names them. List a new one in CONSTRAINTS."""
+
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from mklrun.base import Array, Count, NonNegative, Positive, Spec
+from mklrun.kernels.bank import Bank
+from mklrun.problems.losses import Loss
+from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
+
+Weights = Annotated[list[NonNegative], Field(min_length=1)]
+
+
+class Method(Spec):
+    """An entry under `constraints:`: a way to choose the kernel."""
+
+    type: str
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        """What the `constraint` column shows."""
+        given = [key for key in type(self).model_fields if key in self.model_fields_set - {"type", "name"}]
+        options = ", ".join(f"{key}={_shown(getattr(self, key))}" for key in given)
+        return self.name or (f"{self.type}({options})" if options else self.type)
+
+    @property
+    def sets_C(self) -> bool:
+        """Whether the method finds C for itself."""
+        return False
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        """Why the method cannot be used with this loss and number of kernels, if it cannot."""
+        return None
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value[:6]))}{', ...' if len(value) > 6 else ''}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+class Constraint(Method):
+    """A set of weights for a linear combination of the kernels."""
+
+    fixed_beforehand: ClassVar[bool] = False  # θ does not depend on the data
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        """The set for m kernels, given their mean diagonals tr K_t / n."""
+        raise NotImplementedError
+
+    def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
+        """The set that the solver searches. `targets` has a row for each problem that shares θ."""
+        return self.shape(bank.m, bank.traces / bank.n)
+
+
+class Sum(Constraint):
+    """Every θ_t is 1."""
+
+    type: Literal["sum"] = "sum"
+    fixed_beforehand = True
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Point(np.ones(m))
+
+
+class Uniform(Constraint):
+    """Every θ_t is 1/m."""
+
+    type: Literal["uniform"] = "uniform"
+    fixed_beforehand = True
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Point(np.full(m, 1 / m))
+
+
+class Fixed(Constraint):
+    """θ as given."""
+
+    type: Literal["fixed"] = "fixed"
+    weights: Weights
+    fixed_beforehand = True
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return _too_few("weights", self.weights, m)
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Point(np.array(self.weights[:m]))
+
+
+def _too_few(key: str, values: list[float], m: int) -> str | None:
+    return f"`{key}` has {len(values)} values for {m} kernels; give one for each" if len(values) < m else None
+
+
+class BestSingle(Constraint):
+    """The one kernel with the least J."""
+
+    type: Literal["best_single"] = "best_single"
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Subsets(m, 1)
+
+
+class Simplex(Constraint):
+    """θ >= 0 and Σθ = 1."""
+
+    type: Literal["simplex"] = "simplex"
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Polytope.simplex(np.ones(m))
+
+
+class Lp(Constraint):
+    """θ >= 0 and ‖θ‖_p <= 1 (Kloft, Brefeld, Sonnenburg and Zien 2011)."""
+
+    type: Literal["lp"] = "lp"
+    p: Annotated[float, Field(ge=1)] = 2.0
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        if self.p == np.inf:
+            return Point(np.ones(m))
+        return Polytope.simplex(np.ones(m)) if self.p == 1 else NormBall(np.zeros(m), 1.0, self.p)
+
+
+class Trace(Constraint):
+    """tr K_θ / n = total (Lanckriet et al. 2004). `learn_C` adds the identity as a kernel, with weight 1/C."""
+
+    type: Literal["trace"] = "trace"
+    total: Positive = 1.0
+    signed: bool = False
+    learn_C: bool = False
+
+    @property
+    def sets_C(self) -> bool:
+        return self.learn_C
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        if self.learn_C and self.signed:
+            return "`learn_C` and `signed` cannot be combined"
+        return "`learn_C` needs `loss: squared_hinge`" if self.learn_C and loss.name != "squared_hinge" else None
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return SignedTrace(traces, self.total) if self.signed else Polytope.simplex(traces, self.total)
+
+
+class Ball(Constraint):
+    """θ >= 0 and ‖θ - center‖₂ <= radius (Cortes, Mohri and Rostamizadeh 2009). The default centre is all 1."""
+
+    type: Literal["ball"] = "ball"
+    radius: Positive = 1.0
+    center: Weights | NonNegative = 1.0
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return _too_few("center", self.center, m) if isinstance(self.center, list) else None
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        center = np.array(self.center[:m]) if isinstance(self.center, list) else np.full(m, self.center)
+        return NormBall(center, self.radius, 2.0)
+
+
+class Subset(Constraint):
+    """The `size` kernels whose sum has the least J."""
+
+    type: Literal["subset"] = "subset"
+    size: Count
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return Subsets(m, self.size) if self.size < m else Point(np.ones(m))
+
+
+class Alignment(Constraint):
+    """θ >= 0 of unit length and greatest centred alignment with the labels (Cortes, Mohri and Rostamizadeh 2012)."""
+
+    type: Literal["alignment"] = "alignment"
+    most_kernels: ClassVar[int] = 5000  # it needs the m×m matrix of inner products between kernels
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return f"it takes at most {self.most_kernels:,} kernels, not {m:,}" if m > self.most_kernels else None
+
+    def shape(self, m: int, traces: Array) -> WeightSet:
+        return NormBall(np.zeros(m), 1.0, 2.0)
+
+    def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
+        from mklrun.problems.alignment import aligned_weights
+
+        return Point(aligned_weights(bank, targets))
+
+
+CONSTRAINTS: tuple[type[Constraint], ...] = (Sum, Uniform, Fixed, BestSingle, Simplex, Lp, Trace, Ball, Subset, Alignment)

@@ -1,0 +1,116 @@
+"""min over θ in Θ of J(θ), the summed dual optima of one or more tasks that share the kernel K_θ."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.bank import Bank
+from mklrun.problems.losses import Loss
+from mklrun.problems.sets import Point, WeightSet
+
+SEPARABLE_MARGIN = 1e-6  # as a fraction of the data's radius
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One two-class or regression problem. See `losses` for its dual."""
+
+    loss: Loss
+    y: Array
+    cost: Array
+    intercept: bool
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        return self.loss.box(self.y, self.cost)
+
+    @cached_property
+    def ridge(self) -> Array:
+        return self.loss.ridge(self.cost)
+
+    @cached_property
+    def target(self) -> Array:
+        """y, centred where the intercept makes that free: a large mean would cost digits."""
+        return self.y - self.y.mean() if self.loss.regression and self.intercept else self.y
+
+    def gain(self, v: Array) -> float:
+        """The part of the dual objective that does not depend on the kernel."""
+        return float(self.target @ v - (self.ridge * v) @ v / 2)
+
+    def feasible(self, v: Array) -> Array:
+        """v moved into the box, with the heavier side scaled down until Σv = 0."""
+        v = np.clip(v, *self.box)
+        if not self.intercept:
+            return v
+        if self.loss.regression:
+            return v - v.mean()
+        excess = v.sum()
+        heavier = v * excess > 0
+        inside = heavier & (v > self.box[0]) & (v < self.box[1])
+        if abs(excess) > 1e-15 * np.abs(v).sum():
+            shrunk = inside if abs(v[inside].sum()) >= abs(excess) else heavier
+            v[shrunk] *= max(0.0, 1 - excess / v[shrunk].sum())
+        return v
+
+    def restrict(self, rows: Array) -> "Task":
+        return replace(self, y=self.y[rows], cost=self.cost[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Dual variables V have a row for each task."""
+
+    bank: Bank
+    tasks: tuple[Task, ...]
+    weights: WeightSet
+
+    @property
+    def loss(self) -> Loss:
+        return self.tasks[0].loss
+
+    @property
+    def intercept(self) -> bool:
+        return self.tasks[0].intercept
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for problems on one bank that differ only in their kernels and weights."""
+        data = tuple((task.y.tobytes(), task.cost.tobytes()) for task in self.tasks)
+        return self.bank.holdings, self.bank.rows.tobytes(), self.loss.name, self.intercept, data
+
+    def at(self, theta: Array) -> "Problem":
+        return replace(self, weights=Point(theta))
+
+    def single(self, t: int) -> "Problem":
+        """The problem on kernel t alone."""
+        return Problem(self.bank.select(slice(t, t + 1)), self.tasks, Point(np.ones(1)))
+
+    def zeros(self) -> Array:
+        return np.zeros((len(self.tasks), self.bank.n))
+
+    def feasible(self, V: Array) -> Array:
+        return np.array([task.feasible(v) for task, v in zip(self.tasks, V, strict=True)])
+
+    def gain(self, V: Array) -> float:
+        return sum(task.gain(v) for task, v in zip(self.tasks, V, strict=True))
+
+    def quadratic(self, V: Array) -> Array:
+        """a_t = Σ over the tasks of vᵀK_t v."""
+        return np.sum([self.bank.quadratic(v) for v in V], axis=0)
+
+    def lower_bound(self, V: Array, a: Array | None = None) -> float:
+        """No θ in the set has a smaller J than this, for any feasible V."""
+        return self.gain(V) - self.weights.support(self.quadratic(V) if a is None else a) / 2
+
+    def squared_radius(self, theta: Array) -> float:
+        """At least max k_θ(x, x) over the training rows."""
+        return float(np.abs(theta) @ self.bank.squared_radii)
+
+    def divergence(self, theta: Array) -> float:
+        """A dual value that only a hard margin under the separable limit reaches: J = 1/(2 margin²)."""
+        if self.loss.soft:
+            return np.inf
+        return len(self.tasks) / (SEPARABLE_MARGIN**2 * (self.squared_radius(theta) or 1.0))

@@ -1,0 +1,73 @@
+"""The backends, and what each can solve. List a new one in BACKENDS; `auto` takes the first that accepts."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from mklrun.problems.certificate import Answer, Solution
+from mklrun.problems.problem import Problem
+from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, WeightSet
+from mklrun.solvers.limits import Limits
+
+SIGNED_ROWS = 600
+SIGNED_KERNELS = 64
+
+
+@dataclass(frozen=True)
+class Size:
+    """What is known of a problem before any kernel is evaluated."""
+
+    weights: WeightSet
+    n: int
+    m: int
+    tasks: int = 1
+    rank_one: bool = False
+    memory: float = float("inf")
+
+
+class Backend:
+    name: str
+    module: str  # holds `solve`, and is imported on first use
+
+    def declines(self, size: Size) -> str | None:
+        raise NotImplementedError
+
+    def solve(self, problem: Problem, start: Answer | None, limits: Limits) -> Solution:
+        return import_module(self.module).solve(problem, start, limits)
+
+
+class Newton(Backend):
+    name, module = "newton", "mklrun.solvers.tuned.backend"
+
+    def declines(self, size: Size) -> str | None:
+        return "it does not solve signed weights" if isinstance(size.weights, SignedTrace) else None
+
+
+class Cvxopt(Backend):
+    name, module = "cvxopt", "mklrun.solvers.reference.backend"
+
+    def declines(self, size: Size) -> str | None:
+        weights, rows = size.weights, size.n * size.tasks
+        if isinstance(weights, NormBall) and weights.p != 2:
+            return "it has cones for p = 1, 2 and inf only"
+        if isinstance(weights, SignedTrace):
+            if size.tasks > 1:
+                return "signed weights cannot be shared between classes; set `model.multiclass: per_class`"
+            if size.n > SIGNED_ROWS or size.m > SIGNED_KERNELS:
+                return (
+                    f"signed weights take at most {SIGNED_ROWS} training rows and {SIGNED_KERNELS} kernels, "
+                    f"not {size.n:,} and {size.m:,}"
+                )
+        cone_rows = 0 if isinstance(weights, Point) else size.m * (3 if size.rank_one else rows)
+        if (need := 40 * rows * (cone_rows + 3 * rows)) > size.memory:
+            return f"it needs about {need / 1e9:.3g} GB, and `solver.memory` allows {size.memory / 1e9:.3g} GB"
+        return None
+
+
+class Silp(Backend):
+    name, module = "silp", "mklrun.solvers.silp"
+
+    def declines(self, size: Size) -> str | None:
+        return None if isinstance(size.weights, Point | Polytope) else "it solves fixed, simplex and trace weights only"
+
+
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (Newton(), Cvxopt(), Silp())}

@@ -1,0 +1,83 @@
+"""The `solver:` options, and the solver that follows them."""
+
+import time
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import ByteSize, Field
+
+from mklrun.base import Count, InputError, Positive, Spec
+from mklrun.machine import Budget, usable_cores, usable_memory
+from mklrun.problems.certificate import Answer, Solution
+from mklrun.problems.problem import Problem
+from mklrun.problems.sets import Subsets
+from mklrun.solvers.backends import BACKENDS, Backend, Size
+from mklrun.solvers.limits import Limits
+from mklrun.solvers.subsets import best_single, branch_and_bound
+
+
+class SolverOptions(Spec):
+    backend: Literal[("auto", *BACKENDS)] = "auto"  # type: ignore[valid-type]
+    tol: Annotated[float, Field(gt=0, lt=1)] = 1e-6
+    memory: Annotated[ByteSize, Field(ge=1000)] | None = None
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    time_limit: Positive | None = None
+    node_limit: Count = 2000
+
+    def budget(self, jobs: int = 1) -> Budget:
+        """What each of `jobs` fits that run side by side may use."""
+        memory = self.memory or int(0.6 * usable_memory()) // jobs
+        return Budget(int(memory), self.threads or max(1, usable_cores() // jobs))
+
+    def choose(self, size: Size) -> Backend:
+        backends = list(BACKENDS.values()) if self.backend == "auto" else [BACKENDS[self.backend]]
+        for backend in backends:
+            if not backend.declines(size):
+                return backend
+        reasons = "; ".join(f"{backend.name}: {backend.declines(size)}" for backend in backends)
+        raise InputError(f"no backend can solve it ({reasons})" if len(backends) > 1 else f"backend {reasons}")
+
+
+class Solver:
+    """Solves problems on one bank, and remembers the fits of single kernels, which many cells need."""
+
+    def __init__(self, options: SolverOptions) -> None:
+        self.options = options
+        self.solves = 0
+        self._singles: dict[Hashable, dict[int, Solution]] = {}
+
+    def limits(self) -> Limits:
+        """The limits of a fit that starts now."""
+        return Limits(self.options.tol, time.monotonic() + (self.options.time_limit or float("inf")))
+
+    def backend(self, problem: Problem) -> Backend:
+        bank = problem.bank
+        return self.options.choose(Size(problem.weights, bank.n, bank.m, len(problem.tasks)))
+
+    def solve(self, problem: Problem, start: Answer | None = None, limits: Limits | None = None) -> Solution:
+        limits, backend, weights = limits or self.limits(), self.backend(problem), problem.weights
+        self.solves += 1
+        if isinstance(weights, Subsets) and weights.size == 1:
+            solution = best_single(problem, lambda t: self.single(problem, t, limits), limits)
+        elif isinstance(weights, Subsets):
+            solution = branch_and_bound(problem, backend.solve, limits, self.options.node_limit)
+        else:
+            solution = backend.solve(problem, start, limits)
+        if solution.status == "not_converged" and limits.expired:
+            return replace(solution, message=f"`solver.time_limit` ran out with a duality gap of {solution.gap:.1e}")
+        return solution
+
+    def single(self, problem: Problem, t: int, limits: Limits | None = None) -> Solution:
+        """The fit of kernel t alone."""
+        key, kernel = problem.key, int(problem.bank.ids[t])
+        if key not in self._singles and len(self._singles) >= 16:
+            del self._singles[next(iter(self._singles))]
+        known = self._singles.setdefault(key, {})
+        if kernel not in known:
+            limits = limits or self.limits()
+            solution = self.solve(problem.single(t), None, limits)
+            if limits.expired:
+                return solution
+            known[kernel] = solution
+        return known[kernel]

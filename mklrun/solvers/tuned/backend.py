@@ -1,0 +1,83 @@
+"""How the tuned pieces work together: starts, the working set of kernels, and the hand-over to the safety net."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mklrun.problems.certificate import Answer, Solution, certify
+from mklrun.problems.problem import Problem
+from mklrun.problems.sets import Point, Polytope
+from mklrun.solvers.limits import Limits
+from mklrun.solvers.tuned.interior import fits_in_memory, interior_point
+from mklrun.solvers.tuned.newton import evaluate, newton
+
+FEW_KERNELS = 128  # above this, a simplex is solved on a working set of kernels
+PILOT_ROWS = 1200  # above this, a cold fit starts from θ learned on a quarter of the rows
+SOLVES_BEFORE_HANDOVER = 40
+SOLVES_WITHOUT_NET = 400
+
+
+def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
+    weights = problem.weights
+    start = start or _cold_start(problem, limits)
+    start = Answer(weights.retract(start.theta), problem.feasible(start.V))
+    if isinstance(weights, Polytope) and weights.is_simplex and problem.bank.m > FEW_KERNELS:
+        return _by_working_set(problem, weights, start, limits)
+    return _with_safety_net(problem, start, limits)
+
+
+def _cold_start(problem: Problem, limits: Limits) -> Answer:
+    theta, n = problem.weights.start(), problem.bank.n
+    if n > PILOT_ROWS and problem.bank.m > 1 and problem.bank.ranks is None and not isinstance(problem.weights, Point):
+        rows = np.sort(np.random.default_rng(0).permutation(n)[: n // 4])
+        tasks = tuple(replace(task.restrict(rows), cost=2 * task.cost[rows]) for task in problem.tasks)
+        if all(np.ptp(task.y) > 0 for task in tasks):
+            pilot = solve(Problem(problem.bank.restrict(rows), tasks, problem.weights), None, replace(limits, tol=0.05))
+            theta = pilot.theta if pilot.status == "ok" else theta
+    return Answer(theta, problem.zeros())
+
+
+def _with_safety_net(problem: Problem, start: Answer, limits: Limits) -> Solution:
+    has_net = fits_in_memory(problem)
+    solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
+    answer = newton(problem, start.theta, start.V, limits, solves)
+    solution = certify(problem, answer, limits.tol)
+    if solution.status == "not_converged" and not isinstance(problem.weights, Point) and not np.isfinite(solution.upper):
+        # The start did not separate the data. The mean of all kernels does, if any θ does.
+        answer = newton(problem, problem.weights.start(), problem.zeros(), limits, solves)
+        solution = certify(problem, answer, limits.tol)
+    if solution.status != "not_converged" or limits.expired:
+        return solution
+    if not has_net:
+        note = "Newton's method stalled, and the interior-point method does not fit in `solver.memory`"
+        return certify(problem, replace(answer, note=note), limits.tol)
+    return certify(problem, interior_point(problem, answer, limits), limits.tol)
+
+
+def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: Limits) -> Solution:
+    """Solve on a few kernels, add those whose a_t / cost_t beats them, and repeat. Nothing is m×m."""
+    theta, V, usable = start.theta, start.V, weights.upper > 0
+    if (theta > 0).sum() > max(FEW_KERNELS, problem.bank.m // 2):  # a dense start: only its α is of use
+        spread = np.flatnonzero(usable)[:: max(1, int(usable.sum()) // FEW_KERNELS)]
+        theta = weights.retract(np.bincount(spread, 1 / weights.costs[spread], len(theta)))
+    if not V.any():
+        V = evaluate(problem, theta, V, limits).V
+    chosen, excess, tol, note = theta > 0, 1.0, 1.0, ""
+    for attempt in range(200):
+        a = problem.quadratic(V)
+        worth = np.where(usable, a / weights.costs, 0)
+        value, previous = problem.gain(V) - theta @ a / 2, excess
+        excess = (weights.support(a) - theta @ a) / (2 * max(abs(value), 1e-300))
+        better = np.flatnonzero(~chosen & (worth > worth[chosen].max() if attempt else usable))
+        if limits.expired or (attempt and (excess <= limits.tol / 2 or not len(better)) and tol <= limits.tol):
+            break
+        if excess < 0.9 * previous:  # idle kernels leave only while there is progress, so that none cycles
+            chosen &= (theta > 0) | (worth > 0.97 * worth[chosen].max())
+        chosen[better[np.argsort(-worth[better])[: max(FEW_KERNELS // 2, int((theta > 0).sum()) // 2)]]] = True
+        which = np.flatnonzero(chosen)
+        tol = float(np.clip(excess / 30, limits.tol, 0.03)) if len(better) else limits.tol
+        part = Problem(problem.bank.select(which), problem.tasks, weights.select(which))
+        found = _with_safety_net(part, Answer(theta[which], V), replace(limits, tol=tol))
+        theta, V = np.bincount(which, found.theta, len(theta)), found.V
+        note = found.message.partition(": ")[2]
+    return certify(problem, Answer(theta, V, note=note), limits.tol)

@@ -1,0 +1,207 @@
+"""The safety net: a primal-dual interior-point method on the saddle point in (v, θ).
+
+Its speed does not depend on conditioning, or on J being smooth. The unknowns are x = (V, intercepts, θ, λ), where λ
+prices the one constraint c(θ) <= 0 that is not a bound. At the optimum each entry of
+
+    F(x) = (K_θ v + ridge∘v - y + b,  -Σv,  λ∇c - a/2,  -c(θ))
+
+is zero, or pushes its unknown against a bound. A step costs one Cholesky factor per task and a small Schur system.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve, lu_factor, lu_solve
+
+from mklrun.base import Array
+from mklrun.problems.certificate import Answer, certify
+from mklrun.problems.problem import Problem
+from mklrun.problems.sets import NormBall, Point, Polytope
+from mklrun.solvers.limits import Limits
+from mklrun.solvers.tuned.box import cholesky
+
+MOST_STEPS = 150
+MOST_KERNELS = 3000
+
+
+def fits_in_memory(problem: Problem) -> bool:
+    bank = problem.bank
+    small_enough = isinstance(problem.weights, Point) or bank.m <= MOST_KERNELS
+    return small_enough and bank.n**2 * (2 + len(problem.tasks)) <= 3 * bank.budget.block_rows**2
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearization:
+    F: Array
+    K: Array
+    products: list[Array]  # K_t v for each task
+    normal: Array  # ∇c
+    curvature: Array  # λ∇²c, which is diagonal
+    value: float  # the dual objective at this θ
+
+
+class _Saddle:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, weights = problem, problem.weights
+        self.k, self.n = len(problem.tasks), problem.bank.n
+        self.learned = not isinstance(weights, Point)
+        self.v = slice(0, self.k * self.n)
+        self.b = slice(self.v.stop, self.v.stop + self.k * problem.intercept)
+        self.theta = slice(self.b.stop, self.b.stop + problem.bank.m * self.learned)
+        self.size = self.theta.stop + self.learned
+        self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        self.lower[self.v], self.upper[self.v] = np.hstack([task.box for task in problem.tasks])
+        if isinstance(weights, Polytope):
+            self.lower[self.theta], self.upper[self.theta], self.lower[-1] = weights.lower, weights.upper, 0
+        elif isinstance(weights, NormBall):
+            self.lower[self.theta], self.lower[-1] = weights.center, 0
+        self.fixed_kernel = None if self.learned else problem.bank.block(weights.start())
+
+    def answer(self, x: Array) -> Answer:
+        return Answer(x[self.theta] if self.learned else self.problem.weights.start(), x[self.v].reshape(self.k, -1))
+
+    def start(self, size: float) -> Array:
+        """A point well inside the bounds, with every α near `size`."""
+        problem, x = self.problem, np.zeros(self.size)
+        if not problem.loss.regression:
+            x[self.v] = np.hstack([task.feasible(np.clip(task.y * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks])
+        if self.learned:
+            theta = problem.weights.start()
+            x[self.theta] = theta - 0.05 * (theta - self.lower[self.theta])
+            x[-1] = size * self.v.stop / (self._constraint(x[self.theta])[1] @ (x[self.theta] - self.lower[self.theta]))
+        return x
+
+    def _constraint(self, theta: Array) -> tuple[float, Array, Array]:
+        """c(θ), its gradient and the diagonal of its Hessian."""
+        weights = self.problem.weights
+        if isinstance(weights, Polytope):
+            return weights.costs @ theta / weights.total - 1, weights.costs / weights.total, np.zeros(len(theta))
+        assert isinstance(weights, NormBall)
+        p, radius = weights.p, weights.radius
+        u = np.maximum((theta - weights.center) / radius, 1e-100)
+        return ((u**p).sum() - 1) / p, u ** (p - 1) / radius, (p - 1) * u ** (p - 2) / radius**2
+
+    def linearize(self, x: Array) -> _Linearization:
+        problem, point, F = self.problem, self.answer(x), np.zeros(self.size)
+        K = problem.bank.block(point.theta) if self.fixed_kernel is None else self.fixed_kernel
+        scores = point.V @ K
+        F[self.v] = np.hstack([f + t.ridge * v - t.target for t, v, f in zip(problem.tasks, point.V, scores, strict=True)])
+        if problem.intercept:
+            F[self.v] += np.repeat(x[self.b], self.n)
+            F[self.b] = -point.V.sum(axis=1)
+        products, normal, curvature = [], np.empty(0), np.empty(0)
+        if self.learned:
+            products = [problem.bank.products(v, np.arange(self.n)) for v in point.V]
+            excess, normal, curvature = self._constraint(point.theta)
+            F[self.theta] = x[-1] * normal - sum(P @ v for P, v in zip(products, point.V, strict=True)) / 2
+            F[-1], curvature = -excess, x[-1] * curvature
+        return _Linearization(F, K, products, normal, curvature, problem.gain(point.V) - (point.V * scores).sum() / 2)
+
+    def factor(self, at: _Linearization, barrier: Array) -> Callable[[Array], Array]:
+        """A solver for (∇F + diag(barrier)) dx = right."""
+        start = self.v.stop
+        schur, factors, borders = np.diag(barrier[start:]), [], []
+        theta = slice(self.theta.start - start, self.theta.stop - start)
+        if self.learned:
+            schur[theta, theta] += np.diag(at.curvature)
+            schur[theta, -1], schur[-1, theta] = at.normal, -at.normal
+        for c, (task, own) in enumerate(zip(self.problem.tasks, barrier[self.v].reshape(self.k, -1), strict=True)):
+            matrix, border = at.K.copy(), np.zeros((self.n, len(schur)))
+            matrix[np.diag_indices(self.n)] += task.ridge + own
+            if task.intercept:
+                border[:, c] = 1
+            if self.learned:
+                border[:, theta] = at.products[c].T
+            factors.append((cholesky(matrix)[0].T, True))
+            borders.append(cho_solve(factors[-1], border, check_finite=False))
+            schur += border.T @ borders[-1]
+        scale = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(schur)), 1e-300))
+        if self.learned:
+            scale[-1] = min(scale[-1], 1 / np.abs(at.normal * scale[theta]).max())
+        small = lu_factor(schur * np.outer(scale, scale) + 1e-15 * np.eye(len(schur)), check_finite=False)
+
+        def solve(right: Array) -> Array:
+            tops = right[self.v].reshape(self.k, -1)
+            rest = right[start:] + sum(top @ border for top, border in zip(tops, borders, strict=True))
+            rest = scale * lu_solve(small, scale * rest, check_finite=False)
+            pieces = zip(factors, tops, borders, strict=True)
+            return np.concatenate([*(cho_solve(R, top, check_finite=False) - E @ rest for R, top, E in pieces), rest])
+
+        return solve
+
+
+PINNED = 1e100  # a barrier so steep that the unknown stays where it is
+
+
+def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
+    """Mehrotra's predictor-corrector steps: (x, the bound that each unknown tends to or NaN, the relative gap)."""
+    x, pinned = saddle.start(size), saddle.lower == saddle.upper
+    low, high = (np.flatnonzero(np.isfinite(bound) & ~pinned) for bound in (saddle.lower, saddle.upper))
+    index, sign = np.r_[low, high], np.r_[np.ones(len(low)), -np.ones(len(high))]
+    bound = np.r_[saddle.lower[low], saddle.upper[high]]
+    slack = sign * (x[index] - bound)
+    z = size / slack
+
+    def spread(values: Array) -> Array:
+        return np.bincount(index, values, saddle.size)
+
+    def longest(d_slack: Array, dz: Array) -> float:
+        return 1 / max(1.0, np.max(-d_slack / slack, initial=0), np.max(-dz / z, initial=0))
+
+    for _ in range(MOST_STEPS):
+        at = saddle.linearize(x)
+        solve = saddle.factor(at, spread(z / slack) + PINNED * pinned)
+        d_slack = sign * solve(-at.F)[index]
+        dz = -z - z * d_slack / slack
+        length, total = longest(d_slack, dz), slack @ z
+        resting = np.where(pinned, saddle.lower, np.nan)
+        active = d_slack / slack < dz / z  # the predictor sends the slack to zero, rather than its multiplier
+        resting[index[active]] = bound[active]
+        yield x, resting, total / max(abs(at.value), 1e-300)
+        centring = ((slack + length * d_slack) @ (z + length * dz) / total) ** 3 if len(z) else 0.0
+        wanted = (max(centring, 1e-3) * total / max(len(z), 1) - length * d_slack * dz) / slack
+        dx = solve(spread(sign * wanted) - at.F)
+        d_slack = sign * dx[index]
+        dz = wanted - z - z * d_slack / slack
+        length = longest(d_slack / 0.99, dz / 0.99)
+        x, slack, z = x + length * dx, slack + length * d_slack, z + length * dz
+        if not np.isfinite(x).all():
+            return
+
+
+def _polish(saddle: _Saddle, x: Array, resting: Array) -> Array:
+    """Put the resting unknowns exactly on their bounds, and solve F = 0 for the others."""
+    fixed = ~np.isnan(resting)
+    x = np.where(fixed, resting, x)
+    for _ in range(3):
+        at = saddle.linearize(x)
+        barrier = PINNED * fixed
+        barrier[saddle.v] += 1e-12 * np.diagonal(at.K).max()  # the free rows may be dependent
+        step = np.where(fixed, 0, saddle.factor(at, barrier)(-at.F))
+        if not np.isfinite(step).all():
+            break
+        x = np.clip(x + step, saddle.lower, saddle.upper)
+    return x
+
+
+def interior_point(problem: Problem, hint: Answer, limits: Limits) -> Answer:
+    """The best certified answer along the path, which may be the hint."""
+    saddle, best = _Saddle(problem), certify(problem, hint, limits.tol)
+    typical = 1 / (problem.squared_radius(problem.weights.start()) or 1.0)
+    size = float(np.clip(np.abs(best.V).mean(), 1e-3 * typical, 1e6 * typical))
+    size = min(size, float(np.abs(problem.tasks[0].box).max()) / 2)
+    misses = 0
+    for x, resting, progress in _path(saddle, size):
+        candidates = [_polish(saddle, x, resting)] if progress < limits.tol else []
+        if progress < 1e-3 * limits.tol or problem.gain(saddle.answer(x).V) > problem.divergence(best.theta) / 100:
+            candidates.append(x)
+        for candidate in candidates:
+            found = certify(problem, saddle.answer(candidate), limits.tol)
+            if found.status != "not_converged":
+                return Answer(found.theta, found.V)
+            best = found if found.gap < best.gap else best
+        misses += progress < 1e-13
+        if misses > 3 or limits.expired:
+            break
+    return Answer(best.theta, best.V, note="rounding errors stop the solver; the kernel is too ill-conditioned")

@@ -1,0 +1,95 @@
+"""Newton's method on J(θ). The gradient is -a/2, and the Hessian Gᵀ K_FF⁻¹ G, where G[:, t] = (K_t v) on the free rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.problems.certificate import Answer
+from mklrun.problems.problem import Problem
+from mklrun.problems.sets import NormBall, Point
+from mklrun.solvers.limits import Limits
+from mklrun.solvers.tuned.steps import newton_target
+from mklrun.solvers.tuned.svm import TaskFit, solve_task
+
+MOST_BACKTRACKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    theta: Array
+    fits: list[TaskFit]
+
+    @property
+    def value(self) -> float:
+        return sum(fit.value for fit in self.fits)
+
+    @property
+    def V(self) -> Array:
+        return np.array([fit.v for fit in self.fits])
+
+
+def evaluate(problem: Problem, theta: Array, V: Array, limits: Limits, ceiling: float = np.inf) -> Iterate:
+    """J(θ), starting from the feasible V. Stops early once the value is known to be above `ceiling`."""
+    ceiling = min(ceiling, problem.divergence(theta))
+    tasks = zip(problem.tasks, V, strict=True)
+    return Iterate(theta, [solve_task(problem.bank, theta, task, v, limits, ceiling) for task, v in tasks])
+
+
+def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves: int) -> Answer:
+    """Descend from θ until the gap closes, the steps stall or the solves run out."""
+    weights = problem.weights
+    current = evaluate(problem, theta, V, limits)
+    if isinstance(weights, Point) or current.value > problem.divergence(theta):
+        return Answer(theta, current.V)
+    # On a curved set the gap is quadratic in the error of θ, and so of αᵀKα: it must be driven further.
+    goal = min(limits.tol / 2, 100 * limits.tol**2) if isinstance(weights, NormBall) else limits.tol / 2
+    solves = 1
+    while True:
+        a, slopes = _derivatives(problem, current)
+        excess = (weights.support(a) - current.theta @ a) / 2
+        if excess <= goal * current.value or solves >= most_solves or limits.expired:
+            break
+        roots = [fit.system.whiten(G) for fit, G in zip(current.fits, slopes, strict=True)]
+        step = newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta
+        del roots, slopes
+        found, used = _line_search(problem, current, step, a @ step / 2, limits)
+        solves += used
+        if found is None:
+            break
+        current = found
+    return Answer(current.theta, current.V)
+
+
+def _derivatives(problem: Problem, point: Iterate) -> tuple[Array, list[Array]]:
+    """a, and G for each task, from one pass over the kernels on the support vectors."""
+    bank = problem.bank
+    a, slopes = np.zeros(bank.m), []
+    for fit in point.fits:
+        support, free = np.flatnonzero(fit.v), fit.system.free
+        if bank.ranks is not None or not np.isin(free, support).all():
+            a += bank.quadratic(fit.v)
+            slopes.append(bank.products(fit.v, free).T)
+        else:
+            products = bank.products(fit.v, support)
+            a += np.maximum(products @ fit.v[support], 0)
+            slopes.append(products.take(np.searchsorted(support, free), axis=1).T)
+    return a, slopes
+
+
+def _line_search(
+    problem: Problem, current: Iterate, step: Array, decrease: float, limits: Limits
+) -> tuple[Iterate | None, int]:
+    length, noise = 1.0, 1e-12 * abs(current.value)
+    if decrease < -noise or not step.any():
+        return None, 0
+    for count in range(1, MOST_BACKTRACKS + 1):
+        theta = problem.weights.retract(current.theta + length * step)
+        trial = evaluate(problem, theta, current.V, limits, current.value + decrease + noise)
+        if limits.expired:
+            break
+        if trial.value <= current.value - 1e-4 * length * decrease + noise:
+            return trial, count
+        rise = trial.value - current.value + length * decrease  # of a parabola through both values
+        length *= float(np.clip(length * decrease / (2 * rise), 0.2, 0.6))
+    return None, count
