@@ -45,6 +45,13 @@ class Bank:
         sizes = len(kernels), len(context.left), len(context.right)
         return cls(Holdings(kernels, context), *map(np.arange, sizes))
 
+    @classmethod
+    def across(cls, kernels: Sequence[Kernel], new: Points, support: Points, budget: Budget) -> "Bank":
+        """A bank for one pass of prediction, which stores no matrix."""
+        bank = cls.of(kernels, new, budget, support)
+        bank.holdings.context.spare_entries = 0
+        return bank
+
     @property
     def m(self) -> int:
         return len(self.ids)
@@ -135,6 +142,12 @@ class Bank:
         for part, mine, which in self._by_part(np.arange(self.m)) if len(cols) else ():
             out[mine] = part.quadratic(which, v[cols], self.cols[cols])
         return np.maximum(out, 0)
+
+    def quadratic_forms(self, theta: Array, U: Array) -> Array:
+        """uᵀK_θ u for each column u of U."""
+        if self.ranks is not None:
+            return ((self.features(theta, np.arange(self.n)) @ U) ** 2).sum(axis=0)
+        return np.sum([np.einsum("ij,ij->j", U[s], block @ U) for s, block in self.stripes(theta)], axis=0)
 
     def diagonal(self, theta: Array) -> Array:
         """k_θ(x, x) of each left point."""

@@ -64,6 +64,13 @@ class Recipe:
         details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
         return f"{position + 1}: {self.label or family.type}" + (f"({details})" if details else "")
 
+    @property
+    def rank(self) -> int | None:
+        """The number of vectors that the kernel is held as, where the config alone tells."""
+        if self.family.type == "ngram":
+            return 1
+        return len(self.features) if self.features and self.family.type in ("linear", "cosine") else getattr(self.family, "rank", None)
+
     def depends_on_data(self) -> bool:
         return self.family.depends_on_data() or (self.normalize == "trace" and not isinstance(self.family, Exponential))
 

@@ -18,6 +18,10 @@ class Method(Spec):
 
     type: str
     name: str | None = None
+    uses_base_kernels: ClassVar[bool] = True  # if not, it builds its own from the features, whatever m is
+    combines_base_kernels: ClassVar[bool] = True  # its kernel is a weighted sum of all m
+    two_classes_only: ClassVar[bool] = False
+    dense: ClassVar[bool] = False  # it holds whole n×n matrices
 
     @property
     def label(self) -> str:
@@ -33,6 +37,10 @@ class Method(Spec):
 
     def declines(self, loss: Loss, m: int) -> str | None:
         """Why the method cannot be used with this loss and number of kernels, if it cannot."""
+        return None
+
+    def declines_size(self, n: int, d: int) -> str | None:
+        """Likewise for the number of training rows and of features."""
         return None
 
 

@@ -20,6 +20,10 @@ class WeightSet:
         """A member near θ. J falls as weights grow, so it is on the set's upper boundary."""
         raise NotImplementedError
 
+    def extend(self, theta: Array) -> Array:
+        """A start for this set from the weights of its first few kernels. The others get the mean weight."""
+        return self.retract(np.pad(theta, (0, len(self.start()) - len(theta)), mode="mean"))
+
 
 @dataclass(frozen=True, eq=False)
 class Point(WeightSet):
@@ -59,6 +63,9 @@ class Polytope(WeightSet):
 
     def start(self) -> Array:
         return self.retract(self.lower)
+
+    def extend(self, theta: Array) -> Array:
+        return self.retract(np.pad(theta, (0, len(self.costs) - len(theta))))
 
     def support(self, a: Array) -> float:
         order = np.argsort(-a / self.costs)  # a fractional knapsack

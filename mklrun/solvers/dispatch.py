@@ -46,6 +46,7 @@ class Solver:
         self.options = options
         self.solves = 0
         self._singles: dict[Hashable, dict[int, Solution]] = {}
+        self._latest: dict[Hashable, Answer] = {}
 
     def limits(self) -> Limits:
         """The limits of a fit that starts now."""
@@ -68,6 +69,10 @@ class Solver:
             return replace(solution, message=f"`solver.time_limit` ran out with a duality gap of {solution.gap:.1e}")
         return solution
 
+    def singles(self, problem: Problem) -> list[Solution]:
+        known = self._singles.get(problem.key, {})
+        return [known.get(kernel) or self.single(problem, t) for t, kernel in enumerate(problem.bank.ids.tolist())]
+
     def single(self, problem: Problem, t: int, limits: Limits | None = None) -> Solution:
         """The fit of kernel t alone."""
         key, kernel = problem.key, int(problem.bank.ids[t])
@@ -76,7 +81,10 @@ class Solver:
         known = self._singles.setdefault(key, {})
         if kernel not in known:
             limits = limits or self.limits()
-            solution = self.solve(problem.single(t), None, limits)
+            latest = (problem.bank.rows.tobytes(), problem.loss.name, len(problem.tasks), kernel)
+            solution = self.solve(problem.single(t), self._latest.get(latest), limits)
+            if solution.status == "ok" and problem.loss.soft:  # a sum's ceiling needs the same kernel at many C
+                self._latest[latest] = Answer(solution.theta, solution.V)
             if limits.expired:
                 return solution
             known[kernel] = solution

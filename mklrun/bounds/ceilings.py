@@ -1,0 +1,49 @@
+"""Ceilings on αᵀK_θα from the optima of the single kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.bounds import formulas
+from mklrun.bounds.evidence import Evidence
+
+
+def single_optima(fit: Evidence) -> Array:
+    """2J of each kernel alone, at the cost C·Σθ: q_t under a hard margin, and infinite where none exists.
+
+    Each is the primal value, which is never below the optimum, so a ceiling holds even if a fit stopped short.
+    """
+    fit.require_classifier()
+    fit.require_optimum()
+    problem, total = fit.problem, float(f"{fit.theta.sum():.12g}")
+    fit.require(total > 0, "every weight is zero")
+    refitted = fit.sweeping and problem.loss.soft and total != 1  # at another cost for each m, so nothing is shared
+    fit.afford(max(fit.m ** (1 + refitted) * fit.n**2 / 2e9, fit.m / 2000), "fitting every kernel alone")
+    if problem.loss.soft:
+        problem = replace(problem, tasks=tuple(replace(task, cost=task.cost * total) for task in problem.tasks))
+    return np.array([2 * solution.upper for solution in fit.solver.singles(problem)])
+
+
+def harmonic(fit: Evidence) -> float:
+    formula = formulas.hinge_ceiling if fit.problem.loss.name == "hinge" else formulas.harmonic_ceiling
+    singles = single_optima(fit)
+    ceiling = formula(fit.theta, singles)
+    fit.require(np.isfinite(ceiling), "no kernel in use separates the data alone")
+    return ceiling
+
+
+def meyer_honorio(fit: Evidence) -> float:
+    fit.require_classifier()
+    fit.require(not fit.problem.loss.soft, "it holds for a hard margin only")
+    fit.require(fit.method.type in ("sum", "uniform", "subset"), "it is for sums of kernels: sum, uniform and subset")
+    ceiling = formulas.meyer_honorio_ceiling(single_optima(fit)[fit.theta > 0]) / fit.theta.max()
+    fit.require(np.isfinite(ceiling), "a kernel in the sum does not separate the data alone")
+    return ceiling
+
+
+def largest_optimum(fit: Evidence) -> float:
+    """B²."""
+    largest = float(single_optima(fit).max())
+    fit.require(np.isfinite(largest), "a kernel does not separate the data alone, so B is infinite")
+    return largest

@@ -1,0 +1,197 @@
+"""Margin bounds: a ceiling on the Rademacher complexity, put into (1.1) or (6.1)."""
+
+import math
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.bounds import ceilings, formulas
+from mklrun.bounds.evidence import Bound, Evidence, Value
+from mklrun.problems.sets import NormBall, Point, Subsets, WeightSet
+
+NO_INTERCEPT = "two classes, θ ≥ 0, no intercept"
+
+
+class MarginBound(Bound):
+    """(1.1) at margin 1, with Λ read from the fit."""
+
+    def rademacher(self, fit: Evidence) -> float:
+        raise NotImplementedError
+
+    def evaluate(self, fit: Evidence) -> Value:
+        fit.require_classifier()
+        complexity = 2 * (self.rademacher(fit) + abs(fit.b) / math.sqrt(fit.n))
+        return Value("plug-in", formulas.ramp_loss(fit.margins), complexity, formulas.margin_confidence(fit.n, fit.delta))
+
+
+def _whole_conjugate(fit: Evidence) -> int | None:
+    r = formulas.integer_conjugate(fit.p)
+    fit.require(fit.p == 1 or r, "it needs p = 1 or a whole p/(p-1); `kloft` and `moment` take any p")
+    return r
+
+
+class CortesMohriRostamizadeh(MarginBound):
+    name, source = "cmr", "Cortes, Mohri and Rostamizadeh 2010, radius form (3.3)"
+    applies = "two classes, θ ≥ 0, p = 1 or p/(p-1) whole"
+
+    def rademacher(self, fit: Evidence) -> float:
+        p = formulas.conjugate(r) if (r := _whole_conjugate(fit)) else 1.0
+        return fit.length(p) * formulas.radius_complexity(fit.n, fit.m, fit.radius, p)
+
+
+class CortesMohriRostamizadehTrace(MarginBound):
+    name, source = "cmr_trace", "Cortes, Mohri and Rostamizadeh 2010, trace form (3.1)"
+    applies = CortesMohriRostamizadeh.applies
+
+    def rademacher(self, fit: Evidence) -> float:
+        r = _whole_conjugate(fit)
+        unit = min(formulas.trace_complexity(fit.n, fit.problem.bank.traces, k) for k in ([r] if r else range(1, 65)))
+        return fit.length(formulas.conjugate(r) if r else 1.0) * unit
+
+
+class Kloft(MarginBound):
+    name, source = "kloft", "Kloft, Brefeld, Sonnenburg and Zien 2011 (3.4)"
+
+    def rademacher(self, fit: Evidence) -> float:
+        return fit.length(fit.p) * formulas.kloft_complexity(fit.n, fit.m, fit.radius, fit.p)
+
+
+def _moment_form(fit: Evidence) -> tuple[float, float]:
+    """Λ, and (3.2) for the smallest class known beforehand. Fixed weights make one kernel."""
+    traces = fit.problem.bank.traces
+    if fit.fixed_weights:
+        return math.sqrt(fit.solution.aKa), math.sqrt(fit.theta @ traces) / fit.n
+    return fit.length(fit.p), float(formulas.moment_complexities(fit.n, traces, fit.p).min())
+
+
+class Moment(MarginBound):
+    name, source = "moment", "the sharper form (3.2), at its best order"
+
+    def rademacher(self, fit: Evidence) -> float:
+        return math.prod(_moment_form(fit))
+
+
+def _eigenvalues(fit: Evidence) -> Array:
+    fit.afford_matrix("the kernels' spectra", fit.m)
+    return np.array([spectrum.eigenvalues for spectrum in fit.diagnostics.spectra(fit.m)])
+
+
+class Spectral(MarginBound):
+    name, source = "spectral", "the additive form (3.5)"
+
+    def rademacher(self, fit: Evidence) -> float:
+        values = _eigenvalues(fit)
+        norms = fit.problem.bank.traces, np.linalg.norm(values, axis=1), values[:, -1]
+        return fit.length(1) * formulas.spectral_complexity(fit.n, *norms)
+
+
+class Lanckriet(MarginBound):
+    name, source = "lanckriet", "Lanckriet et al. 2004, multiplicative (4.2)"
+
+    def rademacher(self, fit: Evidence) -> float:
+        return fit.length(1) * math.sqrt(fit.problem.bank.traces.sum()) / fit.n
+
+
+class MeyerHonorio(MarginBound):
+    name, source = "meyer_honorio", "Meyer and Honorio 2019 (2.1)"
+    applies = "two classes, hard margin; sum, uniform or subset"
+
+    def rademacher(self, fit: Evidence) -> float:
+        ceiling = ceilings.meyer_honorio(fit)
+        if fit.fixed_weights:
+            return math.sqrt(ceiling * (fit.theta @ fit.problem.bank.traces)) / fit.n
+        squared_length = 3 * fit.m ** (2 - math.log2(3)) * ceilings.largest_optimum(fit)
+        return math.sqrt(squared_length) * formulas.radius_complexity(fit.n, fit.m, fit.radius)
+
+
+class Harmonic(MarginBound):
+    name, source = "harmonic", "the harmonic inequality (2.5), with (2.3) or (2.4) for a soft margin"
+
+    def rademacher(self, fit: Evidence) -> float:
+        if fit.fixed_weights:
+            return math.sqrt(ceilings.harmonic(fit) * (fit.theta @ fit.problem.bank.traces)) / fit.n
+        return math.sqrt(ceilings.largest_optimum(fit)) * formulas.radius_complexity(fit.n, fit.m, fit.radius)
+
+
+def class_support(weights: WeightSet | None, u: Array) -> Array:
+    """ψ of (7.1) for each row of u. Any other set is inside a multiple of the simplex."""
+    if isinstance(weights, Point):
+        return u @ weights.theta
+    if isinstance(weights, Subsets):
+        return np.sort(u, axis=1)[:, -weights.size :].sum(axis=1)
+    return np.array([weights.support(row) for row in u]) if isinstance(weights, NormBall) else u.max(axis=1)
+
+
+def _monte_carlo(fit: Evidence) -> tuple[float, Array]:
+    """Λ, and the draws of (7.1) at norm 1."""
+    fit.afford(max(fit.m * fit.n**2 / 1e9, fit.m / 5000), "the Monte-Carlo estimate")
+    own = isinstance(fit.weight_class, Point | Subsets | NormBall)
+    draws = np.sqrt(class_support(fit.weight_class, fit.diagnostics.sign_forms(fit.m))) / fit.n
+    return math.sqrt(fit.solution.aKa) if own else fit.length(1), draws
+
+
+class MonteCarlo(MarginBound):
+    name, source, standing = "rademacher", "the Monte-Carlo complexity (7.1) of the constraint's own class", "estimate"
+
+    def rademacher(self, fit: Evidence) -> float:
+        length, draws = _monte_carlo(fit)
+        return length * float(draws.mean())
+
+    def evaluate(self, fit: Evidence) -> Value:
+        value = super().evaluate(fit)
+        return Value("estimate", value.empirical, value.complexity, value.confidence)
+
+
+def _best_margin(fit: Evidence, length: float, unit: float, weight: float, delta: float) -> Value:
+    """(6.1) at the best of many margins. `weight` is Σθ of a typical member of the class, known beforehand."""
+    base, values = 1 / math.sqrt(weight or 1), []
+    for rho in np.geomspace(1 / 16, 64, 41):
+        b = fit.b / rho if fit.problem.intercept else None
+        terms = formulas.certified_terms(fit.n, unit, length / rho, base, b, delta)
+        values.append(Value("certified", formulas.ramp_loss(fit.margins, rho), *terms, note=f"at margin {rho:.3g}"))
+    return fit.certified(min(values, key=lambda value: value.total or 0))
+
+
+class CertifiedMoment(Bound):
+    name, source, standing = "moment_certified", "(3.2) in (6.1), which pays for the norm and the margin", "certified"
+
+    def evaluate(self, fit: Evidence) -> Value:
+        fit.require_classifier()
+        return _best_margin(fit, *_moment_form(fit), fit.theta.sum() if fit.fixed_weights else 1, fit.delta)
+
+
+class CertifiedMonteCarlo(Bound):
+    name, source, standing = "rademacher_certified", "the Monte-Carlo complexity (7.2) in (6.1)", "certified"
+
+    def evaluate(self, fit: Evidence) -> Value:
+        fit.require_classifier()
+        (length, draws), bank = _monte_carlo(fit), fit.problem.bank
+        diagonals = np.column_stack([kernel.diagonal(bank.points) for kernel in bank.kernels])
+        kappa = float(class_support(fit.weight_class, diagonals).sum())
+        unit = draws.mean() + formulas.monte_carlo_correction(fit.n, kappa, len(draws), fit.delta / 10)
+        weight = class_support(fit.weight_class, np.ones((1, fit.m)))[0]
+        return _best_margin(fit, length, float(unit), weight, 0.9 * fit.delta)
+
+
+class BousquetHerrmann(Bound):
+    name, source, applies = "bousquet_herrmann", "Bousquet and Herrmann 2003; Lanckriet et al. 2004 (4.1)", NO_INTERCEPT
+
+    def evaluate(self, fit: Evidence) -> Value:
+        fit.require_classifier()
+        fit.require(not fit.problem.intercept, "it needs `intercept: false`")
+        traces = fit.problem.bank.traces
+        ratio = float((_eigenvalues(fit)[:, -1] / np.maximum(traces, 1e-300)).max())
+        terms = formulas.bousquet_herrmann_terms(fit.n, fit.length(1), traces.max(), ratio, fit.delta)
+        return Value("plug-in", formulas.ramp_loss(fit.margins), *terms)
+
+
+class SrebroBenDavid(Bound):
+    name, source, applies = "srebro_ben_david", "Srebro and Ben-David 2006 (4.3)", NO_INTERCEPT
+
+    def evaluate(self, fit: Evidence) -> Value:
+        fit.require_classifier()
+        fit.require(not fit.problem.intercept, "it needs `intercept: false`")
+        root = formulas.srebro_ben_david_term(fit.n, fit.m, fit.length(1) * fit.radius, fit.delta)
+        fit.require(root, "the margin is too small or too large for its logarithms to be positive")
+        inside = float((fit.margins < 1 - 1e-6).mean())  # a support vector at margin 1, up to rounding, is not inside
+        return Value("plug-in", inside, root or 0.0, note="the confidence term is under the complexity's root")

@@ -1,0 +1,69 @@
+"""Imputation, scaling and one-hot coding, all learned from training rows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.data.features import Features, Kind
+
+Scaling = Literal["none", "standardize", "minmax"]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Numeric columns come first, as (x - offset) / spread. Categories follow as 0/1 columns, which are not scaled."""
+
+    kinds: dict[str, Kind]
+    fill: Array  # the median
+    offset: Array
+    spread: Array
+    levels: dict[str, list[str]]  # the commonest first: it stands in for a missing one
+
+    @classmethod
+    def learn(cls, train: Features, scaling: Scaling) -> "Encoder":
+        d = train.numbers.shape[1]
+        fill, offset, spread = np.zeros(d), np.zeros(d), np.ones(d)
+        for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
+            s = slice(start, start + 256)
+            X = train.numbers[:, s]
+            missing = np.isnan(X)
+            fill[s] = np.nanmedian(np.where(missing.all(axis=0), 0, X), axis=0) if missing.any() else np.median(X, axis=0)
+            X = np.where(missing, fill[s], X)
+            low, high = X.min(axis=0), X.max(axis=0)
+            if scaling != "none":
+                middle, width = (X.mean(axis=0), X.std(axis=0)) if scaling == "standardize" else ((high + low) / 2, (high - low) / 2)
+                constant = (low == high) | (width == 0)
+                offset[s], spread[s] = np.where(constant, low, middle), np.where(constant, 1, width)
+        counts = {name: Counter(filter(None, train.words[name])) for name in train.names("category")}
+        levels = {name: sorted(count, key=lambda level: (-count[level], level)) or [""] for name, count in counts.items()}
+        return cls(train.kinds, fill, offset, spread, levels)
+
+    def layout(self) -> dict[str, range]:
+        """The columns of the encoded matrix that each feature fills."""
+        widths = {name: 1 for name, kind in self.kinds.items() if kind == "number"}
+        widths |= {name: len(levels) for name, levels in self.levels.items()}
+        ends = np.cumsum(list(widths.values()), dtype=int).tolist()
+        return {name: range(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        numeric = [name for name, kind in self.kinds.items() if kind == "number"]
+        return (*numeric, *(f"{name}={level}" for name, levels in self.levels.items() for level in levels))
+
+    def encode(self, features: Features) -> tuple[Array, dict[str, Array]]:
+        """The matrix, and the text columns. A category that training never saw is all zeros."""
+        d, layout = len(self.fill), self.layout()
+        X = np.zeros((len(features), d + sum(map(len, self.levels.values()))))
+        X[:, :d] = features.numbers
+        np.copyto(X[:, :d], self.fill, where=np.isnan(features.numbers))
+        X[:, :d] -= self.offset
+        X[:, :d] /= self.spread
+        for name, levels in self.levels.items():
+            columns = dict(zip(levels, layout[name], strict=True)) | {"": layout[name][0]}
+            found = np.array([columns.get(word, -1) for word in features.words[name]], dtype=int)
+            X[found >= 0, found[found >= 0]] = 1
+        return X, {name: features.words[name] for name in features.names("text")}

@@ -1,0 +1,110 @@
+"""Feature columns with their kinds decided: numbers, categories or text."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mklrun.base import Array, InputError, suggest
+from mklrun.data.table import DRESSED_NUMBER, MISSING_WORDS, Table, fold
+
+Kind = Literal["number", "category", "text"]
+MAX_LEVELS = 2000
+STRAY_REMEDY = (
+    "Correct the cell, or empty it if it is missing. If the line is not data, list it under `skip_rows`; "
+    "if the column holds categories, list it under `categorical`."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """`numbers` holds the numeric columns in order, with NaN for missing. In `words`, a missing category is ''."""
+
+    kinds: dict[str, Kind]
+    numbers: Array
+    words: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Array) -> "Features":
+        return Features(self.kinds, self.numbers[rows], {name: column[rows] for name, column in self.words.items()})
+
+    def names(self, *kinds: Kind) -> tuple[str, ...]:
+        return tuple(name for name, kind in self.kinds.items() if kind in kinds)
+
+    def followed_by(self, other: "Features") -> "Features":
+        words = {name: np.concatenate([column, other.words[name]]) for name, column in self.words.items()}
+        return Features(self.kinds, np.vstack([self.numbers, other.numbers]), words)
+
+    def missing_cells(self) -> int:
+        return int(np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category")))
+
+
+def infer_features(
+    table: Table, names: list[str], categorical: Collection[str], text: Collection[str], needs_text: bool = False
+) -> Features:
+    """A column is numeric if most of its cells are. `needs_text` takes the wordiest column as text if none is named."""
+    kinds: dict[str, Kind] = {}
+    for name in names:
+        declared = name in categorical or name in table.categorical
+        kinds[name] = "text" if name in text else "category" if declared or not _is_numeric(table, name) else "number"
+    if needs_text and not text:
+        wordy = [name for name in names if kinds[name] == "category"]
+        if not wordy:
+            raise InputError(f"{table.source}: a string kernel needs a column of text, and there is none.")
+        kinds[max(wordy, key=lambda name: sum(map(len, table.words(name))))] = "text"
+    features = read_features(table, kinds)
+    for name in features.names("category"):
+        if (levels := len(set(features.words[name]))) > MAX_LEVELS:
+            raise InputError(
+                f"{table.source}: column {name!r} has {levels:,} different values, and a category may have "
+                f"{MAX_LEVELS:,}. List it under `drop`, or under `text` for a string kernel."
+            )
+        if name not in categorical and name not in table.categorical and 2 * levels <= len(table):
+            table.check_spellings(name, features.words[name], "list the column under `categorical` if they differ.")
+    return features
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    values, stray = table.parse(name)
+    if stray.sum() <= (~np.isnan(values)).sum():
+        return True
+    spellings = set(table.columns[name][stray].tolist())  # such as 12 kg or $1,200: an error, not a hundred categories
+    return len(spellings) > 10 and 2 * sum(bool(DRESSED_NUMBER.fullmatch(cell)) for cell in spellings) > len(spellings)
+
+
+def read_features(table: Table, kinds: dict[str, Kind]) -> Features:
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    numbers = np.empty((len(table), len(numeric)), order="F")
+    for j, name in enumerate(numeric):
+        numbers[:, j] = table.numbers(name, STRAY_REMEDY)
+    words = {name: table.words(name) for name, kind in kinds.items() if kind != "number"}
+    for name, column in words.items():
+        if kinds[name] == "category":
+            column[np.isin(column, MISSING_WORDS)] = ""
+    return Features(kinds, numbers, words)
+
+
+def match_columns(table: Table, wanted: Collection[str], order: list[str], origin: str) -> None:
+    """Give the table's columns the names that they had in `origin`, whose columns were `order`."""
+    if table.zero_based is not None:
+        table.columns |= {name: np.zeros(len(table)) for name in wanted if name not in table.columns}
+    elif not table.named:
+        names = next((names for names in (order, list(wanted)) if len(names) == len(table.columns)), None)
+        if names is None and len(table.columns) == len(order) - 1 and order[-1] not in wanted:
+            names = order[:-1]
+        if names is None:
+            raise InputError(
+                f"{table.source}: it has {len(table.columns)} columns and no header, but {origin} had {len(order)}. "
+                "Add a header, or give the same columns."
+            )
+        table.columns = dict(zip(names, table.columns.values(), strict=True))
+    alike = {fold(name): name for name in table.columns}
+    for name in wanted:
+        if name in table.columns:
+            continue
+        if fold(name) not in alike:
+            raise InputError(f"{table.source}: the column {name!r} of {origin} is missing. {suggest(name, table.columns)}")
+        table.columns[name] = table.columns[alike[fold(name)]]

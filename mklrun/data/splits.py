@@ -1,0 +1,88 @@
+"""Training and test rows. Split i depends on the seed and on i alone, so that a study can be given more repeats."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from mklrun.base import Array, Count, InputError, Spec
+from mklrun.data.dataset import Dataset
+
+Split = tuple[Array, Array]
+
+
+class SplitOptions(Spec):
+    test_fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
+    train_size: Annotated[int, Field(ge=2)] | None = None
+    folds: Annotated[int, Field(ge=2)] | Literal["leave_one_out"] | None = None
+    repeats: Count | None = None
+    stratify: bool = False
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if self.folds and (self.test_fraction is not None or self.train_size):
+            raise ValueError("`folds` cannot be combined with `test_fraction` or `train_size`")
+        return self
+
+    def _units(self, data: Dataset) -> Array:
+        """The unit that each row is split with: its group, or itself."""
+        return np.arange(len(data)) if data.groups is None else data.groups
+
+    def _folds(self, data: Dataset) -> int:
+        return int(self._units(data).max()) + 1 if self.folds == "leave_one_out" else self.folds or 1
+
+    def count(self, data: Dataset) -> int:
+        if (data.given_test or self.test_fraction == 0) and not self.train_size:
+            return 1
+        if self.folds and not data.given_test:
+            return self._folds(data) * (1 if self.folds == "leave_one_out" else self.repeats or 1)
+        return self.repeats or 5
+
+    def rows(self, data: Dataset, seed: int, index: int) -> Split:
+        try:
+            train, test = self._draw(data, seed, index)
+        except ValueError as error:
+            raise InputError(f"data set {data.name!r} cannot be split as `split` asks: {error}") from None
+        if data.classes and data.y is not None:
+            absent = np.flatnonzero(np.bincount(data.y[train], minlength=len(data.classes)) == 0)
+            if len(absent):
+                raise InputError(
+                    f"data set {data.name!r}: split {index} has no training row of class {data.classes[absent[0]]!r}, which "
+                    f"has {(data.y == absent[0]).sum()} row(s) in all. Set `split.stratify: true`, or remove or merge the class."
+                )
+        return np.sort(train), np.sort(test)
+
+    def _draw(self, data: Dataset, seed: int, index: int) -> Split:
+        from sklearn import model_selection as ms
+
+        n, units = len(data) - data.given_test, self._units(data)
+        labels = data.y[:n] if self.stratify and data.y is not None else np.zeros(n)
+        if self.stratify and not data.classes:
+            raise ValueError("`stratify` needs classes, and this is a regression task.")
+        if data.groups is not None and (self.train_size or (self.stratify and not self.folds)):
+            raise ValueError("with `groups`, use `test_fraction` without `stratify`, or `folds`.")
+        if self.stratify and data.classes and (sizes := np.bincount(labels)).min() < 2:
+            raise ValueError(f"class {data.classes[sizes.argmin()]!r} has one row, too few to stratify. Remove or merge it.")
+        if (self.train_size or 0) > n - (not data.given_test and self.test_fraction != 0):
+            raise ValueError(f"`train_size: {self.train_size}` leaves no test row of its {n}. Lower it.")
+
+        folds = 1 if data.given_test else self._folds(data)
+        state = int(np.random.SeedSequence([seed, index // folds]).generate_state(1)[0])
+        shuffle = ms.StratifiedShuffleSplit if self.stratify else ms.ShuffleSplit
+        splitter: Any
+        if data.given_test or self.test_fraction == 0:
+            if self.train_size and self.train_size < n:
+                return next(shuffle(1, train_size=self.train_size, random_state=state).split(labels, labels))[0], np.arange(n, len(data))
+            return np.arange(n), np.arange(n, len(data))
+        if self.folds == "leave_one_out":
+            return np.flatnonzero(units != index), np.flatnonzero(units == index)
+        if self.folds:
+            plain, grouped = (ms.StratifiedKFold, ms.StratifiedGroupKFold) if self.stratify else (ms.KFold, ms.GroupKFold)
+            splitter = (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=state)
+        else:
+            fraction = self.test_fraction or (None if self.train_size else 0.2)
+            shuffle = shuffle if data.groups is None else ms.GroupShuffleSplit
+            splitter = shuffle(1, test_size=fraction, train_size=self.train_size, random_state=state)
+        parts: Iterator[Split] = splitter.split(labels, labels, data.groups)
+        return next(part for position, part in enumerate(parts) if position == index % folds)

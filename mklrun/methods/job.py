@@ -1,0 +1,84 @@
+"""What a method is given, and what it returns."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.bounds.evidence import Prior
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.points import Points
+from mklrun.problems.certificate import Answer, Solution
+from mklrun.problems.constraints import Method
+from mklrun.problems.losses import Loss
+from mklrun.problems.problem import Problem, Task
+from mklrun.problems.sets import Point, WeightSet
+from mklrun.solvers.dispatch import Solver
+from mklrun.solvers.limits import Limits
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    bank: Bank
+    targets: Array  # a row of ±1 or of regression targets for each task that shares the kernel
+    loss: Loss
+    C: float
+    intercept: bool
+    solver: Solver
+    limits: Limits
+    balanced: bool = False
+    seed: tuple[int, ...] = (0,)
+    groups: Array | None = None
+    feature_names: tuple[str, ...] = ()  # of the columns of the points
+    start: Answer | None = None
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, purpose])
+
+    def restrict(self, rows: Array) -> "Job":
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, bank=self.bank.restrict(rows), targets=self.targets[:, rows], groups=groups, start=None)
+
+    def problem(self, weights: WeightSet | None = None, bank: Bank | None = None) -> Problem:
+        """By default, for the plain sum of the kernels."""
+        bank = bank or self.bank
+        tasks = tuple(Task(self.loss, y, self.C * self._row_weights(y), self.intercept) for y in self.targets)
+        return Problem(bank, tasks, weights or Point(np.ones(bank.m)))
+
+    def _row_weights(self, y: Array) -> Array:
+        if not self.balanced:
+            return np.ones(len(y))
+        return len(y) / (2 * np.where(y > 0, (y > 0).sum(), (y < 0).sum()))
+
+    def solve(self, problem: Problem, start: Answer | None = None) -> Solution:
+        return self.solver.solve(problem, start, self.limits)
+
+    @property
+    def has_both_classes(self) -> bool:
+        return self.loss.regression or bool((np.ptp(self.targets, axis=1) > 0).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """A predictor: `solution` weighs the kernels of `problem`, which need not be the job's."""
+
+    problem: Problem
+    solution: Solution
+    C: float | None
+    stationarity: float | None = None  # set by methods whose optimum is local: they have no gap
+    parameters: dict[str, float] | None = None  # what weights.csv shows, if not θ
+    prior: Prior | None = field(default=None, repr=False)
+    resume: Answer | None = field(default=None, repr=False)  # a start for a neighbouring job
+
+    def scores(self, points: Points) -> Array:
+        bank, solution = self.problem.bank, self.solution
+        used, support = solution.theta != 0, solution.V.any(axis=0)
+        cross = Bank.across(bank.select(used).kernels, points, bank.points[support], bank.budget)
+        return np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]
+
+
+class Learner(Method):
+    """A method that is more than a set of weights."""
+
+    def learn(self, job: Job) -> Learned:
+        raise NotImplementedError

@@ -1,0 +1,43 @@
+"""Fit any method. For a constraint, that is one convex problem."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.families import Precomputed
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.points import MatrixRows
+from mklrun.methods.job import Job, Learned, Learner
+from mklrun.problems.certificate import Answer, certify
+from mklrun.problems.constraints import Constraint, Method
+from mklrun.problems.losses import LOSSES
+
+
+def learn(method: Method, job: Job) -> Learned:
+    if isinstance(method, Learner):
+        return method.learn(job)
+    assert isinstance(method, Constraint)
+    if method.sets_C:
+        return _with_identity(method, job)
+    problem, start = job.problem(method.weight_set(job.bank, job.targets)), job.start
+    if start:  # from fewer kernels, or from another C
+        start = replace(start, theta=problem.weights.extend(start.theta))
+    solution = job.solve(problem, start)
+    resume = Answer(solution.theta, solution.V) if solution.status == "ok" else None
+    return Learned(problem, solution, job.C if job.loss.soft else None, resume=resume)
+
+
+def _with_identity(method: Constraint, job: Job) -> Learned:
+    """The squared hinge is a hard margin on K + I/C, so 1/C can be learned as the weight of one more kernel."""
+    bank, key = job.bank, "\0identity"
+    ridge = np.diag(replace(job, C=1.0).problem().tasks[0].ridge)
+    points = replace(bank.points, matrices=bank.points.matrices | {key: MatrixRows.whole(ridge)})
+    extended = Bank.of([*bank.kernels, Kernel("identity", Precomputed(path=key), np.arange(0))], points, bank.budget)
+    hard = replace(job, loss=LOSSES["hard_margin"])
+    joint = job.solve(hard.problem(method.weight_set(extended, job.targets), extended))
+    theta, tau = joint.theta[:-1], float(joint.theta[-1])
+    problem = (replace(job, C=1 / tau) if tau else hard).problem().at(theta)
+    plain = certify(problem, Answer(theta, joint.V), job.limits.tol)
+    solution = replace(joint, theta=theta, scores=plain.scores, intercepts=plain.intercepts, aKa=plain.aKa)
+    return Learned(problem, solution, 1 / tau if tau else np.inf)

@@ -1,0 +1,92 @@
+"""A classifier trained on its own PAC-Bayes bound."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from mklrun.base import Array, Positive
+from mklrun.bounds import formulas
+from mklrun.bounds.certificates import PRIOR_SCALES
+from mklrun.bounds.evidence import Prior
+from mklrun.methods.descent import Objective, descend, local_result
+from mklrun.methods.job import Job, Learned, Learner
+from mklrun.methods.linear import learn
+from mklrun.methods.selection import cross_validate
+from mklrun.problems.certificate import Solution
+from mklrun.problems.constraints import Method, Simplex
+from mklrun.problems.losses import Loss
+
+RANK = 1000  # the posterior moves in the span of at most this many leading eigenvectors
+
+
+def prefix_rows(job: Job, fraction: float) -> Array:
+    return np.sort(job.rng(3).permutation(job.bank.n)[: max(1, int(fraction * job.bank.n))])
+
+
+def fit_prior(method: Method, job: Job, rows: Array, nu: Array | None) -> Prior | None:
+    """The method fitted on these rows alone. With no `nu`, the feature map is the kernel that it learns."""
+    part = job.restrict(rows)
+    if not part.has_both_classes or (found := learn(method, part).solution).status == "not_separable":
+        return None
+    v = np.bincount(rows, found.V[0], job.bank.n)
+    return Prior(rows, found.theta if nu is None else nu, found.theta, v, float(found.intercepts[0]))
+
+
+class PacBayes(Learner):
+    """Learn θ on the simplex, and a prior, on a `prefix` of the rows. Then minimise (8.2) on the others."""
+
+    type: Literal["pac_bayes"] = "pac_bayes"
+    prefix: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    costs: Annotated[list[Positive], Field(min_length=1)] = [0.1, 1.0, 10.0]  # the prior's C is chosen among these
+    delta: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    two_classes_only = True
+    dense = True
+
+    @property
+    def sets_C(self) -> bool:
+        return True
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return "it needs `loss: hinge` or `squared_hinge`" if loss.regression or not loss.soft else None
+
+    def learn(self, job: Job) -> Learned:
+        rows, costs = prefix_rows(job, self.prefix), sorted(self.costs)
+        job = replace(job, C=costs[int(cross_validate(Simplex(), job.restrict(rows), costs, 5)[0].argmin())])
+        prior = fit_prior(Simplex(), job, rows, None)
+        assert prior is not None  # cross-validation found both classes
+        rest, y = np.delete(np.arange(job.bank.n), rows), job.targets[0]
+        first = job.bank.apply(prior.nu, prior.v)
+        length = np.sqrt(max(prior.v @ first + prior.intercept**2, 1e-300))
+        # The posterior mean is η w0/‖w0‖ + Σ β_i φ(x_i). In the coordinates z below, its KL is ‖z‖²/2.
+        K = job.bank.block(prior.nu, rest, rest) + job.intercept
+        values, vectors = np.linalg.eigh(K)
+        kept = np.flatnonzero(values > 1e-10 * values[-1])[-RANK:]
+        scale = y[rest] / np.sqrt(np.maximum(np.diagonal(K), 1e-300))
+        moves = scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+        margins = scale * (first[rest] + prior.intercept) / length
+        runs = [descend(self._bound(eta * margins, moves), np.zeros(len(kept)), job.limits) for eta in PRIOR_SCALES]
+        best = min(range(len(runs)), key=lambda k: runs[k].value)
+        beta, weight = vectors[:, kept] @ (runs[best].x / np.sqrt(values[kept])), PRIOR_SCALES[best] / length
+        v, b = weight * prior.v, weight * prior.intercept + job.intercept * beta.sum()
+        v[rest] = beta
+        f = job.bank.apply(prior.nu, v)
+        unknown = {"objective": np.nan, "lower": np.nan, "upper": np.nan, "gap": np.nan}
+        solution = Solution(prior.nu, v[None], np.array([b]), f[None] + b, float(v @ f), status="ok", message="", **unknown)
+        return replace(local_result(job.problem().at(prior.nu), solution, job.C, runs[best]), prior=prior)
+
+    def _bound(self, margins: Array, moves: Array) -> Objective:
+        from scipy.special import ndtr
+
+        def value_and_gradient(z: Array) -> tuple[float, Array]:
+            shifted, rows = margins + moves @ z, len(margins)
+            gibbs = float(np.clip(ndtr(-shifted).mean(), 1e-15, 1 - 1e-9))
+            budget = formulas.pac_bayes_budget(z @ z / 2, rows, len(PRIOR_SCALES), self.delta)
+            bound = min(float(formulas.kl_inverse(gibbs, budget)), 1 - 1e-12)
+            # Differentiate kl(gibbs, bound) = budget.
+            slope = np.log(bound * (1 - gibbs) / (gibbs * (1 - bound)))
+            d_gibbs = -np.exp(-(shifted**2) / 2) @ moves / (np.sqrt(2 * np.pi) * rows)
+            return bound, (z / rows + slope * d_gibbs) * bound * (1 - bound) / (bound - gibbs)
+
+        return value_and_gradient
