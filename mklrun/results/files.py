@@ -1,0 +1,79 @@
+"""Writing a file whole or not at all, and tables that a spreadsheet cannot mistake for formulas."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mklrun.base import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT_COLUMNS = ("dataset", "constraint", "class", "kernel", "message", "note", "model")
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(path)
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def safe_name(text: str) -> str:
+    """A file name for a user's text: it cannot leave its folder, and different texts get different names."""
+    name = re.sub(r"[^\w.=+-]+", "-", text).strip(".-")[:60]
+    plain = name == text and text == text.lower() and text
+    return name if plain else f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
+
+
+def _guarded(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+
+def _unguarded(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def _on_text(frame: "pd.DataFrame", change: Any) -> "pd.DataFrame":
+    frame = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        changed = {cell: new for cell in frame[name].unique() if (new := change(cell)) is not cell}
+        frame[name] = frame[name].replace(changed) if changed else frame[name]
+    return frame.rename(columns=change)
+
+
+def to_csv(frame: "pd.DataFrame") -> str:
+    """Text that starts as a formula does gets a leading apostrophe, which `read_csv` removes."""
+    return _on_text(frame, _guarded).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+    write_atomically(path, to_csv(frame))
+
+
+def read_csv(source: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    try:
+        types = dict.fromkeys(TEXT_COLUMNS, str)
+        frame = pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""], low_memory=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{source}: cannot read it ({error}). Run the study again to rebuild it.") from None
+    return _on_text(frame, _unguarded)

@@ -1,0 +1,76 @@
+"""A run folder while a study runs: its lock, and the cells that are finished."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mklrun.base import InputError
+from mklrun.results.files import write_atomically
+
+DERIVED = (
+    *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "summary.csv", "comparisons.csv", "exponents.csv"),
+    *("report.html", "plots"),
+)
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when the process ends, however it ends."""
+        from filelock import FileLock, Timeout
+
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"{self.path}: another run is using this folder. Wait for it, or choose another --out.") from None
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot write there ({error.strerror}). Choose another --out.") from None
+        with lock:
+            yield
+
+    def check_not_foreign(self) -> None:
+        """Never write over files that no run made."""
+        if not (self.path / "run.json").exists():
+            for name in (*DERIVED, "config.yaml", "cells", "models"):
+                if (self.path / name).exists():
+                    raise InputError(f"{self.path}: it holds {name}, but is not a run folder. Choose another --out.")
+
+    def save(self, record: Record, models: Mapping[str, bytes]) -> None:
+        """The record goes last, so that it never names a model that is not there."""
+        for name, content in models.items():
+            write_atomically(self.path / name, content)
+        write_atomically(self.path / "cells" / f"{record['key']}.json", json.dumps(record))
+
+    def keys(self) -> set[str]:
+        return {path.stem for path in self.path.glob("cells/*.json")}
+
+    def load(self, key: str) -> Record | None:
+        """None if the file is damaged: the cell is then computed again."""
+        try:
+            record = json.loads((self.path / "cells" / f"{key}.json").read_bytes())
+            return record if record["key"] == key else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def discard(self, key: str) -> None:
+        for path in (self.path / "cells" / f"{key}.json", *self.path.glob(f"models/*{key[:8]}*.npz")):
+            path.unlink(missing_ok=True)
+
+    def discard_derived(self) -> None:
+        for path in (self.path / name for name in DERIVED):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        """Remove what a killed run left half written."""
+        for pattern in (".*.tmp", "cells/.*.tmp", "models/.*.tmp", "plots/.*.tmp"):
+            for path in self.path.glob(pattern):
+                path.unlink(missing_ok=True)

@@ -1,0 +1,92 @@
+"""A finished run: its tables and its manifest."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mklrun.base import InputError
+from mklrun.results.files import read_csv, to_csv, write_csv
+
+FORMAT = 1
+CELL_COLUMNS = ("dataset", "split", "m", "constraint", "loss", "C", "lambda")  # then a column for each varied key
+RESULT_COLUMNS = (
+    *("C_chosen", "n_train", "n_test", "backend", "seconds", "status", "message", "objective", "gap", "aKa"),
+    *("aKa_scaled", "aKa_harmonic", "aKa_meyer_honorio", "margin", "n_support", "train_error", "test_error"),
+    *("balanced_accuracy", "roc_auc", "tp_at_1fp", "r2", "n_kernels_used", "stationarity", "solves", "kernel_queries"),
+    *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
+    *("task", "multiclass", "baseline", "model"),
+)
+BOUND_COLUMNS = ("bound", "value", "standing", "vacuous", "empirical", "complexity", "confidence", "delta", "note")
+KERNEL_COLUMNS = (
+    *("kernel", "optimum", "optimum_C_factor", "trace", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
+)
+TABLES = ("results", "bounds", "weights", "kernels")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Empty cells are NaN. The tables are the same whether just computed or read back."""
+
+    manifest: dict[str, Any]
+    results: pd.DataFrame
+    bounds: pd.DataFrame
+    weights: pd.DataFrame
+    kernels: pd.DataFrame
+
+    @property
+    def varied(self) -> list[str]:
+        """The config keys that were varied, each of which is a column."""
+        return self.manifest["varied"]
+
+    @classmethod
+    def from_records(cls, manifest: dict[str, Any], records: Sequence[dict[str, Any]]) -> "Run":
+        cell = [*CELL_COLUMNS, *manifest["varied"]]
+        extra = dict.fromkeys(key for record in records for key in record["row"] if key not in RESULT_COLUMNS)
+        results = [record["cell"] | record["row"] for record in records]
+        bounds = [record["cell"] | bound for record in records for bound in record["bounds"]]
+        weights = [
+            (*values, part["class"], kernel, theta)
+            for record in records
+            for values in [[record["cell"].get(key) for key in cell]]
+            for part in record["weights"]
+            for kernel, theta in zip(part["kernels"], part["theta"], strict=True)
+        ]
+        kernels = pd.DataFrame(
+            [record["cell"] | kernel for record in records for kernel in record["kernels"]],
+            columns=[*(key for key in cell if key not in ("m", "constraint")), *KERNEL_COLUMNS],
+        )
+        frames = (
+            pd.DataFrame(results, columns=[*cell, *RESULT_COLUMNS, *extra], dtype=object),
+            pd.DataFrame(bounds, columns=[*cell, *BOUND_COLUMNS]),
+            pd.DataFrame(weights, columns=[*cell, "class", "kernel", "theta"]),
+            kernels.drop_duplicates([key for key in kernels if key in cell] + ["kernel", "optimum_C_factor"]),
+        )
+        return cls(manifest, *(read_csv(io.StringIO(to_csv(frame))) for frame in frames))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        manifest = read_manifest(folder)
+        if not (folder / "results.csv").exists():
+            raise InputError(f"{folder}: the run has not finished. Repeat its command to resume it.")
+        return cls(manifest, *(read_csv(folder / f"{name}.csv") for name in TABLES))
+
+    def write(self, folder: Path) -> None:
+        for name in reversed(TABLES):  # results.csv last: it marks a finished run
+            write_csv(folder / f"{name}.csv", getattr(self, name))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / "run.json"
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder}: this is not a run folder: its run.json is missing or damaged.") from None
+    if version > FORMAT:
+        raise InputError(f"{path}: it has format {version}, and this mklrun reads up to {FORMAT}. Upgrade mklrun.")
+    return manifest
