@@ -1,0 +1,96 @@
+"""`mklrun report`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from mklrun.results.run import Run
+
+MARKER = "report.json"  # marks a folder that holds a report and no run, which a later report may replace
+
+
+@click.command()
+@click.argument("folders", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="Where to write. Several runs need it.")
+@click.option(
+    "--format",
+    "markup",
+    type=click.Choice(["latex", "markdown"]),
+    help="Print the tables in this format. Files are then written only with --out.",
+)
+def report(folders: tuple[Path, ...], out: Path | None, markup: str | None) -> None:
+    """Rebuild tables, plots and the HTML page without fitting. Several runs are merged."""
+    from mklrun.base import InputError
+    from mklrun.cli.screen import show_run
+    from mklrun.report.merge import merge
+    from mklrun.report.text import printable
+
+    distinct = {folder.resolve(): folder for folder in folders}
+    if len(distinct) > 1 and not (out or markup):
+        raise InputError("a report on several runs needs a folder of its own. Give --out DIR, or --format to print.")
+    unique_names = len({path.name for path in distinct}) == len(distinct)
+    runs = {path.name if unique_names else str(given): _read(given) for path, given in distinct.items()}
+    run = merge(runs)
+    for note in run.manifest.get("notes", []):
+        click.echo(printable(note), err=True)
+    if out or not markup:
+        out = out or folders[0]
+        _write(run, out, own=list(distinct) == [out.resolve()], sources=list(runs))
+        click.echo(printable(f"Wrote {out / 'report.html'}"), err=True)
+    if markup:
+        _print(run, markup)
+    else:
+        show_run(run)
+
+
+def _read(folder: Path) -> "Run":
+    from mklrun.report.checks import check_run
+    from mklrun.results.run import Run
+
+    run = Run.read(folder)
+    check_run(run, folder)
+    return run
+
+
+def _write(run: "Run", out: Path, own: bool, sources: list[str]) -> None:
+    from mklrun.base import InputError
+    from mklrun.report.build import write_report
+    from mklrun.results.files import write_json
+    from mklrun.results.folder import RunFolder
+
+    folder = RunFolder(out)
+    with folder.locked():
+        if not own and (out / "run.json").exists():
+            raise InputError(f"{out}: it holds a run, whose own report this would replace. Choose another --out.")
+        try:
+            if not own:
+                folder.discard_derived() if _holds_report(out) else folder.check_not_foreign()
+                write_json(out / MARKER, {"mklrun_report_of": sources})
+            write_report(run, out)
+        except OSError as error:
+            raise InputError(f"{out}: cannot write there ({error.strerror}). Choose another --out.") from None
+
+
+def _holds_report(out: Path) -> bool:
+    from mklrun.base import InputError
+
+    if not (marker := out / MARKER).exists():
+        return False
+    if b'"mklrun_report_of"' not in marker.read_bytes():
+        raise InputError(f"{out}: it holds a {MARKER} that mklrun did not write. Choose another --out.")
+    return True
+
+
+def _print(run: "Run", markup: str) -> None:
+    from mklrun.report.markup import latex, markdown
+    from mklrun.report.study import Study
+    from mklrun.report.tables import paper_tables
+
+    blocks = [{"latex": latex, "markdown": markdown}[markup](table) for table in paper_tables(Study.of(run))]
+    if markup == "latex":
+        blocks.insert(0, r"% Needs \usepackage{booktabs}")
+    # Markdown reads a character reference as its character, so nothing is lost in an ASCII locale.
+    click.echo("\n\n".join(blocks).encode(sys.stdout.encoding, "xmlcharrefreplace").decode(sys.stdout.encoding))

@@ -1,0 +1,78 @@
+"""A run's tables and findings on standard output."""
+
+from collections.abc import Iterable
+
+import rich.table
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from mklrun.report import findings, tables, text
+from mklrun.report.study import Study
+from mklrun.report.tables import Column, Table
+from mklrun.results.run import Run
+
+ASCII = {text.AKA: "aKa", "±": "+-", "θ": "theta", "δ": "delta", "²": "^2", "↓": "v", "↑": "^"}
+GAP = 2
+
+
+def show_run(run: Run) -> None:
+    study, screen = Study.of(run), Screen()
+    for name in study.datasets:
+        screen.tables(tables.fit_table(study, name) + tables.bound_table(study, name, main_only=True))
+    if len(study.datasets) > 1:
+        screen.tables(tables.overview_table(study))
+    if len(run.bounds):
+        screen.say(["bounds.csv has every bound; its note column says why one is empty.", ""])
+    for row in (row for table in tables.problem_table(study) for row in table.rows):
+        *place, status, count, m, reason = row
+        screen.say([f"{status}: {', '.join(place)}, m = {m} ({text.counted(int(count), 'cell')}). {reason}"], "yellow")
+    screen.say(findings.problem_sentences(study), "yellow")
+    screen.say(findings.exponent_sentences(study))
+    screen.say(findings.comparison_sentences(study) + findings.across_sentences(study))
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.console = Console(highlight=False)
+
+    def plain(self, words: str) -> str:
+        """Text that the terminal can encode, and will not act on."""
+        words, encoding = text.printable(words), self.console.encoding
+        if not encoding.startswith("utf"):
+            for symbol, spelling in ASCII.items():
+                words = words.replace(symbol, spelling)
+        return words.encode(encoding, "backslashreplace").decode(encoding)
+
+    def say(self, sentences: Iterable[str], style: str = "") -> None:
+        for sentence in sentences:
+            self.console.print(Text(self.plain(sentence), style), soft_wrap=True)
+
+    def width(self, column: Column) -> int:
+        """Words fold at a third of the screen; numbers never do."""
+        widest = max(cell_len(self.plain(cell)) for cell in (column.heading, column.subheading, *column.cells))
+        return min(widest, max(8, self.console.width // (2 if column.numeric else 3)))
+
+    def tables(self, found: Iterable[Table]) -> None:
+        for table in found:
+            self.say([table.title], "bold")
+            room = self.console.width + GAP - sum(self.width(column) + GAP for column in table.keys)
+            for position, part in enumerate(table.parts([self.width(column) + GAP for column in table.values], room)):
+                self.say([""] * bool(position))
+                self.console.print(self._drawn(part), crop=False)
+            self.say(table.notes, "dim")
+            self.say([""])
+
+    def _drawn(self, table: Table) -> rich.table.Table:
+        rule = box.Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
+        style = box.SIMPLE_HEAD if self.console.encoding.startswith("utf") else rule
+        drawn = rich.table.Table(box=style, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0))
+        for column in table.columns:
+            heading = Text("\n".join(self.plain(line) for line in (column.heading, column.subheading) if line))
+            justify = "right" if column.numeric else "left"
+            drawn.add_column(heading, justify=justify, overflow="fold", max_width=self.width(column))  # type: ignore[arg-type]
+        for row in table.rows:
+            if any(row[len(table.keys) :]):
+                drawn.add_row(*(Text(self.plain(cell)) for cell in row))
+        return drawn

@@ -1,0 +1,1 @@
+"""Tables, statistics, figures and the HTML page, made from a run's stored rows."""

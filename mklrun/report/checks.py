@@ -1,0 +1,62 @@
+"""A run folder may have been edited, or saved again by a spreadsheet, before it is reported on."""
+
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from mklrun.base import InputError
+from mklrun.report.summary import STANDINGS
+from mklrun.results.run import CELL_COLUMNS, Run
+
+MANIFEST = {"name": str, "command": str, "seed": int, "varied": list, "versions": dict, "split": dict, "datasets": list}
+NEEDED = {
+    "results": ("status", "message", "task", "multiclass", "baseline", "backend", "model"),
+    "bounds": ("bound", "standing", "note"),
+    "weights": ("class", "kernel"),
+}
+NUMBERS = {
+    "results": ("n_train", "n_test", "train_error", "test_error", "aKa"),
+    "bounds": ("value",),
+    "weights": ("theta",),
+}
+
+
+def check_run(run: Run, folder: Path) -> None:
+    if fault := _manifest_fault(run) or _table_fault(run):
+        raise InputError(f"{folder}: {fault}. Run the study again to rebuild it.")
+
+
+def _manifest_fault(run: Run) -> str | None:
+    for key, kind in MANIFEST.items():
+        if not isinstance(run.manifest.get(key), kind):
+            return f"run.json has no usable {key!r}"
+    fields = {"name", "sha256", "description", "warnings"}
+    if not all(isinstance(entry, dict) and fields <= entry.keys() for entry in run.manifest["datasets"]):
+        return "run.json has no usable 'datasets'"
+    try:
+        usable = isinstance(yaml.safe_load(run.manifest["config"]), dict)
+    except (KeyError, AttributeError, yaml.YAMLError):
+        usable = False
+    return None if usable else "run.json has no usable 'config'"
+
+
+def _table_fault(run: Run) -> str | None:
+    cell = [*CELL_COLUMNS, *run.varied]
+    for name, needed in NEEDED.items():
+        table = getattr(run, name)
+        for column in (*cell, *needed, *NUMBERS[name]):
+            if column not in table:
+                return f"{name}.csv has no column {column!r}"
+        for column in ("split", "m", "C", "lambda", *NUMBERS[name]):
+            if len(table) and not pd.api.types.is_numeric_dtype(table[column]):
+                return f"the column {column!r} of {name}.csv holds text"
+    if run.results.empty:
+        return "results.csv has no rows"
+    if run.results[["dataset", "split", "m", "constraint", "status"]].isna().any(axis=None):
+        return "results.csv has an incomplete row"
+    if run.results.duplicated(cell).any():
+        return "results.csv holds a cell twice"
+    if not run.results["dataset"].isin([entry["name"] for entry in run.manifest["datasets"]]).all():
+        return "results.csv names a data set that run.json does not"
+    return None if run.bounds["standing"].dropna().isin(STANDINGS).all() else "bounds.csv has an unknown standing"

@@ -1,0 +1,128 @@
+"""What a run found, in sentences."""
+
+from typing import Any
+
+import pandas as pd
+
+from mklrun.report import text
+from mklrun.report.comparisons import NO_EVIDENCE, REFERENCE, UNTESTED
+from mklrun.report.study import Study
+from mklrun.report.summary import PROBLEMS, at_largest_m, bound_names, groups
+
+Row = dict[str, Any]
+
+
+def _place(study: Study, row: Row, *keys: str) -> str:
+    values = text.assignments({key: row[key] for key in (*study.varied, *keys)})
+    return ", ".join(part for part in (row["dataset"], values) if isinstance(part, str) and part) or "All data sets"
+
+
+def _p(p: float) -> str:
+    shown = text.p_value(p)
+    return f"p {shown}" if shown.startswith("<") else f"p = {shown}"
+
+
+def _claim(row: Row) -> str:
+    if row["verdict"] == NO_EVIDENCE:
+        return f"{NO_EVIDENCE} between {row['method']} and {row['reference']}"
+    if row["verdict"] == UNTESTED:
+        return f"{row['method']} cannot be tested against {row['reference']}"
+    return f"{row['method']} is {row['verdict']} than {row['reference']}"
+
+
+def _last_comparisons(study: Study) -> pd.DataFrame:
+    return at_largest_m(study.tests("nadeau_bengio"), study.varied)
+
+
+def comparison_sentences(study: Study, most: int = 12) -> list[str]:
+    """A sentence for each comparison at the largest m, or for each method when those would be many."""
+    rows = _last_comparisons(study)
+    if rows.empty:
+        return [_why_no_comparison(study)]
+    if len(rows) > most:
+        return [_tally(study, names["constraint"], group) for names, group in groups(rows, ["constraint"])]
+    sentences = []
+    for row in rows.to_dict("records"):
+        facts = [f"test error {text.number(row['error'])} against {text.number(row['reference_error'])}"]
+        if row["verdict"] != UNTESTED:
+            interval = f"95% interval {text.signed(row['low'])} to {text.signed(row['high'])}"
+            facts += [f"difference {text.signed(row['difference'])}, {interval}", f"Holm {_p(row['p_holm'])}"]
+        facts += [row["note"]] * isinstance(row["note"], str)
+        sentences.append(f"{_place(study, row, 'm')}: {_claim(row)} ({'; '.join(facts)}).")
+    return sentences
+
+
+def _why_no_comparison(study: Study) -> str:
+    constraints = set(study.cells["constraint"])
+    if REFERENCE not in constraints:
+        return f"To test each method against the plain average, add {REFERENCE} to the constraints."
+    if len(constraints) == 1:
+        return f"No comparison: {REFERENCE} is the only method."
+    return f"No comparison: no split has a test error for both {REFERENCE} and another method."
+
+
+def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
+    parts = []
+    for verdict in ("better", "worse", NO_EVIDENCE, UNTESTED):
+        if len(found := rows[rows["verdict"] == verdict]):
+            named = verdict in ("better", "worse") and len(study.datasets) > 1
+            where = f" ({text.listed(list(found['dataset'].unique()))})" if named else ""
+            parts.append(f"{verdict} in {len(found)}{where}")
+    return f"{constraint} against {REFERENCE}, in {text.counted(len(rows), 'comparison')}: {'; '.join(parts)}."
+
+
+def across_sentences(study: Study, most: int = 12) -> list[str]:
+    sentences = []
+    tests = study.tests("wilcoxon")
+    for row in tests.head(most).to_dict("records"):
+        tally = f"lower error on {row['wins']} of {row['pairs']}, higher on {row['losses']}"
+        few = "; fewer than 6 data sets can never show one" * (row["pairs"] < 6)
+        sentences.append(f"{_place(study, row)}: {_claim(row)} ({tally}; Wilcoxon, Holm {_p(row['p_holm'])}{few}).")
+    if len(tests) > most:
+        sentences.append(f"comparisons.csv has {len(tests) - most} more tests across data sets.")
+    ranks = {text.assignments(values): rows for values, rows in groups(study.tests("rank"), study.varied)}
+    for row in study.tests("friedman").to_dict("records"):
+        ranked = ranks[text.assignments({key: row[key] for key in study.varied})]
+        order = text.listed([f"{r.method} {r.mean_rank:.2f}" for r in ranked.itertuples()], 10)
+        note = f"; {row['note']}" if isinstance(row["note"], str) else ""
+        sentences.append(f"{_place(study, row)}: {row['verdict']} in rank (Friedman {_p(row['p'])}{note}): {order}.")
+    return sentences
+
+
+def exponent_sentences(study: Study, most: int = 8) -> list[str]:
+    rows = study.exponents
+    if rows.empty:
+        return []
+    if len(rows) > most:
+        span = f"{rows['exponent'].min():z.2f} to {rows['exponent'].max():z.2f}"
+        return [f"The {len(rows)} fitted exponents of {text.AKA} against m run from {span}: see exponents.csv."]
+    sentences = []
+    for row in rows.to_dict("records"):
+        interval = "" if pd.isna(row["low"]) else f" (95% interval over splits {row['low']:z.2f} to {row['high']:z.2f})"
+        scaling = f"{text.AKA} goes as m^{row['exponent']:z.2f} for m = {row['m_min']} to {row['m_max']}"
+        sentences.append(f"{_place(study, row)}, {row['method']}: {scaling}{interval}.")
+    return sentences
+
+
+def problem_sentences(study: Study) -> list[str]:
+    counts = study.cells["status"].value_counts()
+    parts = [f"{counts[status]:,} {status}" for status in PROBLEMS if status in counts]
+    total = text.counted(len(study.cells), "cell")
+    return [f"Of {total}, these are left out of every mean and test: {text.listed(parts)}."] if parts else []
+
+
+def bound_sentences(study: Study) -> list[str]:
+    """How many bounds say anything. The least of many is not itself a bound at the same δ, so none is picked."""
+    rows = at_largest_m(study.summary, study.varied)
+    rows = rows[rows["task"] != "regression"]
+    parts, vacuous = [], []
+    for name in bound_names(rows, main_only=True):
+        values = rows[f"bound_{name}_mean"].dropna()
+        if values.min() >= 1:
+            vacuous.append(name)
+        else:
+            standing = " or ".join(rows[f"bound_{name}_standing"].dropna().unique())
+            span = " to ".join(dict.fromkeys(map(text.number, (values.min(), values.max()))))
+            parts.append(f"{name} {span} ({standing})")
+    parts += [f"{text.listed(vacuous)} vacuous"] * bool(vacuous)
+    return [f"Mean bounds at the largest m: {'; '.join(parts)}."] if parts else []

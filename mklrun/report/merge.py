@@ -1,0 +1,114 @@
+"""Several runs as one. Rows are averaged or paired only if they come from the same experiment."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from mklrun.base import InputError
+from mklrun.report import text
+from mklrun.results.run import CELL_COLUMNS, TABLES, Run
+
+# These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
+FREE = {
+    "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver"),
+    "dataset": ("name", "path", "test_path", "constraints"),
+    "split": ("repeats",),
+    "model": ("loss", "C", "lambda"),
+    "bounds": ("include", "diagnostics"),
+}
+
+
+def merge(runs: Mapping[str, Run]) -> Run:
+    """`runs` by the names that tell them apart. Where two hold the same cell, the first with an answer is kept."""
+    if len(runs) == 1:
+        return next(iter(runs.values()))
+    _check_named_methods(runs)
+    renamed, notes = _keep_apart(runs)
+    varied = list(dict.fromkeys(key for run in renamed for key in run.varied))
+    cell = [*CELL_COLUMNS, *varied]
+    frames = {name: _stacked(renamed, name, varied) for name in TABLES}
+
+    results = frames["results"]
+    kept = results.sort_values("status", key=lambda status: status != "ok", kind="stable").drop_duplicates(cell)
+    if repeats := len(results) - len(kept):
+        notes.append(f"{text.counted(repeats, 'repeated cell')} counted once: the first run with an answer is used.")
+    frames["results"] = kept = kept.sort_index()
+    for name in ("bounds", "weights"):
+        if len(frames[name]):
+            frames[name] = frames[name].merge(kept[[*cell, "source"]])
+    manifest = renamed[0].manifest | {
+        "name": " + ".join(dict.fromkeys(run.manifest["name"] for run in renamed)),
+        "varied": varied,
+        "datasets": list({entry["name"]: entry for run in renamed for entry in run.manifest["datasets"]}.values()),
+        "sources": [run.manifest | {"name": name} for name, run in zip(runs, renamed, strict=True)],
+        "notes": notes,
+    }
+    return Run(manifest, *(frames[name].drop(columns="source").reset_index(drop=True) for name in TABLES))
+
+
+def _stacked(runs: list[Run], table: str, varied: list[str]) -> pd.DataFrame:
+    frames = [getattr(run, table).assign(source=position) for position, run in enumerate(runs)]
+    stacked = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    stacked = stacked.reindex(columns=list(dict.fromkeys([*stacked.columns, *varied])))
+    types = pd.concat([run.results for run in runs]).dtypes
+    return stacked.astype({key: types[key] for key in ("loss", "C", "lambda", *varied)})
+
+
+def _config(run: Run) -> dict[str, Any]:
+    return yaml.safe_load(run.manifest["config"]) or {}
+
+
+def _binding(options: dict[str, Any], section: str = "") -> dict[str, Any]:
+    """The options that two runs must share. A grid for cross-validation is one, as no column holds it."""
+    kept = {k: v for k, v in options.items() if k not in FREE[section] or (k == "C" and isinstance(v, dict))}
+    kept = {k: _binding(v, k) if k in FREE and isinstance(v, dict) else v for k, v in kept.items()}
+    return {key: value for key, value in kept.items() if value not in (None, {})}
+
+
+def _experiment(run: Run, position: int) -> dict[str, Any]:
+    config, manifest = _config(run), run.manifest
+    entries = config.get("datasets", [])
+    own = entries[position] if len(entries) == len(manifest["datasets"]) else {"datasets": entries}
+    own = _binding(own, "dataset") if isinstance(own, dict) else {}
+    stated = {"data": manifest["datasets"][position]["sha256"], "seed": manifest["seed"]}
+    return _binding(config | {"split": manifest["split"]}) | stated | {f"own {key}": v for key, v in own.items()}
+
+
+def _keep_apart(runs: Mapping[str, Run]) -> tuple[list[Run], list[str]]:
+    """Give a data set a new name wherever its name is taken by a different experiment."""
+    known: dict[str, list[tuple[dict[str, Any], str]]] = {}
+    taken = {entry["name"] for run in runs.values() for entry in run.manifest["datasets"]}
+    renamed, notes = [], []
+    for source, run in runs.items():
+        names = {}
+        for position, entry in enumerate(run.manifest["datasets"]):
+            name, experiment = entry["name"], _experiment(run, position)
+            versions = known.setdefault(name, [(experiment, name)])
+            if not any(experiment == other for other, _ in versions):
+                new, first = f"{name} ({source})", versions[0][0]
+                while new in taken:
+                    new += "'"
+                taken.add(new)
+                versions.append((experiment, new))
+                differences = sorted(key for key in first | experiment if first.get(key) != experiment.get(key))
+                notes.append(f"{new} is kept apart from {name}: they differ in {text.listed(differences)}.")
+            names[name] = next(title for other, title in versions if other == experiment)
+        tables = {t: getattr(run, t).assign(dataset=getattr(run, t)["dataset"].map(names)) for t in TABLES}
+        datasets = [entry | {"name": names[entry["name"]]} for entry in run.manifest["datasets"]]
+        renamed.append(replace(run, manifest=run.manifest | {"datasets": datasets}, **tables))
+    return renamed, notes
+
+
+def _check_named_methods(runs: Mapping[str, Run]) -> None:
+    """A default name spells out its method's options. A user's own name need not."""
+    seen: dict[str, tuple[str, dict[str, Any]]] = {}
+    for source, run in runs.items():
+        config = _config(run)
+        for method in [*(config.get("constraints") or []), *(config.get("baselines") or [])]:
+            if isinstance(method, dict) and (name := method.get("name")):
+                other, definition = seen.setdefault(name, (source, method))
+                if definition != method:
+                    raise InputError(f"{other} and {source} give the name {name!r} to different methods. Rename one.")

@@ -1,0 +1,54 @@
+"""report.html: one file with no script and no link to anything outside it."""
+
+import base64
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from mklrun.report import findings, tables, text
+from mklrun.report.study import Study
+
+MOST_OPEN = 3  # with more data sets, each starts folded
+
+
+@dataclass(frozen=True)
+class Picture:
+    dataset: str | None
+    caption: str
+    stem: str
+    png: bytes
+
+    @property
+    def source(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+
+def _shown(value: Any) -> Any:
+    return text.printable(value) if type(value) is str else value
+
+
+def render_page(study: Study, pictures: list[Picture]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, finalize=_shown, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    template = environment.from_string(files("mklrun.report").joinpath("page.html").read_text("utf-8"))
+    manifest = study.run.manifest
+    return template.render(
+        study=study,
+        tables=tables,
+        counted=text.counted,
+        manifest=manifest,
+        sources=manifest.get("sources", [manifest]),
+        described={entry["name"]: entry for entry in manifest["datasets"]},
+        unfolded=len(study.datasets) <= MOST_OPEN,
+        pictures=pictures,
+        cautions=findings.problem_sentences(study) + manifest.get("notes", []),
+        findings=[
+            *findings.across_sentences(study),
+            *findings.comparison_sentences(study),
+            *findings.exponent_sentences(study),
+            *findings.bound_sentences(study),
+        ],
+    )

@@ -1,0 +1,39 @@
+"""A run with everything that is computed from its rows."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mklrun.report.comparisons import compare
+from mklrun.report.exponents import fit_exponents
+from mklrun.report.summary import labelled_cells, summarize
+from mklrun.results.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    run: Run
+    cells: pd.DataFrame
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    exponents: pd.DataFrame
+
+    @classmethod
+    def of(cls, run: Run) -> "Study":
+        cells = labelled_cells(run)
+        summary = summarize(run, cells)
+        return cls(run, cells, summary, compare(run, cells, summary), fit_exponents(run, cells))
+
+    @property
+    def varied(self) -> list[str]:
+        return self.run.varied
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.summary["dataset"].unique())
+
+    def rows(self, dataset: str) -> pd.DataFrame:
+        return self.summary[self.summary["dataset"] == dataset]
+
+    def tests(self, name: str) -> pd.DataFrame:
+        return self.comparisons[self.comparisons["test"] == name]

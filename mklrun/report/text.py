@@ -1,0 +1,68 @@
+"""Numbers and names as they are shown."""
+
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+AKA = "αᵀKα"
+
+
+def printable(text: str) -> str:
+    """Control codes and direction overrides are spelt out, so that they act on no terminal or page."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 9]}…{text[-8:]}"
+
+
+def value(given: Any) -> str:
+    """A config value."""
+    if pd.isna(given):
+        return "default"
+    return f"{given:.10g}" if isinstance(given, float) else str(given)
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value(given)}" for key, given in values.items())
+
+
+def number(x: float) -> str:
+    if x == 0:
+        return "0"
+    if 1e-3 <= abs(x) < 1e5:
+        return f"{x:.{max(0, 2 - math.floor(math.log10(abs(x))))}f}"
+    return f"{x:.2e}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def mean_and_spread(mean: float, spread: float, fraction: bool = False) -> str:
+    """Both to the same decimal place, which for a fraction is always the third."""
+    if math.isnan(mean):
+        return ""
+    text = f"{mean:.3f}" if fraction else number(mean)
+    if not math.isfinite(spread):
+        return text
+    if "e" in text:
+        digits, _, power = text.partition("e")
+        return f"({digits} ± {spread / 10.0 ** int(power):.2f})e{power}"
+    return f"{text} ± {spread:.{len(text.partition('.')[2])}f}"
+
+
+def signed(x: float) -> str:
+    return ("+" if x > 0 else "") + number(x)
+
+
+def p_value(p: float) -> str:
+    return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[str], most: int = 6) -> str:
+    words = [*words[: most - 1], f"{len(words) - most + 1} more"] if len(words) > most else list(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
