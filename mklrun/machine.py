@@ -3,8 +3,10 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,11 +63,24 @@ class Budget:
         """Entries of a temporary block."""
         return max(1024, min(1 << 21, self.memory // 400))
 
+    def linear_algebra(self) -> AbstractContextManager[Any]:
+        """Hold every BLAS library to the budget's threads."""
+        return _blas().limit(limits=self.threads)
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Apply `work` in order, on the budget's threads. It should release the GIL."""
         if self.threads == 1 or len(items) == 1:
             return map(work, items)
         return _pool(self.threads).map(work, items)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    for module in ("scipy.linalg", "cvxopt.blas"):  # each brings its own library, which must be loaded to be seen
+        import_module(module)
+    return ThreadpoolController()
 
 
 @cache

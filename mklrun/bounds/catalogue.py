@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import Field
 from mklrun.base import Positive, Spec
 from mklrun.bounds import ceilings, certificates, leave_one_out, margin
 from mklrun.bounds.diagnostics import Spectrum
-from mklrun.bounds.evidence import Bound, Evidence, Inapplicable
+from mklrun.bounds.evidence import Bound, Evidence, Inapplicable, Value
 
 BOUNDS: dict[str, Bound] = {
     bound.name: bound()
@@ -56,14 +57,28 @@ class BoundOptions(Spec):
 @dataclass
 class Assessment:
     columns: dict[str, float | None] = field(default_factory=dict)  # for results.csv
-    bounds: list[dict[str, Any]] = field(default_factory=list)  # for bounds.csv
+    bounds: dict[str, dict[str, Any]] = field(default_factory=dict)  # for bounds.csv
     kernels: list[dict[str, Any]] = field(default_factory=list)  # for kernels.csv
+
+    def add(self, name: str, evaluate: Callable[[], Value], delta: float, regression: bool = False) -> None:
+        try:
+            value = evaluate()
+        except Inapplicable as reason:
+            self.decline(name, str(reason))
+        else:
+            vacuous = None if value.total is None or regression else bool(value.total >= 1)
+            self.bounds[name] = {"bound": name, "value": value.total, "vacuous": vacuous, "delta": delta, **vars(value)}
+            self.columns[f"bound_{name}"] = value.total
+
+    def decline(self, name: str, reason: str) -> None:
+        self.bounds[name], self.columns[f"bound_{name}"] = {"bound": name, "note": reason}, None
 
 
 def not_assessed(options: BoundOptions, reason: str) -> Assessment:
-    return Assessment(
-        {f"bound_{name}": None for name in options.names}, [{"bound": name, "note": reason} for name in options.names]
-    )
+    found = Assessment()
+    for name in options.names:
+        found.decline(name, reason)
+    return found
 
 
 def assess(fit: Evidence, options: BoundOptions, C: float | None) -> Assessment:
@@ -71,16 +86,7 @@ def assess(fit: Evidence, options: BoundOptions, C: float | None) -> Assessment:
     forced = options.diagnostics is True
     fit = replace(fit, forced=forced or options.include is not None)
     for name in options.names:
-        entry: dict[str, Any] = {"bound": name}
-        try:
-            value = BOUNDS[name].evaluate(fit)
-        except Inapplicable as reason:
-            entry["note"] = str(reason)
-        else:
-            vacuous = None if value.total is None or fit.problem.loss.regression else bool(value.total >= 1)
-            entry |= {"value": value.total, "vacuous": vacuous, "delta": fit.delta, **vars(value)}
-        found.bounds.append(entry)
-        found.columns[f"bound_{name}"] = entry.get("value")
+        found.add(name, partial(BOUNDS[name].evaluate, fit), fit.delta, fit.problem.loss.regression)
     wanted = options.include is None if options.diagnostics is None else forced and options.include != []
     if fit.linear and (wanted or {"harmonic", "meyer_honorio"} & set(options.names)):
         found.kernels = [{"kernel": kernel.name} for kernel in fit.problem.bank.kernels]
@@ -93,7 +99,10 @@ def assess(fit: Evidence, options: BoundOptions, C: float | None) -> Assessment:
 
 
 def _add_ceilings(fit: Evidence, found: Assessment) -> None:
-    formulas: dict[str, Callable[[Evidence], float]] = {"harmonic": ceilings.harmonic, "meyer_honorio": ceilings.meyer_honorio}
+    formulas: dict[str, Callable[[Evidence], float]] = {
+        "harmonic": ceilings.harmonic,
+        "meyer_honorio": ceilings.meyer_honorio,
+    }
     for name, formula in formulas.items():
         with suppress(Inapplicable):
             ceiling = formula(fit)
@@ -102,7 +111,10 @@ def _add_ceilings(fit: Evidence, found: Assessment) -> None:
         optima, task = ceilings.single_optima(fit), fit.problem.tasks[0]
         found.columns["B2"] = float(optima.max())
         for row, optimum in zip(found.kernels, optima.tolist(), strict=True):
-            row |= {"optimum": optimum, "optimum_C_factor": float(f"{fit.theta.sum():.12g}") if task.loss.soft else None}
+            row |= {
+                "optimum": optimum,
+                "optimum_C_factor": float(f"{fit.theta.sum():.12g}") if task.loss.soft else None,
+            }
 
 
 def _add_spectra(fit: Evidence, found: Assessment, C: float | None) -> None:
@@ -111,5 +123,7 @@ def _add_spectra(fit: Evidence, found: Assessment, C: float | None) -> None:
     if fit.binary or len(fit.problem.tasks) == len(fit.diagnostics.targets):  # there is one K_θ
         found.columns |= Spectrum.of(bank.block(fit.theta), fit.diagnostics.targets).columns(C)
     fit.afford_matrix("the spectra", fit.m)
-    for row, spectrum, trace in zip(found.kernels, fit.diagnostics.spectra(fit.m), np.asarray(bank.traces), strict=True):
+    for row, spectrum, trace in zip(
+        found.kernels, fit.diagnostics.spectra(fit.m), np.asarray(bank.traces), strict=True
+    ):
         row |= {"trace": float(trace), **spectrum.columns(C)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds import formulas
-from mklrun.bounds.evidence import Bound, Evidence, Prior, Value
+from mklrun.bounds.evidence import Bound, Evidence, Inapplicable, Prior, Value
 from mklrun.kernels.bank import Bank
 from mklrun.kernels.families import ChiSquared, Cosine, Exponential
 from mklrun.problems.certificate import Solution
@@ -20,11 +20,16 @@ class Holdout(Bound):
     applies = "any classifier with test rows"
 
     def evaluate(self, fit: Evidence) -> Value:
-        errors, rows = fit.test_errors
         fit.require(not fit.problem.loss.regression, "the squared loss has no upper limit")
-        fit.require(rows, "there are no test rows")
-        value = Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, fit.delta) - errors / rows)
-        return fit.certified(value) if fit.sampling else value
+        return holdout_value(*fit.test_errors, fit.delta, fit.sampling)
+
+
+def holdout_value(errors: int, rows: int, delta: float, flaw: str) -> Value:
+    if not rows:
+        raise Inapplicable("there are no test rows")
+    return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, delta) - errors / rows).unless(
+        flaw
+    )
 
 
 def concatenated_geometry(bank: Bank, solution: Solution, prior: Prior, intercept: bool) -> tuple[float, float, Array]:
@@ -46,7 +51,9 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     def parts(mu: Array) -> tuple[Array, Array]:
         gibbs = ndtr(-np.outer(mu, margins)).mean(axis=1)
         divergence = ((mu[:, None] ** 2 + scales**2) / 2 - np.outer(mu, scales) * cosine).min(axis=1)
-        return gibbs, formulas.kl_inverse(gibbs, formulas.pac_bayes_budget(divergence, len(margins), len(scales), delta))
+        return gibbs, formulas.kl_inverse(
+            gibbs, formulas.pac_bayes_budget(divergence, len(margins), len(scales), delta)
+        )
 
     near_priors = (scales[:, None] * max(cosine, 0) + np.arange(-2, 6.1, 0.5)).ravel()
     mu = np.r_[np.geomspace(0.1, 100, 40), near_priors[near_priors > 0]]
@@ -55,7 +62,9 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     gibbs, bound = parts(mu)
     best = int(bound.argmin())
     floor = float(formulas.kl_inverse(gibbs[best], formulas.pac_bayes_budget(0.0, len(margins), len(scales), delta)))
-    return Value("certified", 2 * float(gibbs[best]), 2 * (float(bound[best]) - floor), 2 * (floor - float(gibbs[best])))
+    return Value(
+        "certified", 2 * float(gibbs[best]), 2 * (float(bound[best]) - floor), 2 * (floor - float(gibbs[best]))
+    )
 
 
 class PacBayes(Bound):
@@ -70,7 +79,9 @@ class PacBayes(Bound):
         fit.require(prior.nu.any(), "every weight is zero")
         length, cosine, radii = concatenated_geometry(fit.problem.bank, fit.solution, prior, fit.problem.intercept)
         margins = np.delete(fit.margins / np.maximum(length * radii, 1e-300), prior.rows)
-        return fit.certified(pac_bayes_value(margins, cosine, PRIOR_SCALES if len(prior.rows) else np.zeros(1), fit.delta))
+        return fit.certified(
+            pac_bayes_value(margins, cosine, PRIOR_SCALES if len(prior.rows) else np.zeros(1), fit.delta)
+        )
 
 
 class Stability(Bound):
@@ -97,6 +108,5 @@ class Stability(Bound):
             "the largest k(x, x) was read from the data; use `normalize: diagonal`": not bounded,
             "C was chosen on the same rows": fit.tuned_C,
         }
-        if flaw := next((reason for reason, present in flaws.items() if present), None):
-            return Value("plug-in", error, *terms, note=f"not certified: {flaw}")
-        return fit.certified(Value("certified", error, *terms))
+        flaw = next((reason for reason, present in flaws.items() if present), "")
+        return fit.certified(Value("certified", error, *terms)).unless(flaw)

@@ -37,6 +37,9 @@ class Value:
     def total(self) -> float | None:
         return None if self.empirical is None else self.empirical + self.complexity + self.confidence
 
+    def unless(self, flaw: str) -> "Value":
+        return replace(self, standing="plug-in", note=f"not certified: {flaw}") if flaw else self
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
@@ -133,7 +136,9 @@ class Evidence:
 
     def afford(self, work: float, what: str) -> None:
         """`work` is 1 at about a minute's computing."""
-        self.require(self.forced or work <= 1, f"{what} would be slow at this size; name it under `bounds.include` to get it")
+        self.require(
+            self.forced or work <= 1, f"{what} would be slow at this size; name it under `bounds.include` to get it"
+        )
 
     def afford_matrix(self, what: str, count: int = 1) -> None:
         self.require(self.n <= self.problem.bank.budget.block_rows, f"{what} would not fit in `solver.memory`")
@@ -141,8 +146,7 @@ class Evidence:
 
     def certified(self, value: Value) -> Value:
         """The value, lowered to plug-in if the sample does not meet the theorem's terms."""
-        flaw = self.sampling or self.dependence
-        return replace(value, standing="plug-in", note=f"not certified: {flaw}") if flaw else value
+        return value.unless(self.sampling or self.dependence)
 
 
 class Bound:

@@ -86,7 +86,9 @@ def spectral_complexity(n: int, traces: Array, frobenius: Array, largest: Array)
     return math.sqrt(traces.max() + 2 * frobenius.max() * math.sqrt(log) + 2 * largest.max() * log) / n
 
 
-def bousquet_herrmann_terms(n: int, norm_over_margin: float, trace: float, ratio: float, delta: float) -> tuple[float, float]:
+def bousquet_herrmann_terms(
+    n: int, norm_over_margin: float, trace: float, ratio: float, delta: float
+) -> tuple[float, float]:
     """The complexity and confidence terms of (4.1). `ratio` is the largest λ_max / trace."""
     return norm_over_margin * math.sqrt(trace * ratio / n), (4 + math.sqrt(2 * math.log(1 / delta))) / math.sqrt(n)
 
@@ -107,7 +109,9 @@ def stability_terms(n: int, R: float, Y: float, regularization: float, delta: fl
     return beta, (2 * n * beta + M**2) * math.sqrt(math.log(1 / delta) / (2 * n))
 
 
-def certified_terms(n: int, unit: float, length: float, base: float, b: float | None, delta: float) -> tuple[float, float]:
+def certified_terms(
+    n: int, unit: float, length: float, base: float, b: float | None, delta: float
+) -> tuple[float, float]:
     """The complexity and confidence terms of (6.1), for a predictor already divided by its margin."""
     j = max(1, math.ceil(math.log(length / base) / math.log(GROWTH))) if length > 0 else 1
     level = 0 if b is None else max(1, math.ceil(abs(b)))

@@ -49,7 +49,9 @@ class JaakkolaHaussler(Bound):
     def evaluate(self, fit: Evidence) -> Value:
         alpha = _task(fit, True)[1]
         fit.require(not fit.problem.intercept, "it needs `intercept: false`")
-        return Value("estimate", 0.0, float((fit.margins <= alpha * fit.problem.bank.diagonal(fit.theta) + 1e-9).mean()))
+        return Value(
+            "estimate", 0.0, float((fit.margins <= alpha * fit.problem.bank.diagonal(fit.theta) + 1e-9).mean())
+        )
 
 
 class RadiusMargin(Bound):

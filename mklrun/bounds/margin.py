@@ -21,7 +21,9 @@ class MarginBound(Bound):
     def evaluate(self, fit: Evidence) -> Value:
         fit.require_classifier()
         complexity = 2 * (self.rademacher(fit) + abs(fit.b) / math.sqrt(fit.n))
-        return Value("plug-in", formulas.ramp_loss(fit.margins), complexity, formulas.margin_confidence(fit.n, fit.delta))
+        return Value(
+            "plug-in", formulas.ramp_loss(fit.margins), complexity, formulas.margin_confidence(fit.n, fit.delta)
+        )
 
 
 def _whole_conjugate(fit: Evidence) -> int | None:

@@ -85,10 +85,17 @@ def load_dataset(
     warnings = _suspicious_columns(table, features)
     if spec.label is None and label and fold(label) not in LABEL_NAMES:
         likelier = [name for name in features.kinds if fold(name) in LABEL_NAMES[:3]]
-        warnings += [f"the last column, {label!r}, is the label. Set `label: {name}` if that is meant." for name in likelier]
+        warnings += [
+            f"the last column, {label!r}, is the label. Set `label: {name}` if that is meant." for name in likelier
+        ]
     y = classes = None
     if label:
-        task = spec.task or task or (None if spec.label else known_task) or ("classification" if spec.classes or spec.positive else None)
+        task = (
+            spec.task
+            or task
+            or (None if spec.label else known_task)
+            or ("classification" if spec.classes or spec.positive else None)
+        )
         if (task or (decide_task(table, label) if needs_label else "classification")) == "regression":
             y = np.concatenate([read_targets(part, label) for part in (table, test) if part])
         else:
@@ -102,7 +109,18 @@ def load_dataset(
     codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
     given = len(test) if test else 0
     return Dataset(
-        spec.title, table.source, features, y, classes, label, codes, given, order, table.zero_based, table.notes, warnings
+        spec.title,
+        table.source,
+        features,
+        y,
+        classes,
+        label,
+        codes,
+        given,
+        order,
+        table.zero_based,
+        table.notes,
+        warnings,
     )
 
 
@@ -112,7 +130,9 @@ def _label_column(table: Table, spec: DataSpec, needed: bool) -> str | None:
         return table.find(spec.label or str(table.label), "label")
     if table.label in table.columns:
         return table.label
-    reserved = {table.find(name, "drop") for name in spec.drop} | {table.find(spec.groups, "groups") if spec.groups else ""}
+    reserved = {table.find(name, "drop") for name in spec.drop} | {
+        table.find(spec.groups, "groups") if spec.groups else ""
+    }
     candidates = [name for name in table.columns if name not in reserved]
     if not candidates:
         raise InputError(f"{table.source}: `drop` leaves no column.")

@@ -79,4 +79,6 @@ def _rows(path: Path, options: ReadOptions, quoting: int) -> Iterator[Row]:
                 yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _BadQuotes(f"{path}, line {line}: a quoted field is not closed properly ({error}). Mend its quotes.") from None
+        raise _BadQuotes(
+            f"{path}, line {line}: a quoted field is not closed properly ({error}). Mend its quotes."
+        ) from None

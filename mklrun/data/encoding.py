@@ -31,15 +31,23 @@ class Encoder:
             s = slice(start, start + 256)
             X = train.numbers[:, s]
             missing = np.isnan(X)
-            fill[s] = np.nanmedian(np.where(missing.all(axis=0), 0, X), axis=0) if missing.any() else np.median(X, axis=0)
+            fill[s] = (
+                np.nanmedian(np.where(missing.all(axis=0), 0, X), axis=0) if missing.any() else np.median(X, axis=0)
+            )
             X = np.where(missing, fill[s], X)
             low, high = X.min(axis=0), X.max(axis=0)
             if scaling != "none":
-                middle, width = (X.mean(axis=0), X.std(axis=0)) if scaling == "standardize" else ((high + low) / 2, (high - low) / 2)
+                middle, width = (
+                    (X.mean(axis=0), X.std(axis=0))
+                    if scaling == "standardize"
+                    else ((high + low) / 2, (high - low) / 2)
+                )
                 constant = (low == high) | (width == 0)
                 offset[s], spread[s] = np.where(constant, low, middle), np.where(constant, 1, width)
         counts = {name: Counter(filter(None, train.words[name])) for name in train.names("category")}
-        levels = {name: sorted(count, key=lambda level: (-count[level], level)) or [""] for name, count in counts.items()}
+        levels = {
+            name: sorted(count, key=lambda level: (-count[level], level)) or [""] for name, count in counts.items()
+        }
         return cls(train.kinds, fill, offset, spread, levels)
 
     def layout(self) -> dict[str, range]:

@@ -39,7 +39,9 @@ class Features:
         return Features(self.kinds, np.vstack([self.numbers, other.numbers]), words)
 
     def missing_cells(self) -> int:
-        return int(np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category")))
+        return int(
+            np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category"))
+        )
 
 
 def infer_features(
@@ -106,5 +108,7 @@ def match_columns(table: Table, wanted: Collection[str], order: list[str], origi
         if name in table.columns:
             continue
         if fold(name) not in alike:
-            raise InputError(f"{table.source}: the column {name!r} of {origin} is missing. {suggest(name, table.columns)}")
+            raise InputError(
+                f"{table.source}: the column {name!r} of {origin} is missing. {suggest(name, table.columns)}"
+            )
         table.columns[name] = table.columns[alike[fold(name)]]

@@ -82,7 +82,9 @@ def _from_arrays(path: Path, arrays: Mapping[str, Any]) -> Table:
         raise InputError(f"{path}: {features} must hold real numbers, not {X.dtype}.")
     y: Array | None = np.ravel(arrays[labels]) if labels else None
     if y is not None and len(y) != len(X):
-        raise InputError(f"{path}: {features} has {len(X)} rows, but {labels} has {len(y)} values. Give one label a row.")
+        raise InputError(
+            f"{path}: {features} has {len(X)} rows, but {labels} has {len(y)} values. Give one label a row."
+        )
     if y is not None and y.dtype.kind not in "fiu":
         y = np.strings.strip(np.array([np.ravel(cell)[0] for cell in y]).astype(str).astype(TEXT))
     table = numbered(str(path), X, y)
@@ -134,7 +136,9 @@ def _excel(path: Path, options: ReadOptions, expected: Iterable[str]) -> Table:
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     tables = [name for name, sheet in sheets.items() if len(sheet) > 2 and sheet.shape[1] > 1] or list(sheets)[:1]
     if options.sheet not in sheets and (options.sheet or len(tables) > 1):
-        raise InputError(f"{path}: set `sheet` to the sheet that holds the data. {suggest(options.sheet or '', tables)}")
+        raise InputError(
+            f"{path}: set `sheet` to the sheet that holds the data. {suggest(options.sheet or '', tables)}"
+        )
     name = options.sheet or tables[0]
     skipped = range(1, options.skip_rows + 1) if isinstance(options.skip_rows, int) else options.skip_rows
     rows = enumerate(sheets[name].to_numpy().tolist(), 1)

@@ -79,7 +79,9 @@ def _first_row(sample: list[Row], width: int) -> int:
     for position, (_, cells) in enumerate(sample[:-1]):
         words = [cell for cell in cells if cell]
         later = [row for _, row in sample[position + 1 : position + 12] if len(row) == width]
-        header_follows = any(sum(bool(cell) and not _is_number(cell) for cell in row) >= used - (not row[0]) for row in later)
+        header_follows = any(
+            sum(bool(cell) and not _is_number(cell) for cell in row) >= used - (not row[0]) for row in later
+        )
         has_numbers = any(map(_is_number, sample[-1][1]))
         sparse = len(cells) != width or len(words) < used - (not cells[0])
         lone = len(words) == 1 and used > 2
@@ -135,7 +137,9 @@ def _spelled_with(table: Table, mark: str) -> list[tuple[str, int, str]]:
     found: list[tuple[str, int, str]] = []
     for name, column in table.columns.items():
         rows: Array = np.flatnonzero(np.strings.find(column, mark) >= 0)[:SAMPLE_ROWS]
-        if len(rows) and 2 * sum(_is_number(c) or c in MISSING_NUMBERS for c in column[:20].tolist()) > len(column[:20]):
+        if len(rows) and 2 * sum(_is_number(c) or c in MISSING_NUMBERS for c in column[:20].tolist()) > len(
+            column[:20]
+        ):
             found += [(name, int(row), column[row]) for row in rows if _is_number(column[row])]
         if len(found) >= SAMPLE_ROWS:
             break

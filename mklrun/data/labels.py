@@ -30,7 +30,9 @@ def read_targets(table: Table, label: str) -> Array:
 
 def _refuse_missing(table: Table, label: str, missing: Array) -> None:
     if missing.any():
-        raise InputError(f"{table.place(label, int(missing.argmax()))}: the label is missing. Fill it in, or remove the row.")
+        raise InputError(
+            f"{table.place(label, int(missing.argmax()))}: the label is missing. Fill it in, or remove the row."
+        )
 
 
 def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[Array, list[str]]:
@@ -59,7 +61,9 @@ def merge_classes(table: Table, y: Array, classes: list[str], positive: list[str
     """The `positive` classes against the rest."""
     for name in positive:
         if name not in classes:
-            raise InputError(f"{table.source}: `positive` lists {name!r}, which is not a class. {suggest(name, classes)}")
+            raise InputError(
+                f"{table.source}: `positive` lists {name!r}, which is not a class. {suggest(name, classes)}"
+            )
     chosen = np.isin(classes, positive)
     if chosen.all():
         raise InputError(f"{table.source}: `positive` lists every class. Leave at least one out.")

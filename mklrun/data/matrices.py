@@ -51,12 +51,14 @@ def digest(matrix: Array) -> str:
     return hasher.hexdigest()
 
 
-def checked_kernel(name: str, matrix: Array, n: int, repair: bool = False) -> Array:
-    """The matrix, if it is an n×n kernel up to rounding."""
+def checked_kernel(name: str, matrix: Array, n: int, repair: bool = False, definite: bool = True) -> Array:
+    """The matrix, if it is an n×n kernel up to rounding. Without `definite`, its shape alone is checked."""
     from scipy.linalg.lapack import dpotrf
 
     if matrix.shape != (n, n):
         raise InputError(f"{name}: its shape is {matrix.shape}, but the data has {n} rows. It must be ({n}, {n}).")
+    if not definite:
+        return matrix
     remedy = "Mend it, or set `repair: true` to use the nearest kernel matrix."
     scale = float(np.abs(np.diagonal(matrix)).max())
     for i in range(0, n, 256):
@@ -65,13 +67,17 @@ def checked_kernel(name: str, matrix: Array, n: int, repair: bool = False) -> Ar
                 difference = np.abs(matrix[i : i + 256, j : j + 256] - matrix[j : j + 256, i : i + 256].T)
             if not (largest := difference.max()) <= 5 * ROUNDING * scale and not (repair and np.isfinite(largest)):
                 row, col = np.add(np.unravel_index(difference.argmax(), difference.shape), (i, j))
-                pair = f"entry ({row}, {col}) is {matrix[row, col]:.6g} and entry ({col}, {row}) is {matrix[col, row]:.6g}"
+                pair = (
+                    f"entry ({row}, {col}) is {matrix[row, col]:.6g} and entry ({col}, {row}) is {matrix[col, row]:.6g}"
+                )
                 if not np.isfinite(largest):
                     raise InputError(f"{name}: it is not finite: {pair}. Mend it.")
                 raise InputError(f"{name}: it is not symmetric: {pair}. {remedy}")
     if repair:
         if n > REPAIRED_ROWS:
-            raise InputError(f"{name}: `repair` takes at most {REPAIRED_ROWS:,} rows, not {n:,}. Mend the matrix yourself.")
+            raise InputError(
+                f"{name}: `repair` takes at most {REPAIRED_ROWS:,} rows, not {n:,}. Mend the matrix yourself."
+            )
         values, vectors = np.linalg.eigh((matrix.astype(float) + matrix.T) / 2)
         roots = vectors * np.sqrt(np.maximum(values, 0))
         return roots @ roots.T

@@ -35,7 +35,10 @@ def open_source(spec: DataSpec, seed: int) -> tuple[Table, str | None]:
             table.source, table.notes = f"bundled {spec.name}", []
         elif spec.name not in _files(BUNDLED):
             return table, None
-        return table, "regression" if "target" in table.columns else "classification" if "label" in table.columns else None
+        return (
+            table,
+            "regression" if "target" in table.columns else "classification" if "label" in table.columns else None,
+        )
     if spec.name in FROM_SKLEARN:
         return _from_sklearn(spec.name)
     if spec.openml:
@@ -95,7 +98,9 @@ def _join_views(spec: DataSpec) -> Table:
         if table is not first and own_label in table.columns:
             differs = table.words(own_label) != first.words(label)
             if differs.any() and table.named:
-                raise InputError(f"{table.place(label, int(differs.argmax()))}: the label differs in {first.source}. Views must match row for row.")
+                raise InputError(
+                    f"{table.place(label, int(differs.argmax()))}: the label differs in {first.source}. Views must match row for row."
+                )
             if not differs.any():
                 del table.columns[own_label]
         for name, column in table.columns.items():

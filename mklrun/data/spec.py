@@ -81,7 +81,9 @@ class DataSpec(ReadOptions):
     def _as_text(cls, given: Any, info: Any) -> Any:
         if info.field_name in ("label", "groups") or given is None:
             return str(given) if isinstance(given, int) else given
-        return [str(item) if isinstance(item, int) else item for item in (given if isinstance(given, list) else [given])]
+        return [
+            str(item) if isinstance(item, int) else item for item in (given if isinstance(given, list) else [given])
+        ]
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

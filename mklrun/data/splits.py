@@ -63,7 +63,9 @@ class SplitOptions(Spec):
         if data.groups is not None and (self.train_size or (self.stratify and not self.folds)):
             raise ValueError("with `groups`, use `test_fraction` without `stratify`, or `folds`.")
         if self.stratify and data.classes and (sizes := np.bincount(labels)).min() < 2:
-            raise ValueError(f"class {data.classes[sizes.argmin()]!r} has one row, too few to stratify. Remove or merge it.")
+            raise ValueError(
+                f"class {data.classes[sizes.argmin()]!r} has one row, too few to stratify. Remove or merge it."
+            )
         if (self.train_size or 0) > n - (not data.given_test and self.test_fraction != 0):
             raise ValueError(f"`train_size: {self.train_size}` leaves no test row of its {n}. Lower it.")
 
@@ -73,12 +75,16 @@ class SplitOptions(Spec):
         splitter: Any
         if data.given_test or self.test_fraction == 0:
             if self.train_size and self.train_size < n:
-                return next(shuffle(1, train_size=self.train_size, random_state=state).split(labels, labels))[0], np.arange(n, len(data))
+                return next(shuffle(1, train_size=self.train_size, random_state=state).split(labels, labels))[
+                    0
+                ], np.arange(n, len(data))
             return np.arange(n), np.arange(n, len(data))
         if self.folds == "leave_one_out":
             return np.flatnonzero(units != index), np.flatnonzero(units == index)
         if self.folds:
-            plain, grouped = (ms.StratifiedKFold, ms.StratifiedGroupKFold) if self.stratify else (ms.KFold, ms.GroupKFold)
+            plain, grouped = (
+                (ms.StratifiedKFold, ms.StratifiedGroupKFold) if self.stratify else (ms.KFold, ms.GroupKFold)
+            )
             splitter = (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=state)
         else:
             fraction = self.test_fraction or (None if self.train_size else 0.2)

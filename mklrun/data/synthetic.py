@@ -12,7 +12,9 @@ from mklrun.data.spec import DataSpec
 from mklrun.data.table import Table, check_size, numbered
 
 
-def gaussian_mixture(rng: Generator, n: int = 300, d: int = 50, k: int = 2, separation: float = 3) -> tuple[Array, Array]:
+def gaussian_mixture(
+    rng: Generator, n: int = 300, d: int = 50, k: int = 2, separation: float = 3
+) -> tuple[Array, Array]:
     """k equally likely unit Gaussians, every two of whose means are `separation` apart. The label is the component."""
     if not 2 <= k <= max(d, 2):
         raise InputError(f"gaussian_mixture needs 2 <= k <= d, but k is {k} and d is {d}.")
@@ -52,7 +54,9 @@ def ridge_hard_instance(rng: Generator, n: int = 1000, k: int = 10, epsilon: flo
     """Copies of basis vectors: 2nε/k of k/(4ε) of them, nε/k of k/(2ε) others (Fernández, Woodruff and Yasuda 2019)."""
     copies, large = n * epsilon / k, k / (4 * epsilon)
     if not np.allclose([copies, large], np.maximum(np.round([copies, large]), 1)):
-        raise InputError(f"ridge_hard_instance needs whole n·epsilon/k and k/(4·epsilon), not {copies:g} and {large:g}.")
+        raise InputError(
+            f"ridge_hard_instance needs whole n·epsilon/k and k/(4·epsilon), not {copies:g} and {large:g}."
+        )
     check_size("ridge_hard_instance", n, 3 * round(large))
     sizes = np.repeat([2 * round(copies), round(copies)], [round(large), 2 * round(large)])
     return np.eye(len(sizes))[rng.permutation(np.repeat(np.arange(len(sizes)), sizes))], np.ones(n)

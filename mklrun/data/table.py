@@ -47,7 +47,9 @@ class Table:
             return name if name in self.columns else alike[0]
         if re.fullmatch(r"-?[0-9]{1,9}", name) and -len(names) <= int(name) < len(names):
             return names[int(name)]
-        raise InputError(f"{self.source}: `{key}` names the column {name!r}, which is not there. {suggest(name, names)}")
+        raise InputError(
+            f"{self.source}: `{key}` names the column {name!r}, which is not there. {suggest(name, names)}"
+        )
 
     def parse(self, name: str) -> tuple[Array, Array]:
         """The column as floats, and which cells are neither numbers nor missing."""
@@ -73,7 +75,9 @@ class Table:
     def checked(self, name: str, values: Array, stray: Array, remedy: str) -> Array:
         if stray.any():
             row = int(stray.argmax())
-            raise InputError(f"{self.place(name, row)}: {str(self.columns[name][row])[:60]!r} is not a number. {remedy}")
+            raise InputError(
+                f"{self.place(name, row)}: {str(self.columns[name][row])[:60]!r} is not a number. {remedy}"
+            )
         if (huge := np.abs(values) > 1e100).any():
             row = int(huge.argmax())
             fault = "infinite" if np.isinf(values[row]) else "too large to square"

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, create_model, model_validator
 
 from mklrun.base import Array, Count, InputError, Positive, Spec, by_type, suggest
-from mklrun.kernels.families import FAMILIES, Exponential, Family
+from mklrun.kernels.families import FAMILIES, Exponential, Family, InnerProduct, Precomputed
 from mklrun.kernels.kernel import Kernel, Normalization
 from mklrun.kernels.points import Points
 
@@ -64,12 +64,13 @@ class Recipe:
         details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
         return f"{position + 1}: {self.label or family.type}" + (f"({details})" if details else "")
 
+    def vectors(self, n: int, d: int) -> int:
+        """The number of vectors that the kernel is held as, for n rows of d features: 0 if it is not held so."""
+        return self.family.vectors(n, len(self.features) if self.features else d)
+
     @property
-    def rank(self) -> int | None:
-        """The number of vectors that the kernel is held as, where the config alone tells."""
-        if self.family.type == "ngram":
-            return 1
-        return len(self.features) if self.features and self.family.type in ("linear", "cosine") else getattr(self.family, "rank", None)
+    def stores_matrix(self) -> bool:
+        return not isinstance(self.family, Exponential | InnerProduct | Precomputed)
 
     def depends_on_data(self) -> bool:
         return self.family.depends_on_data() or (self.normalize == "trace" and not isinstance(self.family, Exponential))
@@ -95,9 +96,7 @@ class Entry(Spec):
     family: ClassVar[type[Family]]
     type: str
     name: str | None = None
-    features: (
-        Annotated[list[int | str], Field(min_length=1)] | Literal["each", "each_view"] | Selection | None
-    ) = None
+    features: Annotated[list[int | str], Field(min_length=1)] | Literal["each", "each_view"] | Selection | None = None
     count: Count = 1
     normalize: Normalization | None = None
 
@@ -118,8 +117,8 @@ class Entry(Spec):
 
     def expand(self, columns: Columns, normalize: Normalization, rng: np.random.Generator) -> Iterator[Recipe]:
         options, pools = self._options(), self._pools(columns)
-        if self.family.reads == "text" and options.get("column", [None]) == [None]:
-            options["column"] = [columns.text[0]]
+        if self.family.reads == "text":
+            options["column"] = [_text_column(options.get("column", [None])[0], columns.text)]
         normalize = self.normalize or ("none" if self.family.reads == "matrix" else normalize)
         drawn = self.features.random if isinstance(self.features, Selection) else None
         # `count` varies slowest, so that the first kernels are the same whatever it is.
@@ -151,11 +150,19 @@ class Entry(Spec):
 def _feature(item: int | str, names: tuple[str, ...]) -> str:
     if isinstance(item, str) and item in names:
         return item
-    if isinstance(item, str) and not item.isdecimal():
+    if len(alike := [name for name in names if name.casefold() == str(item).casefold()]) == 1 and isinstance(item, str):
+        return alike[0]
+    if isinstance(item, str) and not (item.isdecimal() and len(item) < 10):
         raise InputError(f"there is no feature {item!r}. {suggest(item, names)}")
     if not 0 <= int(item) < len(names):
         raise InputError(f"there is no feature at position {item}. Positions run from 0 to {len(names) - 1}.")
     return names[int(item)]
+
+
+def _text_column(name: str | None, columns: tuple[str, ...]) -> str:
+    if not columns:
+        raise InputError("a string kernel needs a column of text, and there is none.")
+    return columns[0] if name is None else _feature(name, columns)
 
 
 def _matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -178,7 +185,9 @@ def _entry_for(family: type[Family]) -> type[Entry]:
             kind = kind | several if field.annotation is int else kind | several | LogUniform
         if key not in family.learned:
             fields[key] = (kind, field.default)
-    entry = create_model(f"{family.__name__}Entry", __base__=Entry, __module__=__name__, __doc__=family.__doc__, **fields)
+    entry = create_model(
+        f"{family.__name__}Entry", __base__=Entry, __module__=__name__, __doc__=family.__doc__, **fields
+    )
     entry.family = family
     globals()[entry.__name__] = entry  # so that a config can be sent to a worker
     return entry

@@ -33,6 +33,10 @@ class Family(Spec):
         """The kernel at position `index` of a config entry with a `count`."""
         return self
 
+    def vectors(self, n: int, d: int) -> int:
+        """How many numbers for each of n rows the kernel is held as, given d features."""
+        return 0
+
     def describe(self) -> list[str]:
         """The options that go into the kernel's name."""
         values = {key: getattr(self, key) for key in self.varied if key in self.model_fields_set}
@@ -50,6 +54,9 @@ class Family(Spec):
 
 class InnerProduct(Family):
     """A kernel whose `inputs` are its feature vectors. It is held as those, never as a matrix."""
+
+    def vectors(self, n: int, d: int) -> int:
+        return d
 
     def block(self, A: Array, B: Array) -> Array:
         return A @ B.T
@@ -229,6 +236,9 @@ class NGram(OnText, InnerProduct):
     gram: str = ""  # stays empty, and the kernel zero, if the training rows hold too few grams
     learned = ("position", "gram")
 
+    def vectors(self, n: int, d: int) -> int:
+        return 1
+
     def depends_on_data(self) -> bool:
         return True
 
@@ -254,6 +264,9 @@ class Noise(InnerProduct):
     salt: int = 0
     varied = ("rank",)
     learned = ("salt",)
+
+    def vectors(self, n: int, d: int) -> int:
+        return self.rank
 
     def numbered(self, index: int, rng: np.random.Generator) -> Self:
         return self.model_copy(update={"salt": int(rng.integers(1 << 62))})
@@ -285,6 +298,9 @@ class Conditioned(InnerProduct):
     mapping: Floats = None
     varied = ("condition",)
     learned = ("base", "landmarks", "mapping")
+
+    def vectors(self, n: int, d: int) -> int:
+        return 2 * n  # its features, and the mapping that makes them
 
     def depends_on_data(self) -> bool:
         return True

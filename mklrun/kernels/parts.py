@@ -109,7 +109,9 @@ class Exponentials(Part):
 
         def fill(job: tuple[int, slice]) -> None:
             slot, s = job
-            loops.fill_distances(self.X[s], self.Zt, self.features[kept[slot]].copy(), self.kinds[kept[slot]], stored[slot, s])
+            loops.fill_distances(
+                self.X[s], self.Zt, self.features[kept[slot]].copy(), self.kinds[kept[slot]], stored[slot, s]
+            )
 
         shares = [context.shares(len(self.X), stored[0].size * self.widths[g] / 8) for g in kept]
         list(context.budget.map(fill, [(slot, s) for slot in range(len(kept)) for s in shares[slot]]))

@@ -39,8 +39,12 @@ def check_combination(
         if (method.dense or (method.sets_C and method.type == "trace")) and n > budget.block_rows:
             need = budget.memory * (n / budget.block_rows) ** 2
             raise InputError(f"it holds n×n matrices, and needs `solver.memory` of {need / 1e9:.3g} GB for {n:,} rows")
-        weights = method.shape(m, np.ones(m)) if isinstance(method, Constraint) and method.type != "alignment" else Point(np.ones(m))
+        weights = (
+            method.shape(m, np.ones(m))
+            if isinstance(method, Constraint) and method.type != "alignment"
+            else Point(np.ones(m))
+        )
         tasks = classes if classes > 2 and setting.shared else 1
-        options.choose(Size(weights, n, m, tasks, all(recipe.rank == 1 for recipe in recipes), budget.memory))
+        options.choose(Size(weights, n, m, tasks, all(recipe.vectors(n, d) == 1 for recipe in recipes), budget.memory))
     except InputError as error:
         raise InputError(f"{method.label} with loss {setting.loss_name}: {error}.") from None

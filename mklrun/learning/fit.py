@@ -51,7 +51,9 @@ class Fit:
             "gap": None if local else max(solution.gap for solution in solutions),
             "stationarity": max(local, default=None),
             "aKa": aKa,
-            "aKa_scaled": sum(s.aKa * float(s.theta @ bank.traces) / bank.n for bank, s in zip(banks, solutions, strict=True)),
+            "aKa_scaled": sum(
+                s.aKa * float(s.theta @ bank.traces) / bank.n for bank, s in zip(banks, solutions, strict=True)
+            ),
             "margin": 1 / math.sqrt(aKa) if aKa > 0 else None,
             "n_support": int(np.vstack([solution.V for solution in solutions]).any(axis=0).sum()),
             "n_kernels_used": len(set().union(*used)),

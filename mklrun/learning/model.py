@@ -47,7 +47,10 @@ class Model:
         points = fit.parts[0].problem.bank.points
         support = points if rows.all() else points[rows]
         # Of a precomputed kernel, only which columns are support vectors is kept, and how many there were.
-        stubs = {key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal) for key, rows in support.matrices.items()}
+        stubs = {
+            key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal)
+            for key, rows in support.matrices.items()
+        }
         return cls(encoder, Points(support.X, support.text, stubs), expansions, about or {})
 
     def scores(self, sample: Sample, budget: Budget) -> Array:
@@ -60,7 +63,9 @@ class Model:
             points, scores = sample[rows].points(self.encoder), []
             for expansion in self.expansions:
                 bank = Bank.across(expansion.kernels, points, self.support, budget)
-                scores += [bank.apply(expansion.theta, v) + b for v, b in zip(expansion.V, expansion.intercepts, strict=True)]
+                scores += [
+                    bank.apply(expansion.theta, v) + b for v, b in zip(expansion.V, expansion.intercepts, strict=True)
+                ]
             out[:, rows] = scores
         return out
 
@@ -72,8 +77,13 @@ class Model:
             "encoder": vars(self.encoder),
             "X": support.X,
             "text": {name: column.tolist() for name, column in support.text.items()},
-            "matrices": {key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()},
-            "expansions": [vars(e) | {"kernels": [_kernel_to_plain(k, support.X.shape[1]) for k in e.kernels]} for e in self.expansions],
+            "matrices": {
+                key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()
+            },
+            "expansions": [
+                vars(e) | {"kernels": [_kernel_to_plain(k, support.X.shape[1]) for k in e.kernels]}
+                for e in self.expansions
+            ],
         }
 
     @classmethod
@@ -87,7 +97,9 @@ class Model:
 
         text = {name: np.array(column, dtype=object) for name, column in plain["text"].items()}
         matrices = {key: MatrixRows(np.empty((0, width)), *rest) for key, (width, *rest) in plain["matrices"].items()}
-        expansions = [Expansion(**stored | {"kernels": list(map(kernel, stored["kernels"]))}) for stored in plain["expansions"]]
+        expansions = [
+            Expansion(**stored | {"kernels": list(map(kernel, stored["kernels"]))}) for stored in plain["expansions"]
+        ]
         if any(e.V.shape != (len(e.intercepts), len(plain["X"])) or len(e.theta) != len(e.kernels) for e in expansions):
             raise ValueError("its arrays do not fit each other")
         return cls(Encoder(**plain["encoder"]), Points(plain["X"], text, matrices), expansions, plain["about"])

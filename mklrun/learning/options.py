@@ -65,13 +65,25 @@ class ModelOptions(Spec):
 
     def overridden_by(self, other: "ModelOptions | None") -> "ModelOptions":
         changes = {key: getattr(other, key) for key in other.model_fields_set} if other else {}
-        return self.model_copy(update=({"C": None, "lambda_": None} if {"C", "lambda_"} & changes.keys() else {}) | changes)
+        return self.model_copy(
+            update=({"C": None, "lambda_": None} if {"C", "lambda_"} & changes.keys() else {}) | changes
+        )
 
     def settings(self, method: Method, regression: bool) -> list[Setting]:
         given = self.lambda_ or self.C or 1.0
-        strengths = [(None, value) if self.lambda_ else (value, None) for value in (given if isinstance(given, list) else [given])]
+        strengths = [
+            (None, value) if self.lambda_ else (value, None)
+            for value in (given if isinstance(given, list) else [given])
+        ]
         settings = [
-            Setting(name, C, lambda_, self.intercept, bool(self.class_weight) and not regression, self.multiclass == "shared")  # type: ignore[arg-type]
+            Setting(
+                name,
+                C,
+                lambda_,
+                self.intercept,
+                bool(self.class_weight) and not regression,
+                self.multiclass == "shared",
+            )  # type: ignore[arg-type]
             for name in self.losses or ["squared" if regression else "hinge"]
             for C, lambda_ in (strengths if LOSSES[name].soft and not method.sets_C else [(None, None)])
         ]

@@ -59,7 +59,9 @@ class Training:
         self.y, self.groups, self.classes, self.seed = sample.y, sample.groups, classes, seed
         self.encoder = Encoder.learn((calibration or sample).features, scaling)
         points = sample.points(self.encoder)
-        kernels = learn_kernels(recipes, calibration.points(self.encoder) if calibration else points, self.encoder.layout())
+        kernels = learn_kernels(
+            recipes, calibration.points(self.encoder) if calibration else points, self.encoder.layout()
+        )
         self.bank = Bank.of(kernels, points, budget)
         self.solver = Solver(options)
         self._starts: dict[Hashable, tuple[int, Answer]] = {}

@@ -37,7 +37,9 @@ def descend(
             raise StopIteration
 
     options = {"gtol": STATIONARY, "ftol": 1e-12, "maxiter": 1000, "maxfun": 2000}
-    found = minimize(logarithm, x, jac=True, method="L-BFGS-B", bounds=Bounds(lower, upper), options=options, callback=stop_if_late)
+    found = minimize(
+        logarithm, x, jac=True, method="L-BFGS-B", bounds=Bounds(lower, upper), options=options, callback=stop_if_late
+    )
     projected = found.x - np.clip(found.x - found.jac, lower, upper)
     return Descent(found.x, float(np.exp(found.fun)), float(np.abs(projected).max(initial=0)))
 

@@ -74,7 +74,9 @@ class Learned:
         bank, solution = self.problem.bank, self.solution
         used, support = solution.theta != 0, solution.V.any(axis=0)
         cross = Bank.across(bank.select(used).kernels, points, bank.points[support], bank.budget)
-        return np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]
+        return (
+            np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]
+        )
 
 
 class Learner(Method):

@@ -73,7 +73,9 @@ class PacBayes(Learner):
         v[rest] = beta
         f = job.bank.apply(prior.nu, v)
         unknown = {"objective": np.nan, "lower": np.nan, "upper": np.nan, "gap": np.nan}
-        solution = Solution(prior.nu, v[None], np.array([b]), f[None] + b, float(v @ f), status="ok", message="", **unknown)
+        solution = Solution(
+            prior.nu, v[None], np.array([b]), f[None] + b, float(v @ f), status="ok", message="", **unknown
+        )
         return replace(local_result(job.problem().at(prior.nu), solution, job.C, runs[best]), prior=prior)
 
     def _bound(self, margins: Array, moves: Array) -> Objective:

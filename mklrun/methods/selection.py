@@ -46,7 +46,9 @@ def total_error(job: Job, rows: Array, scores: Array) -> float:
     return float((weights * (class_codes(scores) != codes[rows])).sum())
 
 
-def cross_validate(method: Method, job: Job, costs: Sequence[float], folds: int, shared: bool = True) -> tuple[Array, int]:
+def cross_validate(
+    method: Method, job: Job, costs: Sequence[float], folds: int, shared: bool = True
+) -> tuple[Array, int]:
     """The error at each of the ascending costs, and how many fits did not converge. Each fit starts from the last."""
     errors, unconverged = np.zeros(len(costs)), 0
     loose = replace(job, limits=replace(job.limits, tol=max(job.limits.tol, INNER_TOL)))
@@ -58,5 +60,7 @@ def cross_validate(method: Method, job: Job, costs: Sequence[float], folds: int,
             parts = [replace(part, start=fit.resume) for part, fit in zip(parts, fits, strict=True)]
             unconverged += sum(fit.solution.status == "not_converged" for fit in fits)
             separable = all(fit.solution.status != "not_separable" for fit in fits)
-            errors[position] += total_error(job, rows, np.vstack([fit.scores(points) for fit in fits])) if separable else np.inf
+            errors[position] += (
+                total_error(job, rows, np.vstack([fit.scores(points) for fit in fits])) if separable else np.inf
+            )
     return errors, unconverged

@@ -1,6 +1,6 @@
 """Constraints on θ, as a config names them. List a new one in CONSTRAINTS."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -29,6 +29,11 @@ class Method(Spec):
         given = [key for key in type(self).model_fields if key in self.model_fields_set - {"type", "name"}]
         options = ", ".join(f"{key}={_shown(getattr(self, key))}" for key in given)
         return self.name or (f"{self.type}({options})" if options else self.type)
+
+    def options_for(self, m: int) -> dict[str, Any]:
+        """The options that a fit of the first m kernels depends on."""
+        options = self.model_dump(exclude_defaults=True, exclude={"name"}) | {"type": self.type}
+        return options | {key: options[key][:m] for key in ("weights", "center") if isinstance(options.get(key), list)}
 
     @property
     def sets_C(self) -> bool:
@@ -198,4 +203,15 @@ class Alignment(Constraint):
         return Point(aligned_weights(bank, targets))
 
 
-CONSTRAINTS: tuple[type[Constraint], ...] = (Sum, Uniform, Fixed, BestSingle, Simplex, Lp, Trace, Ball, Subset, Alignment)
+CONSTRAINTS: tuple[type[Constraint], ...] = (
+    Sum,
+    Uniform,
+    Fixed,
+    BestSingle,
+    Simplex,
+    Lp,
+    Trace,
+    Ball,
+    Subset,
+    Alignment,
+)

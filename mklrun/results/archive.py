@@ -34,8 +34,12 @@ def unpack(path: Path) -> dict[str, Any]:
         with np.load(path, allow_pickle=False) as arrays:
             version = int(arrays["format"])
             if version <= FORMAT:
-                return json.loads(arrays["json"].tobytes(), object_hook=lambda d: arrays[d["\0array"]] if "\0array" in d else d)
+                return json.loads(
+                    arrays["json"].tobytes(), object_hook=lambda d: arrays[d["\0array"]] if "\0array" in d else d
+                )
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        fault = "this is not a model saved by `mklrun fit`, or it is damaged" if path.is_file() else "there is no such file"
+        fault = (
+            "this is not a model saved by `mklrun fit`, or it is damaged" if path.is_file() else "there is no such file"
+        )
         raise InputError(f"{path}: {fault}. Models are in the `models` folder of a run.") from None
     raise InputError(f"{path}: it has format {version}, and this mklrun reads up to {FORMAT}. Upgrade mklrun.")

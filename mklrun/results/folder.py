@@ -31,7 +31,9 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
         except Timeout:
-            raise InputError(f"{self.path}: another run is using this folder. Wait for it, or choose another --out.") from None
+            raise InputError(
+                f"{self.path}: another run is using this folder. Wait for it, or choose another --out."
+            ) from None
         except OSError as error:
             raise InputError(f"{self.path}: cannot write there ({error.strerror}). Choose another --out.") from None
         with lock:

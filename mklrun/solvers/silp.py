@@ -35,7 +35,9 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
             b_ub=(best.value - np.array(gains) + np.array(slopes) @ best.theta) / unit,
             A_eq=[np.r_[np.ones(problem.bank.m), 0]],
             b_eq=[0],
-            bounds=np.vstack([(np.c_[weights.lower, weights.upper] - best.theta[:, None]) / reach[:, None], [-np.inf, np.inf]]),
+            bounds=np.vstack(
+                [(np.c_[weights.lower, weights.upper] - best.theta[:, None]) / reach[:, None], [-np.inf, np.inf]]
+            ),
         )
         if not program.success:
             break

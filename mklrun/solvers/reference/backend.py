@@ -38,7 +38,11 @@ def _answers(problem: Problem, limits: Limits) -> Iterator[Answer]:
         return
     if not problem.loss.soft and certify(problem.at(pilot.theta), pilot, limits.tol).status == "not_separable":
         # No θ separates what the mean of all kernels does not, since every K_θ has its range inside that one's.
-        yield replace(pilot, lower=problem.at(pilot.theta).lower_bound(pilot.V)) if isinstance(weights, SignedTrace) else pilot
+        yield (
+            replace(pilot, lower=problem.at(pilot.theta).lower_bound(pilot.V))
+            if isinstance(weights, SignedTrace)
+            else pilot
+        )
     if isinstance(weights, SignedTrace):
         for tolerance in (1e-10, 1e-8):
             found = signed_program(problem, limits, tolerance)

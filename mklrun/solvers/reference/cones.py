@@ -82,7 +82,10 @@ def solve_task(K: Array, task: Task, limits: Limits) -> Array:
     unit = float(np.diagonal(Q).mean()) or 1.0
     G, h = bound_rows(lower * unit, upper * unit)
     convex = Q / unit + 1e-14 * np.eye(n)
-    v = ConeProgram(convex, -task.target, G, h, {"l": len(h)}, np.ones((int(task.intercept), n))).solve(limits)[0] / unit
+    v = (
+        ConeProgram(convex, -task.target, G, h, {"l": len(h)}, np.ones((int(task.intercept), n))).solve(limits)[0]
+        / unit
+    )
     return _finished(Q, task, task.feasible(v))
 
 

@@ -42,7 +42,11 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits) -> Solutio
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
     answer = newton(problem, start.theta, start.V, limits, solves)
     solution = certify(problem, answer, limits.tol)
-    if solution.status == "not_converged" and not isinstance(problem.weights, Point) and not np.isfinite(solution.upper):
+    if (
+        solution.status == "not_converged"
+        and not isinstance(problem.weights, Point)
+        and not np.isfinite(solution.upper)
+    ):
         # The start did not separate the data. The mean of all kernels does, if any θ does.
         answer = newton(problem, problem.weights.start(), problem.zeros(), limits, solves)
         solution = certify(problem, answer, limits.tol)

@@ -65,7 +65,9 @@ class _Saddle:
         """A point well inside the bounds, with every α near `size`."""
         problem, x = self.problem, np.zeros(self.size)
         if not problem.loss.regression:
-            x[self.v] = np.hstack([task.feasible(np.clip(task.y * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks])
+            x[self.v] = np.hstack(
+                [task.feasible(np.clip(task.y * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks]
+            )
         if self.learned:
             theta = problem.weights.start()
             x[self.theta] = theta - 0.05 * (theta - self.lower[self.theta])
@@ -86,7 +88,9 @@ class _Saddle:
         problem, point, F = self.problem, self.answer(x), np.zeros(self.size)
         K = problem.bank.block(point.theta) if self.fixed_kernel is None else self.fixed_kernel
         scores = point.V @ K
-        F[self.v] = np.hstack([f + t.ridge * v - t.target for t, v, f in zip(problem.tasks, point.V, scores, strict=True)])
+        F[self.v] = np.hstack(
+            [f + t.ridge * v - t.target for t, v, f in zip(problem.tasks, point.V, scores, strict=True)]
+        )
         if problem.intercept:
             F[self.v] += np.repeat(x[self.b], self.n)
             F[self.b] = -point.V.sum(axis=1)

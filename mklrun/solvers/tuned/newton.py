@@ -51,7 +51,9 @@ def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves
         if excess <= goal * current.value or solves >= most_solves or limits.expired:
             break
         roots = [fit.system.whiten(G) for fit, G in zip(current.fits, slopes, strict=True)]
-        step = newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta
+        step = (
+            newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta
+        )
         del roots, slopes
         found, used = _line_search(problem, current, step, a @ step / 2, limits)
         solves += used

@@ -50,7 +50,9 @@ def solve_task(bank: Bank, theta: Array, task: Task, v: Array, limits: Limits, c
             break
     free = np.flatnonzero(ascent.violations()[0])
     whole = factor is not None and np.isin(free, factor.free).all()
-    return TaskFit(ascent.v, ascent.value, factor if factor and whole else ImplicitSystem(bank, theta, task, free, limits))
+    return TaskFit(
+        ascent.v, ascent.value, factor if factor and whole else ImplicitSystem(bank, theta, task, free, limits)
+    )
 
 
 class _Ascent:

@@ -1,0 +1,48 @@
+"""The command line. Commands import what they need when they run, which keeps --help quick."""
+
+import sys
+from typing import Any
+
+import click
+
+from mklrun.cli.bounds import bounds
+from mklrun.cli.configs import check, init, schema
+from mklrun.cli.interrupts import prompt_interrupts
+from mklrun.cli.predict import predict
+from mklrun.cli.report import report
+from mklrun.cli.run import fit, sweep
+from mklrun.cli.terminal import say
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from mklrun.base import InputError
+
+        for stream in (sys.stdout, sys.stderr):
+            getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+        try:
+            with prompt_interrupts():
+                return super().invoke(ctx)
+        except InputError as error:
+            say(f"error: {error}")
+            ctx.exit(2)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (OSError, MemoryError) as error:
+            say(
+                f"error: {str(error) or 'out of memory'}. Finished cells are kept: mend that, and repeat the command to resume."
+            )
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mklrun")
+def main() -> None:
+    """Multiple kernel learning studies: errors, margins and generalization bounds against the number of kernels.
+
+    Start with `mklrun sweep --kernels 1..64`, or `mklrun init DATA` for a file of your own.
+    """
+
+
+for command in (fit, sweep, check, init, predict, report, bounds, schema):
+    main.add_command(command)

@@ -1,0 +1,59 @@
+"""`mklrun check`, `mklrun init` and `mklrun schema`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mklrun.cli import options
+
+
+@click.command()
+@click.argument("config", type=options.FILE)
+@click.option("--kernels", metavar="SPEC", help="Check a sweep over these values of m.")
+@options.settings
+def check(config: Path, kernels: str | None, settings: tuple[str, ...]) -> None:
+    """Validate a config and its data, and print the plan with its memory need."""
+    from mklrun.cli.terminal import printable
+    from mklrun.config.load import load_study
+    from mklrun.runner.cells import Split
+    from mklrun.runner.plan import Plan
+
+    study = load_study(config, settings, sweep=kernels)
+    plan, budget = Plan(study, study.config.sweep is not None), study.config.solver.budget()
+    for batch in (batch for batch in plan.batches if batch.split == 0):
+        inputs, n = (
+            batch.inputs,
+            Split(batch, budget, save_models=False).training.bank.n,
+        )  # learns the kernels, as a run would
+        methods = ", ".join(dict.fromkeys(cell.method.label for cell in batch.cells))
+        lines = [inputs.data.describe(), *(f"  warning: {warning}" for warning in inputs.data.warnings[:10])]
+        lines += [f"  with {key} = {value}" for key, value in inputs.varied.items()]
+        lines.append(
+            f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; {inputs.kernel_count:,} kernels; {methods}"
+        )
+        click.echo("\n".join(map(printable, lines)))
+    useful = min(plan.useful_memory(), plan.least_memory + budget.memory)
+    click.echo(
+        f"{plan.cell_count:,} cells. Memory for each job: at least {plan.least_memory / 1e9:.2f} GB, at most about {useful / 1e9:.2f} GB."
+    )
+
+
+@click.command()
+@click.argument("data", type=options.FILE, required=False)
+@click.option("--label", help="The label column.  [default: the last]")
+@options.reading
+def init(data: Path | None, label: str | None, **reading: Any) -> None:
+    """Print a commented starter config, for DATA if it is given."""
+    from mklrun.config.starter import starter
+
+    click.echo(starter(data, options.read_options(reading), label).encode(), nl=False)
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of a config, for editors."""
+    from mklrun.config.editor_schema import editor_schema
+
+    click.echo(json.dumps(editor_schema(), indent=1))

@@ -1,0 +1,47 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from mklrun.data.spec import ReadOptions
+
+FILE = click.Path(path_type=Path)
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+settings = click.option(
+    "--set", "settings", multiple=True, metavar="KEY.PATH=VALUE", help="Change a config value. Repeatable."
+)
+out = click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: results/<name>]")
+reading = together(
+    click.option("--sep", help="The field separator: a character, tab or space."),
+    click.option("--decimal", help="The decimal mark."),
+    click.option("--header/--no-header", default=None, help="Whether the first row holds column names."),
+    click.option("--encoding", help="The text encoding.  [default: utf-8]"),
+    click.option("--skip-rows", type=int, help="Lines to skip at the top."),
+    click.option("--sheet", help="The sheet of an Excel file."),
+    click.option("--format", help="The file format, if the suffix does not tell."),
+)
+
+
+def read_options(given: dict[str, Any]) -> "ReadOptions":
+    from mklrun.config.document import Document
+    from mklrun.config.load import validated
+    from mklrun.data.spec import ReadOptions
+
+    return validated(
+        ReadOptions, Document("the command line", {key: value for key, value in given.items() if value is not None})
+    )

@@ -1,0 +1,52 @@
+"""What a run says on standard error while it goes."""
+
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from mklrun.cli.terminal import say
+from mklrun.runner.plan import Plan
+from mklrun.runner.session import Observer
+
+
+def describe_data(plan: Plan, quiet: bool = False) -> None:
+    for data in {inputs.data.name: inputs.data for inputs in plan.inputs}.values():
+        if not quiet:
+            say(data.describe())
+        for warning in data.warnings[:10]:
+            say(f"warning: {data.name}: {warning}")
+
+
+class Progress(Observer):
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
+        columns = (
+            "fitting",
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TimeRemainingColumn(),
+        )
+        self.bar = bars.Progress(
+            *columns, console=Console(stderr=True), disable=quiet, redirect_stdout=False, refresh_per_second=4
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar.task_ids and not self.quiet:
+            self.bar.stop()
+
+    def planned(self, plan: Plan) -> None:
+        describe_data(plan, self.quiet)
+
+    def started(self, finished: int, total: int) -> None:
+        if finished and not self.quiet:
+            say(f"Resuming: {finished:,} of {total:,} cells are already finished.")
+        self.bar.add_task("", total=total, completed=finished)
+        self.bar.start()
+
+    def advanced(self, finished: int) -> None:
+        self.bar.update(self.bar.task_ids[0], completed=finished)

@@ -1,0 +1,1 @@
+"""Turn YAML into a validated Config, with the file and line in every error."""

@@ -1,0 +1,9 @@
+# The setting of Meyer and Honorio's theorem: a hard margin, no intercept, and kernels that each separate the data.
+name: kernel-sum
+datasets: [breast_cancer]
+split: {test_fraction: 0.2, repeats: 3}
+kernels:
+  - {type: rbf, gamma: {log_uniform: [0.05, 0.5]}, features: {random: 10}, count: 64}  # a longer sweep raises the count
+constraints: [sum, simplex]
+model: {loss: hard_margin, intercept: false}
+bounds: {include: [cmr, meyer_honorio, harmonic, holdout]}

@@ -1,0 +1,113 @@
+"""From a file or a dict, with the command line's changes, to the configs of a study."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from mklrun.base import InputError
+from mklrun.config.document import Document
+from mklrun.config.messages import explain
+from mklrun.config.schema import Config
+
+DEFAULT_STUDY = Path(__file__).with_name("default-study.yaml")
+MAX_VARIANTS = 1000
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Study:
+    """A config, and the config for each combination of the values under `vary`."""
+
+    config: Config
+    variants: list[tuple[dict[str, Any], Config]]
+    document: Document
+
+
+def validated(model: type[Model], document: Document) -> Model:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        raise explain(error, document, model) from None
+
+
+def load_study(
+    source: str | Path | Mapping[str, Any],
+    settings: Sequence[str] = (),
+    vary: Sequence[str] = (),
+    sweep: str | None = None,
+) -> Study:
+    """`settings` are key.path=value, and `vary` key.path=v1,v2,..."""
+    if isinstance(source, Mapping):
+        document, folder, name = Document("config", plain_data(source)), Path.cwd(), "study"
+    else:
+        document, folder, name = Document.read(Path(source)), Path(source).parent, Path(source).stem
+    if not isinstance(document.data, dict):
+        raise InputError(
+            f"{document.source}: a config needs the keys `datasets` and `kernels`. `mklrun init` prints a starter."
+        )
+    # A key with nothing under it, as when all its lines are commented out, takes its default.
+    document.data = {"name": name} | {key: value for key, value in document.data.items() if value is not None}
+    for setting in settings:
+        key, text = _split(setting, "--set", "value")
+        document = document.assigned(key, Document.parse(text, f"--set {key}").data, f"--set {key}")
+    for setting in vary:
+        key, text = _split(setting, "--vary", "v1,v2")
+        listed = {key: Document.parse(f"[{text}]", f"--vary {key}").data}
+        known = document.data.get("vary")
+        document = document.assigned("vary", (known if isinstance(known, dict) else {}) | listed, f"--vary {key}")
+    if sweep is not None:
+        document = document.assigned("sweep", sweep, "--kernels")
+    config = validated(Config, document)
+    if (count := math.prod(map(len, config.vary.values()))) > MAX_VARIANTS:
+        raise InputError(
+            f"{document.where(('vary',))}: `vary` makes {count:,} combinations, and the limit is {MAX_VARIANTS:,}."
+        )
+    variants = {}
+    for values in itertools.product(*config.vary.values()):
+        changed = document
+        for key, value in zip(config.vary, values, strict=True):
+            changed = changed.assigned(key, value, document.where(("vary", key)))
+        shown = {_column(key): _shown(value) for key, value in zip(config.vary, values, strict=True)}
+        variants[repr(shown)] = shown, validated(Config, changed).relative_to(folder)
+    return Study(config.relative_to(folder), list(variants.values()), document)
+
+
+def _split(setting: str, flag: str, form: str) -> tuple[str, str]:
+    key, equals, text = setting.partition("=")
+    if not (equals and key.strip()):
+        raise InputError(f"{flag} {setting}: write it as {flag} key.path={form}.")
+    return key.strip(), text
+
+
+def _column(key: str) -> str:
+    """`split` is a column already."""
+    return f"vary.{key}" if key == "split" else key
+
+
+def _shown(value: Any) -> Any:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return str(value)
+    return (
+        str(value)
+        if isinstance(value, bool) or not math.isfinite(number)
+        else int(number)
+        if number.is_integer()
+        else number
+    )
+
+
+def plain_data(value: Any) -> Any:
+    """A Python config as plain data: it may hold paths, tuples and arrays."""
+    if isinstance(value, Mapping):
+        return {key: plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(plain_data, value))
+    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,112 @@
+"""The keys of a config, assembled from the parts' own options."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mklrun.base import Spec
+from mklrun.bounds.catalogue import BoundOptions
+from mklrun.config.ranges import parse_sizes
+from mklrun.data.encoding import Scaling
+from mklrun.data.spec import DataSpec
+from mklrun.data.splits import SplitOptions
+from mklrun.kernels.entries import AnyEntry
+from mklrun.kernels.kernel import Normalization
+from mklrun.learning.options import ModelOptions
+from mklrun.methods.catalogue import BARE_TYPE, AnyBaseline, AnyMethod
+from mklrun.problems.constraints import Simplex, Sum
+from mklrun.solvers.dispatch import SolverOptions
+
+ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+Kernels = Annotated[list[Annotated[AnyEntry, BARE_TYPE]], Field(min_length=1), ONE_OR_MORE]
+Methods = Annotated[list[AnyMethod], Field(min_length=1), ONE_OR_MORE]
+OVERRIDES = ("kernels", "constraints", "split", "preprocess")
+
+
+class DatasetEntry(DataSpec):
+    """A data set, with any settings of the study that it replaces. `model` is merged key by key."""
+
+    model: ModelOptions | None = None
+    kernels: Kernels | None = None
+    constraints: Methods | None = None
+    split: SplitOptions | None = None
+    preprocess: Scaling | None = None
+
+
+class Config(Spec):
+    """A study for mklrun."""
+
+    format: Literal[1, "1"] = 1
+    name: Annotated[str, Field(min_length=1)] = "study"
+    seed: Annotated[int, Field(ge=0)] = 0
+    datasets: Annotated[list[DatasetEntry], Field(min_length=1), ONE_OR_MORE]
+    preprocess: Scaling = "standardize"
+    split: SplitOptions = SplitOptions()
+    kernels: Kernels | None = None
+    normalize: Normalization = "trace"
+    constraints: Methods = [Sum(), Simplex()]
+    baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] = []
+    model: ModelOptions = ModelOptions()
+    solver: SolverOptions = SolverOptions()
+    bounds: BoundOptions = BoundOptions()
+    approximation: None = None
+    refit: bool = False  # `fit` also saves a model trained on all rows
+    sweep: str | None = None  # the default of `sweep --kernels`
+    vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _sizes(cls, given: Any) -> Any:
+        text = ",".join(map(str, given)) if isinstance(given, list) else None if given is None else str(given)
+        return text if text is None or parse_sizes(text) else None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.kernels and not all(entry.kernels for entry in self.datasets):
+            raise ValueError("`kernels` is missing. List at least one, as in `kernels: [{type: rbf}]`")
+        _distinct("data sets", [entry.title for entry in self.datasets])
+        for entry in self.datasets:
+            _distinct(
+                "constraints", [method.label for method in (*(entry.constraints or self.constraints), *self.baselines)]
+            )
+        return self
+
+    def for_dataset(self, entry: DatasetEntry) -> "Config":
+        """The study as it applies to one data set."""
+        changes = {key: getattr(entry, key) for key in OVERRIDES if getattr(entry, key) is not None}
+        return self.model_copy(update=changes | {"datasets": [entry], "model": self.model.overridden_by(entry.model)})
+
+    def resolved(self) -> dict[str, Any]:
+        """Plain data that validates to the same study. List entries keep only what was given: that names them."""
+        sparse = self.model_dump(mode="json", by_alias=True, exclude_unset=True, include={"datasets", "kernels"})
+        methods = {
+            key: [m.model_dump(mode="json", exclude_unset=True) | {"type": m.type} for m in getattr(self, key)]
+            for key in ("constraints", "baselines")
+        }
+        return self.model_dump(mode="json", by_alias=True) | sparse | methods
+
+    def relative_to(self, folder: Path) -> "Config":
+        """The same with absolute paths."""
+
+        def absolute(path: str) -> str:
+            return str((folder / Path(path).expanduser()).resolve())
+
+        def placed(part: Any) -> Any:
+            changes: dict[str, Any] = {
+                key: absolute(path) for key in ("path", "test_path") if (path := getattr(part, key, None))
+            }
+            if views := getattr(part, "views", None):
+                changes["views"] = {view: absolute(path) for view, path in views.items()}
+            if isinstance(part, DatasetEntry) and part.path and not part.name:
+                changes["name"] = part.title  # before a link is followed
+            for key in ("datasets", "kernels"):
+                changes |= {key: list(map(placed, parts))} if (parts := getattr(part, key, None)) else {}
+            return part.model_copy(update=changes)
+
+        return placed(self)
+
+
+def _distinct(what: str, names: list[str]) -> None:
+    if repeated := [name for name in set(names) if names.count(name) > 1]:
+        raise ValueError(f"two {what} are both called {repeated[0]!r}. Give each its own `name`")

@@ -1,0 +1,177 @@
+"""One run in one folder: reuse what is finished, compute the rest, and write the tables."""
+
+import platform
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import yaml
+
+from mklrun.base import InputError
+from mklrun.config.load import Study
+from mklrun.results.files import write_atomically, write_json
+from mklrun.results.folder import Record, RunFolder
+from mklrun.results.run import FORMAT, Run, read_manifest
+from mklrun.runner.cells import CellFailed
+from mklrun.runner.executors import Execution, run_locally, run_on_cluster
+from mklrun.runner.plan import REFIT, Cell, Plan
+
+PACKAGES = ("mklrun", "numpy", "scipy", "numba", "cvxopt", "scikit-learn", "pandas")
+ANSWERED = ("ok", "not_separable")
+
+
+class Observer:
+    """Is told how a run goes."""
+
+    def planned(self, plan: Plan) -> None:
+        pass
+
+    def started(self, finished: int, total: int) -> None:
+        pass
+
+    def advanced(self, finished: int) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run  # all that the folder holds
+    sizes: list[int]  # the values of m that a sweep asked for
+    refits: list[Record]
+    unanswered: list[Record]
+    skipped: int  # cells that --fail-fast left
+
+
+def run_in_folder(
+    study: Study, sweeping: bool, folder: RunFolder, how: Execution, observer: Observer, finish: Callable[[Run], None]
+) -> Outcome:
+    """`finish` is called with the tables while the folder is still locked."""
+    folder.check_not_foreign()
+    earlier = {record["cell"]["m"] for record in _stored(folder).values()} if not how.force else set()
+    plan = Plan(study, sweeping, earlier)
+    observer.planned(plan)
+    with folder.locked():
+        known, stored = plan.known_cells(), _stored(folder)
+        _drop_stale(folder, stored, known, how.force)
+        manifest = _manifest(plan)
+        write_json(folder.path / "run.json", manifest)
+        write_atomically(folder.path / "config.yaml", manifest["config"])
+        wanted = {cell.key for batch in plan.batches for cell in batch.cells}
+        finished = {
+            key for key in wanted & stored.keys() if _is_finished(stored[key], folder, how.save_models and not sweeping)
+        }
+        for key in (wanted - finished) & folder.keys():
+            folder.discard(key)
+        batches = plan.remaining(finished)
+        observer.started(len(finished), len(wanted))
+        with _polling(lambda: observer.advanced(len(folder.keys() & wanted))), suppress(CellFailed):
+            if how.scheduler and batches:
+                run_on_cluster(batches, folder, how)
+            else:
+                run_locally(batches, folder, how, max(1, min(how.jobs or plan.default_jobs(batches), len(batches))))
+        stored = _stored(folder)
+        records = [stored[key] for key in known if key in stored]
+        run = Run.from_records(manifest, [record for record in records if record["cell"]["split"] != REFIT])
+        folder.discard_derived()
+        run.write(folder.path)
+        finish(run)
+    refits = [record for record in records if record["cell"]["split"] == REFIT]
+    unanswered = [record for record in records if record["key"] in wanted and record["row"]["status"] not in ANSWERED]
+    return Outcome(run, plan.sizes, refits, unanswered, len(wanted - stored.keys()))
+
+
+def _stored(folder: RunFolder) -> dict[str, Record]:
+    if (folder.path / "run.json").exists():
+        read_manifest(folder.path)  # refuses a newer format
+    return {key: record for key in folder.keys() if (record := folder.load(key))}  # noqa: SIM118
+
+
+def _is_finished(record: Record, folder: RunFolder, needs_model: bool) -> bool:
+    """A cell without an answer is tried again."""
+    row = record["row"]
+    has_model = not record["weights"] or ("model" in row and (folder.path / row["model"]).exists())
+    return row["status"] in ANSWERED and (has_model or not needs_model)
+
+
+def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, Cell], force: bool) -> None:
+    """A stale cell that has no answer is simply dropped: nothing is lost with it."""
+    stale = [
+        key for key, record in stored.items() if key not in known or record["fingerprint"] != known[key].fingerprint
+    ]
+    valuable = [key for key in stale if stored[key]["row"]["status"] != "failed"]
+    unaccounted = not stored and (folder.path / "results.csv").exists()
+    if (valuable or unaccounted) and not force:
+        change = "its `cells` folder is gone, so they cannot be checked against this study"
+        if valuable:
+            record = stored[key := min(valuable, key=lambda key: key not in known)]
+            cell = ", ".join(f"{name} {value}" for name, value in record["cell"].items() if value is not None)
+            changed = (
+                [part for part, value in known[key].fingerprint.items() if record["fingerprint"].get(part) != value]
+                if key in known
+                else []
+            )
+            change = (
+                f"{' and '.join(changed)} changed since"
+                if changed
+                else f"this study no longer has some of them ({cell})"
+            )
+        raise InputError(
+            f"{folder.path}: it holds earlier results, and {change}. Choose another --out, or overwrite them with --force."
+        )
+    if stale or unaccounted:
+        folder.discard_derived()
+    for key in stale:
+        folder.discard(key)
+        del stored[key]
+    folder.tidy()
+
+
+def _manifest(plan: Plan) -> dict[str, Any]:
+    config = plan.study.config
+    datasets = {(inputs.data.name, inputs.data.digest): inputs for inputs in plan.inputs}
+    resolved = config.resolved() | {"sweep": config.sweep if plan.sweeping else None}
+    return {
+        "format": FORMAT,
+        "name": config.name,
+        "command": "sweep" if plan.sweeping else "fit",
+        "seed": config.seed,
+        "varied": list(plan.inputs[0].varied),
+        "versions": {"python": platform.python_version()} | {package: version(package) for package in PACKAGES},
+        "split": config.split.model_dump(),
+        "datasets": [
+            {
+                "name": name,
+                "sha256": digest,
+                "description": inputs.data.describe(),
+                "warnings": inputs.data.warnings,
+                "split": inputs.config.split.model_dump(),
+                "kernel_files": inputs.digests,
+            }
+            for (name, digest), inputs in datasets.items()
+        ],
+        "config": yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120),
+    }
+
+
+@contextmanager
+def _polling(look: Callable[[], None]) -> Iterator[None]:
+    """Call `look` now and then from a thread, taking at most a fiftieth of the time."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        pause = 0.2
+        while not over.wait(pause):
+            began = time.monotonic()
+            look()
+            pause = max(0.2, 50 * (time.monotonic() - began))
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+        look()
+    finally:
+        over.set()
