@@ -50,6 +50,7 @@ class _MKL(BaseEstimator):
         kernels = [{"type": "precomputed", "path": key} for key in matrices] or self.kernels or DEFAULT_KERNELS
         keys = {"datasets": ["X"], "kernels": kernels, "constraints": [self.constraint], "normalize": self.normalize}
         keys |= {"seed": self.random_state or 0, "model": model, "solver": {key: given[key] for key in SOLVER_KEYS}}
+        keys["approximation"] = self.approximation
         return validated(Config, Document(type(self).__name__, plain_data(keys)))
 
     def _matrices(self, X: Any, fitting: bool) -> Sample:
@@ -96,10 +97,26 @@ class _MKL(BaseEstimator):
         if others:
             raise InputError("an estimator takes one loss and one C. Use C={'cv': [...]}, or GridSearchCV.")
         budget = config.solver.budget()
-        check_combination(method, setting, recipes, (len(y), len(columns.features)), classes, config.solver, budget)
+        check_combination(
+            method,
+            setting,
+            recipes,
+            (len(y), len(columns.features)),
+            classes,
+            config.solver,
+            budget,
+            config.approximation,
+        )
         with budget.linear_algebra():
             training = Training(
-                Sample(features, sample.matrices, y), classes, recipes, "none", config.solver, budget, (config.seed, 1)
+                Sample(features, sample.matrices, y),
+                classes,
+                recipes,
+                "none",
+                config.solver,
+                budget,
+                (config.seed, 1),
+                approximation=config.approximation,
             )
             fit = training.fit(method, setting, len(recipes))
         if fit.status == "not_separable":
@@ -139,6 +156,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         class_weight: str | None = None,
         multiclass: str = "shared",
         normalize: str = "trace",
+        approximation: Mapping[str, Any] | None = None,
         backend: str = "auto",
         tol: float = 1e-6,
         memory: int | str | None = None,
@@ -180,6 +198,7 @@ class MKLRegressor(RegressorMixin, _MKL):
         loss: str = "squared",
         intercept: bool = True,
         normalize: str = "trace",
+        approximation: Mapping[str, Any] | None = None,
         backend: str = "auto",
         tol: float = 1e-6,
         memory: int | str | None = None,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from mklrun.analyses.options import ClusterOptions
 from mklrun.base import Spec
 from mklrun.bounds.catalogue import BoundOptions
 from mklrun.config.ranges import parse_sizes
@@ -13,6 +14,7 @@ from mklrun.data.spec import DataSpec
 from mklrun.data.splits import SplitOptions
 from mklrun.kernels.entries import AnyEntry
 from mklrun.kernels.kernel import Normalization
+from mklrun.kernels.nystrom import Approximation
 from mklrun.learning.options import ModelOptions
 from mklrun.methods.catalogue import BARE_TYPE, AnyBaseline, AnyMethod
 from mklrun.problems.constraints import Simplex, Sum
@@ -50,7 +52,8 @@ class Config(Spec):
     model: ModelOptions = ModelOptions()
     solver: SolverOptions = SolverOptions()
     bounds: BoundOptions = BoundOptions()
-    approximation: None = None
+    approximation: Approximation | None = None
+    cluster: ClusterOptions = ClusterOptions()
     refit: bool = False  # `fit` also saves a model trained on all rows
     sweep: str | None = None  # the default of `sweep --kernels`
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}

@@ -153,15 +153,22 @@ class Bank:
         """k_θ(x, x) of each left point."""
         out = np.zeros(self.n)
         for t in np.flatnonzero(theta):
-            out += theta[t] * self.holdings.kernels[self.ids[t]].diagonal(self.points)
+            out += theta[t] * self._diagonal(self.ids[t])
         return out
+
+    def _diagonal(self, t: int) -> Array:
+        """Vectors that are held already are not computed again."""
+        part = self.holdings.parts[self.holdings.part[t]]
+        if isinstance(part, Vectors):
+            return part.diagonal(self.holdings.position[t])[self.rows]
+        return self.holdings.kernels[t].diagonal(self.points)
 
     @cached_property
     def _diagonal_summary(self) -> Array:
         shape = (2, len(self.holdings.kernels))
         known = self.holdings.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
         for t in self.ids[np.isnan(known[0, self.ids])]:
-            diagonal = self.holdings.kernels[t].diagonal(self.points)
+            diagonal = self._diagonal(t)
             known[:, t] = diagonal.sum(), diagonal.max()
         return known[:, self.ids]
 

@@ -175,7 +175,12 @@ class Vectors(Part):
         for kernel, start in zip(self.kernels, self.starts, strict=True):
             inputs = kernel.inputs(points)
             np.multiply(inputs.T, kernel.factors(inputs), out=features[start : start + inputs.shape[1]])
+            del inputs  # before the next are made
         return features
+
+    def diagonal(self, t: int) -> Array:
+        features = self.left[self.starts[t] : self.starts[t] + self.ranks[t]]
+        return np.einsum("ki,ki->i", features, features)
 
     def owned(self, which: Array) -> tuple[Array, Array]:
         """The rows of Φᵀ that belong to these kernels, and for each its kernel's position in `which`."""

@@ -12,6 +12,7 @@ from mklrun.kernels.bank import Bank
 from mklrun.kernels.families import FAMILIES
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import LEARNED_FAMILIES
+from mklrun.kernels.nystrom import is_approximate, on_landmarks
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.learning.fit import Fit
 from mklrun.learning.training import Sample
@@ -20,12 +21,20 @@ from mklrun.machine import Budget
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f_c(x) = Σ_i V[c, i] Σ_t θ_t k_t(x, support_i) + intercepts[c]."""
+    """f_c(x) = Σ_i V[c, i] Σ_t θ_t k_t(x, support_i) + intercepts[c]. V[t, c, i] gives each kernel its own."""
 
     kernels: list[Kernel]
     theta: Array
     V: Array
     intercepts: Array
+
+    def scores(self, bank: Bank) -> Array:
+        if self.V.ndim == 2:
+            return np.array([bank.apply(self.theta, v) for v in self.V]) + self.intercepts[:, None]
+        out = np.zeros((len(self.intercepts), bank.n))
+        for t, V in enumerate(self.V):
+            out += [bank.select(slice(t, t + 1)).apply(self.theta[t : t + 1], v) for v in V]
+        return out + self.intercepts[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +46,7 @@ class Model:
 
     @classmethod
     def of(cls, fit: Fit, encoder: Encoder, about: dict[str, Any] | None = None) -> "Model":
-        rows = np.vstack([part.solution.V for part in fit.parts]).any(axis=0)
-        rows[0] |= not rows.any()
-        expansions = []
-        for part in fit.parts:
-            solution, used = part.solution, part.solution.theta != 0
-            kernels = part.problem.bank.select(used).kernels
-            expansions.append(Expansion(kernels, solution.theta[used], solution.V[:, rows], solution.intercepts))
+        rows, expansions = (_on_landmarks if is_approximate(fit.parts[0].problem.bank) else _on_support)(fit)
         points = fit.parts[0].problem.bank.points
         support = points if rows.all() else points[rows]
         # Of a precomputed kernel, only which columns are support vectors is kept, and how many there were.
@@ -56,17 +59,14 @@ class Model:
     def scores(self, sample: Sample, budget: Budget) -> Array:
         """Decision values, with a row for each task."""
         n = len(sample.features)
-        out = np.empty((sum(len(expansion.V) for expansion in self.expansions), n))
+        out = np.empty((sum(len(expansion.intercepts) for expansion in self.expansions), n))
         batch = max(256, budget.stored_entries // (4 * max(self.support.X.shape[1], 1000)))
         for start in range(0, n, batch):
             rows = np.arange(start, min(start + batch, n))
-            points, scores = sample[rows].points(self.encoder), []
-            for expansion in self.expansions:
-                bank = Bank.across(expansion.kernels, points, self.support, budget)
-                scores += [
-                    bank.apply(expansion.theta, v) + b for v, b in zip(expansion.V, expansion.intercepts, strict=True)
-                ]
-            out[:, rows] = scores
+            points = sample[rows].points(self.encoder)
+            out[:, rows] = np.vstack(
+                [e.scores(Bank.across(e.kernels, points, self.support, budget)) for e in self.expansions]
+            )
         return out
 
     def to_plain(self) -> dict[str, Any]:
@@ -100,9 +100,38 @@ class Model:
         expansions = [
             Expansion(**stored | {"kernels": list(map(kernel, stored["kernels"]))}) for stored in plain["expansions"]
         ]
-        if any(e.V.shape != (len(e.intercepts), len(plain["X"])) or len(e.theta) != len(e.kernels) for e in expansions):
-            raise ValueError("its arrays do not fit each other")
+        for e in expansions:
+            shape = len(e.kernels), len(e.intercepts), len(plain["X"])
+            if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
+                raise ValueError("its arrays do not fit each other")
         return cls(Encoder(**plain["encoder"]), Points(plain["X"], text, matrices), expansions, plain["about"])
+
+
+def _on_support(fit: Fit) -> tuple[Array, list[Expansion]]:
+    """Which training rows the model keeps, and its expansions on them."""
+    rows = np.vstack([part.solution.V for part in fit.parts]).any(axis=0)
+    rows[0] |= not rows.any()
+    expansions = []
+    for part in fit.parts:
+        solution, used = part.solution, part.solution.theta != 0
+        kernels = part.problem.bank.select(used).kernels
+        expansions.append(Expansion(kernels, solution.theta[used], solution.V[:, rows], solution.intercepts))
+    return rows, expansions
+
+
+def _on_landmarks(fit: Fit) -> tuple[Array, list[Expansion]]:
+    """A fit of approximate kernels is an expansion of each exact kernel on its own landmarks."""
+    terms = [on_landmarks(part.problem.bank.select(part.solution.theta != 0), part.solution.V) for part in fit.parts]
+    rows = np.zeros(fit.parts[0].problem.bank.n, dtype=bool)
+    rows[np.concatenate([landmarks for own in terms for _, landmarks, _ in own] or [np.arange(1)])] = True
+    position, expansions = np.cumsum(rows) - 1, []
+    for part, own in zip(fit.parts, terms, strict=True):
+        theta, intercepts = part.solution.theta, part.solution.intercepts
+        V = np.zeros((len(own), len(intercepts), rows.sum()))
+        for t, (_, landmarks, coefficients) in enumerate(own):
+            V[t][:, position[landmarks]] = coefficients
+        expansions.append(Expansion([kernel for kernel, _, _ in own], theta[theta != 0], V, intercepts))
+    return rows, expansions
 
 
 def _kernel_to_plain(kernel: Kernel, width: int) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from mklrun.data.encoding import Encoder, Scaling
 from mklrun.data.features import Features
 from mklrun.kernels.bank import Bank
 from mklrun.kernels.entries import Recipe, learn_kernels
+from mklrun.kernels.nystrom import Approximated, Approximation
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.learning.fit import Fit
 from mklrun.learning.options import CrossValidated, Setting
@@ -19,7 +20,7 @@ from mklrun.methods.job import Job
 from mklrun.methods.linear import learn
 from mklrun.methods.selection import cross_validate
 from mklrun.problems.certificate import Answer
-from mklrun.problems.constraints import Method
+from mklrun.problems.constraints import Constraint, Method
 from mklrun.solvers.dispatch import Solver, SolverOptions
 
 
@@ -55,6 +56,7 @@ class Training:
         budget: Budget,
         seed: tuple[int, ...],
         calibration: Sample | None = None,
+        approximation: Approximation | None = None,
     ) -> None:
         self.y, self.groups, self.classes, self.seed = sample.y, sample.groups, classes, seed
         self.encoder = Encoder.learn((calibration or sample).features, scaling)
@@ -62,7 +64,9 @@ class Training:
         kernels = learn_kernels(
             recipes, calibration.points(self.encoder) if calibration else points, self.encoder.layout()
         )
-        self.bank = Bank.of(kernels, points, budget)
+        self.exact = self.bank = Bank.of(kernels, points, budget)  # `bank` is what the latest fit used
+        self.approximation = approximation
+        self.approximated: Approximated | None = None
         self.solver = Solver(options)
         self._starts: dict[Hashable, tuple[int, Answer]] = {}
 
@@ -89,7 +93,27 @@ class Training:
             self.encoder.column_names,
         )
 
+    def prepare(self, method: Method, setting: Setting, m: int) -> Approximated | None:
+        """Point `bank` at the kernels for this fit, and return their approximation if they are one."""
+        options, self.bank = self.approximation, self.exact
+        if not (options and method.uses_base_kernels):
+            return None
+        view, ridge = self.exact, None
+        if options.epsilon:  # K_θ - K̂_θ ⪯ (ε/C) I, which gives ‖α̂ - α‖ <= ε‖α‖ in ridge regression
+            view, total = self.exact.select(slice(m)), float(m)
+            if isinstance(method, Constraint) and method.type != "alignment":
+                total = method.shape(m, view.traces / view.n).support(np.ones(m))  # the largest Σθ
+            C = max(setting.C.cv) if isinstance(setting.C, CrossValidated) else setting.stated_C(view.n) or 1.0
+            ridge = options.epsilon / (C * (total if 0 < total < np.inf else m))
+        if not self.approximated or (self.approximated.ridge, self.approximated.exact.m) != (ridge, view.m):
+            self.approximated = None  # so that two sets of features are not held at once
+            self.solver.forget()
+            self.approximated = Approximated(view, options, ridge, self.seed)
+        self.bank = self.approximated.bank
+        return self.approximated
+
     def fit(self, method: Method, setting: Setting, m: int) -> Fit:
+        self.prepare(method, setting, m)
         job, remark = self.job(setting, m), ""
         if isinstance(setting.C, CrossValidated):
             costs = sorted(setting.C.cv)

@@ -7,7 +7,6 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.bounds.evidence import Prior
 from mklrun.kernels.bank import Bank
-from mklrun.kernels.points import Points
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.constraints import Method
 from mklrun.problems.losses import Loss
@@ -70,10 +69,14 @@ class Learned:
     prior: Prior | None = field(default=None, repr=False)
     resume: Answer | None = field(default=None, repr=False)  # a start for a neighbouring job
 
-    def scores(self, points: Points) -> Array:
+    def scores(self, whole: Bank, rows: Array) -> Array:
+        """Decision values at some rows of the bank that the job was restricted from."""
         bank, solution = self.problem.bank, self.solution
+        if bank.holdings is whole.holdings and bank.ranks is not None:  # their vectors are held already
+            cross = replace(bank, rows=whole.rows[rows])
+            return np.array([cross.apply(solution.theta, v) for v in solution.V]) + solution.intercepts[:, None]
         used, support = solution.theta != 0, solution.V.any(axis=0)
-        cross = Bank.across(bank.select(used).kernels, points, bank.points[support], bank.budget)
+        cross = Bank.across(bank.select(used).kernels, whole.points[rows], bank.points[support], bank.budget)
         return (
             np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]
         )

@@ -53,7 +53,7 @@ def cross_validate(
     errors, unconverged = np.zeros(len(costs)), 0
     loose = replace(job, limits=replace(job.limits, tol=max(job.limits.tol, INNER_TOL)))
     for train, rows in inner_folds(job, folds):
-        part, points = loose.restrict(train), job.bank.points[rows]
+        part = loose.restrict(train)
         parts = [part] if shared else [replace(part, targets=y[None]) for y in part.targets]
         for position, C in enumerate(costs):
             fits = [learn(method, replace(part, C=C)) for part in parts]
@@ -61,6 +61,6 @@ def cross_validate(
             unconverged += sum(fit.solution.status == "not_converged" for fit in fits)
             separable = all(fit.solution.status != "not_separable" for fit in fits)
             errors[position] += (
-                total_error(job, rows, np.vstack([fit.scores(points) for fit in fits])) if separable else np.inf
+                total_error(job, rows, np.vstack([fit.scores(job.bank, rows) for fit in fits])) if separable else np.inf
             )
     return errors, unconverged

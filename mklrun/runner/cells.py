@@ -14,6 +14,7 @@ from mklrun.bounds.certificates import holdout_value
 from mklrun.bounds.diagnostics import Diagnostics
 from mklrun.bounds.evidence import Evidence, Prior
 from mklrun.kernels.bank import Bank
+from mklrun.kernels.nystrom import Approximated, is_approximate
 from mklrun.learning.fit import Fit, error, held_out_metrics
 from mklrun.learning.model import Model
 from mklrun.learning.options import CrossValidated
@@ -73,6 +74,16 @@ def failed(batch: Batch, cell: Cell, message: str) -> Record:
     return _record(batch, cell, row, not_assessed(batch.inputs.config.bounds, "the fit failed"), [])
 
 
+def _approximation_columns(approximated: Approximated, fit: Fit, m: int) -> dict[str, Any]:
+    notes = [fit.message, "the gap and bounds refer to the approximate kernel"]
+    notes += ["`solver.memory` allows fewer landmarks than `approximation.epsilon` asks for"] * approximated.starved
+    columns = {"message": "; ".join(filter(None, notes)), "approximation": "nystrom", "rank": approximated.rank(m)}
+    part, limits = fit.parts[0], None
+    if len(fit.parts) == 1 and fit.status != "not_separable" and np.isfinite(part.C or 1.0):
+        limits = approximated.effective_dimension(part.problem.bank, part.solution.theta, part.C or 1.0)
+    return columns | dict(zip(("d_eff_lower", "d_eff_estimate"), limits or (None, None), strict=True))
+
+
 class Split:
     def __init__(self, batch: Batch, budget: Budget, save_models: bool) -> None:
         self.batch, self.budget, self.save_models = batch, budget, save_models
@@ -80,6 +91,7 @@ class Split:
         self.train_rows, test_rows, self.calibration_rows = batch.rows()
         self.test = self.inputs.sample[test_rows]
         self._same_for_every_m: dict[str, Record] = {}
+        self._diagnostics: Diagnostics | None = None
 
     @cached_property
     def training(self) -> Training:
@@ -88,16 +100,26 @@ class Split:
         recipes, seed = inputs.recipes[: max(cell.m for cell in self.batch.cells)], (config.seed, self.batch.split + 1)
         sample = inputs.sample[self.train_rows]
         return Training(
-            sample, inputs.classes, recipes, config.preprocess, config.solver, self.budget, seed, calibration
+            sample,
+            inputs.classes,
+            recipes,
+            config.preprocess,
+            config.solver,
+            self.budget,
+            seed,
+            calibration,
+            config.approximation,
         )
 
-    @cached_property
+    @property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics(self.training.bank, self.training.targets, list(self.training.seed))
+        if not self._diagnostics or self._diagnostics.bank is not self.training.bank:
+            self._diagnostics = Diagnostics(self.training.bank, self.training.targets, list(self.training.seed))
+        return self._diagnostics
 
     @cached_property
     def test_bank(self) -> Bank:
-        bank, share = self.training.bank, replace(self.budget, memory=self.budget.memory // 5)
+        bank, share = self.training.exact, replace(self.budget, memory=self.budget.memory // 5)
         return Bank.across(bank.kernels, self.test.points(self.training.encoder), bank.points, share)
 
     def run(self, cell: Cell) -> tuple[Record, dict[str, bytes]]:
@@ -118,7 +140,12 @@ class Split:
 
     def _fit(self, cell: Cell) -> tuple[Record, dict[str, bytes]]:
         training, data = self.training, self.inputs.data
-        began, solves, queries = time.perf_counter(), training.solver.solves, training.bank.queries
+        if training.approximation and training.approximation.epsilon:
+            self._diagnostics = None  # it holds features that this fit may replace
+        began, solves = time.perf_counter(), training.solver.solves
+        approximated = training.prepare(cell.method, cell.setting, cell.m)
+        counter = approximated or training.bank
+        queries = counter.queries - (approximated.queries_to_build(cell.m) if approximated else 0)
         fit = training.fit(cell.method, cell.setting, cell.m)
         row = {
             "n_train": training.bank.n,
@@ -128,9 +155,10 @@ class Split:
             "status": fit.status,
             "message": fit.message,
             "solves": training.solver.solves - solves,
-            "kernel_queries": training.bank.queries - queries,
+            "kernel_queries": counter.queries - queries,
             **fit.figures(),
         }
+        row |= _approximation_columns(approximated, fit, cell.m) if approximated else {}
         if fit.status == "not_separable":
             return _record(
                 self.batch, cell, row, not_assessed(self.config.bounds, "no hard margin separates the data"), []
@@ -157,7 +185,8 @@ class Split:
         return _record(self.batch, cell, row, found, weights), models
 
     def _test_scores(self, cell: Cell, fit: Fit) -> Array:
-        if self.batch.sweeping and getattr(cell.method, "fixed_beforehand", False) and len(self.test.features):
+        summed = getattr(cell.method, "fixed_beforehand", False) and not is_approximate(self.training.bank)
+        if self.batch.sweeping and summed and len(self.test.features):
             solutions = [part.solution for part in fit.parts]  # a running sum of the test kernels
             kernel = self.test_bank.select(slice(cell.m)).combined(solutions[0].theta)
             return np.array([kernel.decide(v) + b for s in solutions for v, b in zip(s.V, s.intercepts, strict=True)])

@@ -150,10 +150,14 @@ class Plan:
         recipes, budget = inputs.recipes[:m], config.solver.budget()
         for method, setting in self._fits(inputs):
             try:
-                check_combination(method, setting, recipes, (n, d), inputs.classes, config.solver, budget)
+                check_combination(
+                    method, setting, recipes, (n, d), inputs.classes, config.solver, budget, config.approximation
+                )
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         vectors = sum(recipe.vectors(n, d) for recipe in recipes)
+        if config.approximation:
+            vectors += (m + 1) * min(n, config.approximation.rank or 1)
         learned = not all(getattr(method, "fixed_beforehand", False) for method in config.constraints)
         need = (
             PROCESS_MEMORY

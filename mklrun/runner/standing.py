@@ -16,6 +16,8 @@ def sampling_flaw(inputs: Inputs) -> str:
 def kernel_dependence(inputs: Inputs, m: int) -> str:
     """What the first m kernels took from the rows that a bound is evaluated on, or ''."""
     config, features, recipes = inputs.config, inputs.data.features, inputs.recipes[:m]
+    if config.approximation:
+        return "the approximation's landmarks were drawn from the training rows"
     if config.bounds.calibration:
         return ""
     numeric = any(recipe.family.reads == "numbers" for recipe in recipes)

@@ -48,6 +48,10 @@ class Solver:
         self._singles: dict[Hashable, dict[int, Solution]] = {}
         self._latest: dict[Hashable, Answer] = {}
 
+    def forget(self) -> None:
+        """Let go of the banks that earlier fits used."""
+        self._singles.clear()
+
     def limits(self) -> Limits:
         """The limits of a fit that starts now."""
         return Limits(self.options.tol, time.monotonic() + (self.options.time_limit or float("inf")))

@@ -1,0 +1,1 @@
+"""Kernel studies that fit no predictor: k-means and two-sample tests."""

@@ -1,0 +1,91 @@
+"""Landmarks by recursive ridge-leverage-score sampling (Musco and Musco 2017), with no n×n matrix.
+
+The method is recalled, not checked against the paper. It differs in three ways: the oversampling factor is
+ln Σ scores where the proof needs many times that, a sample has a fixed size where the paper tosses a coin for each
+row, and for a given rank the ridge comes from the landmarks' own spectrum.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.families import Exponential
+
+FEWEST = 32  # with a stated ridge, the recursion ends at this many rows, and no sample is smaller
+
+
+@dataclass(frozen=True, eq=False)
+class Oracle:
+    """Entries of K_θ on demand. Give it a bank that stores no matrix, or the first request computes all of one."""
+
+    bank: Bank
+    theta: Array
+
+    @cached_property
+    def diagonal(self) -> Array:
+        used = self.bank.select(self.theta != 0).kernels
+        evaluated = sum(not isinstance(kernel.family, Exponential) for kernel in used)  # theirs is known to be 1
+        self.bank.holdings.context.queries += evaluated * self.bank.n
+        return self.bank.diagonal(self.theta)
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        return self.bank.block(self.theta, rows, cols)
+
+    def times(self, rows: Array, cols: Array, matrix: Array) -> Array:
+        """K_θ[rows, cols] @ matrix, a few rows at a time."""
+        out = np.empty((len(rows), matrix.shape[1]))
+        for s in self.bank.holdings.context.stripes(len(rows), len(cols)):
+            out[s] = self.block(rows[s], cols) @ matrix
+        return out
+
+
+def draw(scores: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """`count` distinct positions, and their inclusion probabilities π = min(1, c · score), which sum to `count`."""
+    n = len(scores)
+    if count >= n:
+        return np.arange(n), np.ones(n)
+    scores = scores + (1e-12 * scores.max() or 1.0)
+    ascending = np.sort(scores)
+    # c when the j largest are certain, for each j. The true one is the largest.
+    factors = (count - np.arange(count)) / np.cumsum(ascending)[::-1][:count]
+    probabilities, order = np.minimum(1, factors.max() * scores), rng.permutation(n)
+    # Systematic sampling: unit steps along the probabilities laid end to end.
+    steps = np.searchsorted(np.cumsum(probabilities[order]), rng.random() + np.arange(count))
+    chosen = np.unique(order[np.minimum(steps, n - 1)])
+    return chosen, probabilities[chosen]
+
+
+def estimate_scores(oracle: Oracle, rows: Array, landmarks: Array, probabilities: Array, ridge: float | None) -> Array:
+    """min(1, (K_ii - K_iS (K_SS + ridge · diag π)⁻¹ K_Si) / ridge) for each of the rows.
+
+    With no ridge, it is the sum of the eigenvalues after the k-th over k, for k = |S|/4: then d_eff <= |S|/2.
+    """
+    weights = 1 / np.sqrt(probabilities)
+    values, vectors = np.linalg.eigh(oracle.block(landmarks, landmarks) * np.outer(weights, weights))
+    values, k = np.maximum(values, 0), max(1, len(landmarks) // 4)
+    ridge = max(ridge or float(values[:-k].sum()) / k, 1e-10 * oracle.diagonal.max(), 1e-12 * values[-1]) or 1.0
+    whitening, residuals = weights[:, None] * vectors / np.sqrt(values + ridge), oracle.diagonal[rows]
+    for s in oracle.bank.holdings.context.stripes(len(rows), len(landmarks)):
+        explained = oracle.block(rows[s], landmarks) @ whitening
+        residuals[s] -= np.einsum("ij,ij->i", explained, explained)
+    return np.clip(residuals / ridge, 0, 1)
+
+
+def leverage_landmarks(oracle: Oracle, most: int, ridge: float | None, rng: np.random.Generator) -> tuple[Array, int]:
+    """The landmarks, and how many were wanted: `most` if there is no ridge, and else enough for K - K̂ ⪯ ridge · I."""
+    order, sizes = rng.permutation(oracle.bank.n), [oracle.bank.n]
+    while sizes[-1] > (min(most, FEWEST) if ridge else most):
+        sizes.append((sizes[-1] + 1) // 2)
+    wanted = sizes.pop()
+    landmarks, probabilities = order[:wanted], np.ones(wanted)
+    for size in reversed(sizes):  # each level is a random half of the next
+        scores = estimate_scores(oracle, order[:size], landmarks, probabilities, ridge)
+        oversampling = max(2.0, math.log(1 + scores.sum()))
+        wanted = max(FEWEST, math.ceil(np.minimum(1, oversampling * scores).sum())) if ridge else most
+        chosen, probabilities = draw(scores, min(wanted, most), rng)
+        landmarks = order[chosen]
+    return np.sort(landmarks), wanted

@@ -1,0 +1,154 @@
+"""The `approximation:` options, and the kernel K̂ = K_·S K_SS⁺ K_S· that stands in for K."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from mklrun.base import Array, Count, Spec
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.families import InnerProduct
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.leverage import Oracle, leverage_landmarks
+from mklrun.kernels.points import Points
+from mklrun.machine import Budget
+
+FEATURE_SHARE = 0.55  # of the budget, for feature vectors; kernels held so need no stored matrix or cache
+NEGLIGIBLE = 1e-11  # eigenvalues of K_SS below this fraction of the largest are rounding
+
+
+class Approximation(Spec):
+    """A Nyström approximation of each kernel, with `rank` landmarks or with enough for an error of `epsilon`."""
+
+    type: Literal["nystrom"] = "nystrom"
+    rank: Count | None = None
+    epsilon: Annotated[float, Field(gt=0, lt=1)] | None = None
+    sampling: Literal["leverage", "uniform"] = "leverage"
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if (self.rank is None) == (self.epsilon is None):
+            raise ValueError("give one of `rank` and `epsilon`")
+        return self
+
+
+def most_landmarks(n: int, m: int, budget: Budget) -> int:
+    """The rank that the budget allows each of m kernels. One more kernel's features are held while they are built."""
+    return min(n, budget.block_rows, int(FEATURE_SHARE * budget.memory / (8 * n * (m + 1))))
+
+
+def choose_landmarks(
+    oracle: Oracle, sampling: str, most: int, ridge: float | None, rng: np.random.Generator
+) -> tuple[Array, int]:
+    """As `leverage_landmarks`. For a ridge, uniform sampling takes as many as the leverage scores ask for."""
+    wanted = most
+    if sampling == "leverage" or ridge:
+        landmarks, wanted = leverage_landmarks(oracle, most, ridge, rng)
+    if sampling == "uniform":
+        landmarks = np.sort(rng.permutation(oracle.bank.n)[: min(wanted, most)])
+    return landmarks, wanted
+
+
+def inverse_root(K: Array) -> Array:
+    """M with M Mᵀ = K⁺, and at least one column."""
+    values, vectors = np.linalg.eigh(K)
+    kept = values > max(NEGLIGIBLE * values[-1], 0)
+    return vectors[:, kept] / np.sqrt(values[kept]) if kept.any() else np.zeros((len(K), 1))
+
+
+@dataclass
+class Tally:
+    queries: int = 0
+
+
+class Nystrom(InnerProduct):
+    """φ(x) = k(x, landmarks) · mapping. It is never saved: a model holds the base kernel and the landmarks."""
+
+    type: Literal["nystrom"] = "nystrom"
+    base: Any  # the Kernel
+    rows: Any  # of the landmarks, among the training points
+    landmarks: Any  # their Points
+    mapping: Any
+    budget: Any
+    tally: Any  # of every entry of the base kernel that was evaluated for it
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        bank = Bank.across([self.base], points, self.landmarks, self.budget)
+        features = Oracle(bank, np.ones(1)).times(bank.rows, bank.cols, self.mapping)
+        self.tally.queries += bank.queries
+        return features
+
+
+class Approximated:
+    """A bank with each kernel replaced by its own approximation. Kernel t's depends on the seed and on t alone."""
+
+    def __init__(self, exact: Bank, options: Approximation, ridge: float | None, seed: Sequence[int]) -> None:
+        self.exact, self.ridge = exact, ridge
+        points, budget = exact.points, exact.budget
+        most = min(exact.n, options.rank or max(1, most_landmarks(exact.n, exact.m, budget)))
+        self.families: list[Nystrom] = []
+        self.starved = False  # the budget left some kernel fewer landmarks than `epsilon` asks for
+        for t, kernel in enumerate(exact.kernels):
+            oracle = Oracle(Bank.across([kernel], points, points, budget), np.ones(1))
+            rows, wanted = choose_landmarks(oracle, options.sampling, most, ridge, np.random.default_rng([*seed, 5, t]))
+            mapping = inverse_root(oracle.block(rows, rows))
+            tally = Tally(oracle.bank.queries)
+            self.families.append(
+                Nystrom(base=kernel, rows=rows, landmarks=points[rows], mapping=mapping, budget=budget, tally=tally)
+            )
+            self.starved |= wanted > most
+        self.bank = Bank.of([Kernel(f.base.name, f, f.base.columns) for f in self.families], points, budget)
+        self._built = [family.tally.queries for family in self.families]
+
+    @property
+    def queries(self) -> int:
+        return sum(family.tally.queries for family in self.families)
+
+    def queries_to_build(self, m: int) -> int:
+        """What the landmarks and features of the first m kernels took."""
+        return sum(self._built[:m])
+
+    def rank(self, m: int) -> int:
+        """The most landmarks that any of the first m kernels has."""
+        return max(len(family.rows) for family in self.families[:m])
+
+    def effective_dimension(self, view: Bank, theta: Array, C: float) -> tuple[float, float] | None:
+        """Lower and upper limits on the exact tr K_θ(K_θ + I/C)⁻¹, or None if they would be costly.
+
+        K̂ ⪯ K gives the lower. x/(x + 1/C) is concave, so the sum is greatest if the trace that K̂ misses
+        fills its spectrum from the bottom, as water would.
+        """
+        assert view.ranks is not None
+        n, width = view.n, int(view.ranks[theta != 0].sum())
+        if (theta < 0).any() or not 0 < min(n, width) <= min(view.budget.block_rows, 4000):
+            return None
+        if width < n:
+            gram = np.zeros((width, width))
+            for s in view.holdings.context.stripes(n, width):
+                features = view.features(theta, np.arange(s.start, s.stop))
+                gram += features @ features.T
+        else:
+            gram = view.block(theta)
+        values = np.pad(np.maximum(np.linalg.eigvalsh(gram), 0), (n - len(gram), 0))
+        missed = max(0.0, float(theta @ (self.exact.select(view.ids).traces - view.traces)))
+        level = ((missed + np.cumsum(values)) / np.arange(1, n + 1)).min()
+        lower, upper = (float((x / (x + 1 / C)).sum()) for x in (values, np.maximum(values, level)))
+        return lower, upper
+
+
+def is_approximate(bank: Bank) -> bool:
+    return isinstance(bank.holdings.kernels[0].family, Nystrom)
+
+
+def on_landmarks(bank: Bank, V: Array) -> list[tuple[Kernel, Array, Array]]:
+    """For each approximate kernel: its base kernel, its landmarks' rows, and B with V K̂ = B K_S·."""
+    found = []
+    for t, kernel in enumerate(bank.kernels):
+        family, single = kernel.family, bank.select(slice(t, t + 1))
+        assert isinstance(family, Nystrom)
+        stripes = bank.holdings.context.stripes(bank.n, len(family.rows))
+        W = np.sum([V[:, s] @ single.features(np.ones(1), np.arange(s.start, s.stop)).T for s in stripes], axis=0)
+        found.append((family.base, family.rows, W @ family.mapping.T))
+    return found
