@@ -1,0 +1,120 @@
+"""Descent on an estimate of the leave-one-out error (Chapelle, Vapnik, Bousquet and Mukherjee 2002).
+
+With `keep`, the features of least scale are eliminated in rounds (Weston et al. 2001).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from mklrun.base import Array, Count
+from mklrun.kernels.families import median_distance
+from mklrun.kernels.learned import Shape, Weighted
+from mklrun.methods.descent import descend, local_result
+from mklrun.methods.job import Job, Learned
+from mklrun.methods.nonlinear import criteria
+from mklrun.methods.nonlinear.common import FromFeatures, Trials, bank_of, feature_names, remarked
+from mklrun.problems.losses import LOSSES, Loss
+from mklrun.problems.problem import Problem, Task
+
+Criterion = Callable[[Array, Task, Array], tuple[float, Array]]
+RANGE = np.log(1e5)  # C and the weights stay within this factor of their start
+
+
+class Tuning(FromFeatures):
+    kernel: Shape = "rbf"
+    degree: Annotated[int, Field(ge=1, le=10)] = 2
+    per_feature: bool = False
+    keep: Count | None = None
+    criterion: ClassVar[Criterion]
+    reach: ClassVar[float]  # see `descend`
+
+    @property
+    def sets_C(self) -> bool:
+        return True
+
+    def learn(self, job: Job) -> Learned:
+        swapped = job.loss.soft and not job.loss.quadratic
+        job = replace(job, loss=LOSSES["squared_hinge"]) if swapped else job
+        X = job.bank.points.X
+        search = Search(self, job, np.arange(X.shape[1]))
+        x = search.origin()
+        while True:
+            descent = descend(search, x, job.limits, -RANGE, RANGE, self.reach)
+            columns, x = search.columns, descent.x
+            if not self.keep or len(columns) <= self.keep:
+                break
+            size = self.keep if job.limits.expired else max(self.keep, len(columns) // 2)
+            kept = np.sort(np.argsort(-search.weights(x) * X[:, columns].var(axis=0), kind="stable")[:size])
+            search = Search(self, job, columns[kept])
+            x = search.origin()
+        problem, C = search.problem(x), search.C(x)
+        learned = local_result(problem, search.trials.solve(x, problem), C, descent)
+        weights = np.bincount(columns, search.weights(x), X.shape[1]).tolist()
+        parameters = dict(zip(feature_names(job), weights, strict=True)) if search.separate else {"gamma": weights[0]}
+        remark = f"the criterion is {descent.value:.6g}"
+        remark += "; fitted with the squared hinge, as the criterion does not hold for the hinge" * swapped
+        return remarked(replace(learned, parameters=parameters), remark)
+
+
+class Search:
+    """The criterion as a function of x: the logarithms of the relative weights, then log C if the loss has one."""
+
+    def __init__(self, method: Tuning, job: Job, columns: Array) -> None:
+        self.method, self.job, self.columns, self.trials = method, job, columns, Trials(job)
+        self.X = job.bank.points.X[:, columns]
+        self.separate = method.per_feature or method.keep is not None
+        self.size = len(columns) if self.separate else 1
+        rbf = method.kernel == "rbf"
+        self.unit = 1 / median_distance(self.X) if rbf else 1 / (float((self.X**2).sum(axis=1).mean()) or 1.0)
+
+    def origin(self) -> Array:
+        return np.zeros(self.size + self.job.loss.soft)
+
+    def weights(self, x: Array) -> Array:
+        return np.full(len(self.columns), self.unit) * np.exp(x[: self.size])
+
+    def C(self, x: Array) -> float | None:
+        return float(np.exp(x[-1])) if self.job.loss.soft else None
+
+    def family(self, x: Array) -> Weighted:
+        return Weighted(shape=self.method.kernel, degree=self.method.degree, weights=self.weights(x))
+
+    def problem(self, x: Array) -> Problem:
+        bank = bank_of(self.job, {self.method.kernel: self.family(x)}, self.columns)
+        return replace(self.job, C=self.C(x) or 1.0).problem(bank=bank)
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        problem, family = self.problem(x), self.family(x)
+        solution, K = self.trials.solve(x, problem), problem.bank.matrix(0)
+        if solution.status == "not_separable":
+            return problem.divergence(solution.theta) * problem.squared_radius(solution.theta), np.zeros(len(x))
+        value, by_weight, by_C = 0.0, np.zeros(len(self.columns)), 0.0
+        for task, v in zip(problem.tasks, solution.V, strict=True):
+            part, W = type(self.method).criterion(K + np.diag(task.ridge), task, v)
+            value += part
+            by_weight += family.gradient(self.X, K, W) * family.weights
+            by_C -= np.diagonal(W) @ task.ridge
+        return value, np.r_[by_weight if self.separate else by_weight.sum(), [by_C] * self.job.loss.soft]
+
+
+class RadiusMargin(Tuning):
+    """Minimise R²/ρ² over C and the kernel's scales."""
+
+    type: Literal["radius_margin"] = "radius_margin"
+    criterion = criteria.radius_margin
+    reach = 0.0
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return "regression has no margin; `span` tunes the same kernels for it" if loss.regression else None
+
+
+class Span(Tuning):
+    """Minimise the smoothed span estimate over C and the kernel's scales. It has kinks where the support changes."""
+
+    type: Literal["span"] = "span"
+    criterion = criteria.span
+    reach = 0.02

@@ -1,0 +1,83 @@
+"""What the non-linear methods share: warm solves, the rows that curve J, and the verdict on a whole problem."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.families import Family, median_distance
+from mklrun.kernels.kernel import Kernel
+from mklrun.methods.job import Job, Learned, Learner
+from mklrun.problems.certificate import Answer, Solution
+from mklrun.problems.problem import Problem, Task
+from mklrun.solvers.limits import Limits
+
+
+class FromFeatures(Learner):
+    """A method that builds its kernels from the numeric features, and ignores the study's."""
+
+    uses_base_kernels = False
+    combines_base_kernels = False
+    dense = True
+
+
+class Trials:
+    """Solves at the points of a descent, each started from the last. They are kept: the best needs no second solve."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._solutions: dict[bytes, Solution] = {}
+        self._start: Answer | None = None
+
+    def solve(self, x: Array, problem: Problem) -> Solution:
+        if (key := x.tobytes()) not in self._solutions:
+            self._solutions[key] = found = self.job.solve(problem, self._start)
+            self._start = Answer(found.theta, found.V) if found.status == "ok" else None
+        return self._solutions[key]
+
+
+def bank_of(job: Job, families: dict[str, Family], columns: Array | None = None) -> Bank:
+    """The named families on the job's rows."""
+    columns = np.arange(job.bank.points.X.shape[1]) if columns is None else columns
+    kernels = [Kernel(name, family, columns) for name, family in families.items()]
+    return Bank.of(kernels, job.bank.points, job.bank.budget)
+
+
+def feature_names(job: Job) -> Sequence[str]:
+    return job.feature_names or [f"x{j}" for j in range(job.bank.points.X.shape[1])]
+
+
+def median_gamma(job: Job) -> float:
+    return 1 / median_distance(job.bank.points.X)
+
+
+def stated_C(job: Job) -> float | None:
+    return job.C if job.loss.soft else None
+
+
+def free_rows(task: Task, v: Array) -> Array:
+    """The rows strictly inside their box: those whose α moves with the kernel."""
+    return np.flatnonzero((v > task.box[0]) & (v < task.box[1]))
+
+
+def judged(solution: Solution, lower: float, upper: float, limits: Limits, obstacle: str) -> Solution:
+    """The solution with the gap and status that these bounds on the whole problem give it."""
+    if solution.status == "not_separable":
+        return solution
+    lower = max(0.0, lower)  # α = 0 proves as much
+    gap = abs(upper - lower) / max(upper, 1e-300) if np.isfinite(upper) else 1.0
+    if not solution.V.any():  # a constant target: no kernel has any effect, and the solver's own gap stands
+        gap = solution.gap
+    solution = replace(solution, lower=lower, upper=upper, gap=gap)
+    if gap <= limits.tol:
+        return replace(solution, status="ok", message="")
+    cause = "`solver.time_limit` ran out" if limits.expired else obstacle
+    message = f"the duality gap is {gap:.1e}, above the tolerance {limits.tol:g}: {cause}"
+    return replace(solution, status="not_converged", message=message)
+
+
+def remarked(learned: Learned, remark: str) -> Learned:
+    message = "; ".join(filter(None, (learned.solution.message, remark)))
+    return replace(learned, solution=replace(learned.solution, message=message))

@@ -1,0 +1,67 @@
+"""The simplex over every Gaussian width in an interval (Argyriou, Hauser, Micchelli and Pontil 2006)."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from mklrun.base import Array, Positive
+from mklrun.kernels.families import RBF
+from mklrun.methods.job import Job, Learned
+from mklrun.methods.nonlinear.common import FromFeatures, bank_of, judged, median_gamma, stated_C
+from mklrun.methods.nonlinear.widths import best_width
+from mklrun.problems.certificate import Answer
+from mklrun.problems.sets import Polytope
+
+DEFAULT_RANGE = (1 / 64, 16.0)  # times 1 / the median squared distance
+MOST_ROUNDS = 200
+
+
+class Continuous(FromFeatures):
+    """Add the width of greatest vᵀK_γ v, solve the finite problem, and repeat until no width would help."""
+
+    type: Literal["continuous"] = "continuous"
+    gamma: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+
+    @field_validator("gamma")
+    @classmethod
+    def _an_interval(cls, ends: list[float] | None) -> list[float] | None:
+        if ends and not ends[0] <= ends[1] <= 1e12 * ends[0]:
+            raise ValueError("give [least, greatest], at most a factor of 1e12 apart")
+        return ends
+
+    def learn(self, job: Job) -> Learned:
+        least, most = self.gamma or median_gamma(job) * np.array(DEFAULT_RANGE)
+        inner = replace(job, limits=replace(job.limits, tol=job.limits.tol / 4))
+        gammas, start, lower, best = [float(most)], None, 0.0, None  # the narrowest kernel separates if any does
+        for _ in range(MOST_ROUNDS):
+            bank = bank_of(job, {f"rbf(gamma={gamma!r})": RBF(gamma=gamma) for gamma in gammas})
+            problem = job.problem(Polytope.simplex(np.ones(bank.m)), bank)
+            found = inner.solve(problem, start)
+            if best is None or found.upper < best.solution.upper:
+                best = Learned(problem, found, stated_C(job))
+            if found.status == "not_separable" or job.limits.expired:
+                break
+            upper = best.solution.upper
+            precision = max(job.limits.tol * found.objective / 4, (found.objective - lower) / 1000)
+            gamma, ceiling = best_width(*_terms(bank.points.X, found.V), least, most, precision)
+            previous, lower = lower, max(lower, problem.gain(found.V) - ceiling / 2)
+            if lower >= upper * (1 - job.limits.tol) or (gamma in gammas and lower <= previous):
+                break
+            gammas += [gamma] * (gamma not in gammas)
+            start = Answer(np.pad(found.theta, (0, len(gammas) - bank.m)), found.V)
+        assert best is not None
+        solution = judged(best.solution, lower, best.solution.upper, job.limits, "new widths no longer narrow it")
+        used = sorted(np.flatnonzero(solution.theta), key=lambda t: gammas[t])
+        parameters = {best.problem.bank.kernels[t].name: float(solution.theta[t]) for t in used}
+        return replace(best, solution=solution, parameters=parameters)
+
+
+def _terms(X: Array, V: Array) -> tuple[Array, Array]:
+    """c and d with Σ over the tasks of vᵀK_γ v = Σ c_k exp(-γ d_k)."""
+    from scipy.spatial.distance import pdist, squareform
+
+    rows = V.any(axis=0)
+    products = V[:, rows].T @ V[:, rows]
+    return np.r_[np.trace(products), 2 * squareform(products, checks=False)], np.r_[0, pdist(X[rows], "sqeuclidean")]
