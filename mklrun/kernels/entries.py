@@ -148,11 +148,12 @@ class Entry(Spec):
 
 
 def _feature(item: int | str, names: tuple[str, ...]) -> str:
+    """By name, by name in any letter case, or by position."""
     if isinstance(item, str) and item in names:
         return item
-    if len(alike := [name for name in names if name.casefold() == str(item).casefold()]) == 1 and isinstance(item, str):
-        return alike[0]
     if isinstance(item, str) and not (item.isdecimal() and len(item) < 10):
+        if len(alike := [name for name in names if name.casefold() == item.casefold()]) == 1:
+            return alike[0]
         raise InputError(f"there is no feature {item!r}. {suggest(item, names)}")
     if not 0 <= int(item) < len(names):
         raise InputError(f"there is no feature at position {item}. Positions run from 0 to {len(names) - 1}.")

@@ -28,15 +28,25 @@ def _low_bits_as_exponent(_context: Any, value: Any) -> Any:
 
 
 @compiled()
-def exp2(t: float) -> float:
-    """2^t for t <= 0, without branches or calls. Results too small for a normal float become 0."""
-    t = t if t > -1023.0 else -1023.0
-    rounded = t + _ROUNDER
-    r = t - (rounded - _ROUNDER)
+def _reduce(rate: float, distances: Array, fractions: Array, powers: Array) -> None:
+    """Write 2^(rate · distance), for rate < 0, as 2^fraction · power. A power too small for a normal float is 0.
+
+    This is a loop of its own because two short chains of dependent operations overlap better than one long one.
+    """
+    for j in range(len(distances)):
+        t = rate * distances[j]
+        t = t if t > -1023.0 else -1023.0
+        rounded = t + _ROUNDER
+        fractions[j], powers[j] = t - (rounded - _ROUNDER), _low_bits_as_exponent(rounded)  # type: ignore[call-arg]
+
+
+@compiled()
+def _two_to(r: float) -> float:
+    """2^r for |r| <= 1/2, by Estrin's scheme."""
     s = r * r
-    odd = _P[0] + s * (_P[2] + s * (_P[4] + s * (_P[6] + s * _P[8])))
-    even = _P[1] + s * (_P[3] + s * (_P[5] + s * (_P[7] + s * _P[9])))
-    return (1.0 + r * (odd + r * even)) * _low_bits_as_exponent(rounded)  # type: ignore[call-arg]
+    low = (1.0 + r * _P[0]) + s * (_P[1] + r * _P[2])
+    middle = (_P[3] + r * _P[4]) + s * (_P[5] + r * _P[6])
+    return low + (s * s) * (middle + (s * s) * (_P[7] + r * _P[8] + s * _P[9]))
 
 
 @compiled()
@@ -45,7 +55,8 @@ def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out:
     size, stop = len(out), start + len(out)
     fours = len(features) // 4 * 4 if kind == SQUARED else 0
     if fours == 0:
-        out[:] = 0.0
+        for j in range(size):
+            out[j] = 0.0
     for k in range(0, fours, 4):
         f0, f1, f2, f3 = features[k], features[k + 1], features[k + 2], features[k + 3]
         x0, x1, x2, x3 = x[f0], x[f1], x[f2], x[f3]
@@ -93,7 +104,7 @@ def add_exponentials(
     groups: Any, group: Array, rates: Array, weights: Array, X: Array, rows: Array, Zt: Array, cols: Array, out: Array
 ) -> None:
     """out[i, j] += Σ_t weights[t] 2^(rates[t] distance). Neighbours in one group share their distances."""
-    buffer = np.empty(TILE)
+    buffer, fractions, powers = np.empty(TILE), np.empty(TILE), np.empty(TILE)
     for start in range(0, len(cols), TILE):
         distances = buffer[: min(TILE, len(cols) - start)]
         for i in range(len(rows)):
@@ -101,9 +112,10 @@ def add_exponentials(
             for t in range(len(group)):
                 if t == 0 or group[t] != group[t - 1]:
                     _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
-                rate, weight = rates[t], weights[t]
+                _reduce(rates[t], distances, fractions, powers)
+                weight = weights[t]
                 for j in range(len(distances)):
-                    target[j] += weight * exp2(rate * distances[j])
+                    target[j] += (weight * powers[j]) * _two_to(fractions[j])
 
 
 @compiled(reorder=True)
@@ -124,7 +136,7 @@ def exponential_products(
     """
     first, last, symmetric = span
     out = np.zeros((len(group), len(rows)))
-    buffer, values = np.empty(TILE), np.empty(TILE)
+    buffer, fractions, values = np.empty(TILE), np.empty(TILE), np.empty(TILE)
     for start in range(0, last if symmetric else len(cols), TILE):
         for i in range(max(first, start + 1) if symmetric else first, last):
             size = min(TILE, (i if symmetric else len(cols)) - start)
@@ -132,15 +144,15 @@ def exponential_products(
             for t in range(len(group)):
                 if t == 0 or group[t] != group[t - 1]:
                     _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
-                rate = rates[t]
+                _reduce(rates[t], distances, fractions, values)
                 if symmetric:
                     mirrored, weight = out[t, start : start + size], v[i]
                     for j in range(size):
-                        values[j] = exp2(rate * distances[j])
+                        values[j] *= _two_to(fractions[j])
                         mirrored[j] += weight * values[j]
                 else:
                     for j in range(size):
-                        values[j] = exp2(rate * distances[j])
+                        values[j] *= _two_to(fractions[j])
                 out[t, i] += _dot(weights, values)
     if symmetric:
         for t in range(len(group)):

@@ -69,9 +69,10 @@ class BoxProblem:
     def approach(self, tol: float, steps: int) -> bool:
         """Take first-order steps until no violation exceeds tol. False if they run out first."""
         descend = loops.pair_descent if self.balanced else loops.coordinate_descent
-        batch = max(1, CALL_WORK // len(self.x))
+        batch, diagonal = max(1, CALL_WORK // len(self.x)), np.diagonal(self.Q).copy()
+        problem = self.Q, diagonal, 1e-14 * diagonal.max() + 1e-100, self.g, self.x, self.lower, self.upper
         return any(
-            descend(self.Q, self.g, self.x, self.lower, self.upper, tol, min(batch, steps - done)) == loops.SOLVED
+            descend(*problem, tol, min(batch, steps - done)) == loops.SOLVED
             for done in range(0, steps, batch)
         )
 

@@ -164,7 +164,7 @@ def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
         resting[index[active]] = bound[active]
         yield x, resting, total / max(abs(at.value), 1e-300)
         centring = ((slack + length * d_slack) @ (z + length * dz) / total) ** 3 if len(z) else 0.0
-        wanted = (max(centring, 1e-3) * total / max(len(z), 1) - length * d_slack * dz) / slack
+        wanted = (max(centring * total, 1e-3 * total, 1e-14 * abs(at.value)) / max(len(z), 1) - length * d_slack * dz) / slack
         dx = solve(spread(sign * wanted) - at.F)
         d_slack = sign * dx[index]
         dz = wanted - z - z * d_slack / slack
@@ -195,8 +195,9 @@ def interior_point(problem: Problem, hint: Answer, limits: Limits) -> Answer:
     typical = 1 / (problem.squared_radius(problem.weights.start()) or 1.0)
     size = float(np.clip(np.abs(best.V).mean(), 1e-3 * typical, 1e6 * typical))
     size = min(size, float(np.abs(problem.tasks[0].box).max()) / 2)
-    misses = 0
+    misses, spread = 0, np.inf
     for x, resting, progress in _path(saddle, size):
+        previous, spread = spread, np.inf
         candidates = [_polish(saddle, x, resting)] if progress < limits.tol else []
         if progress < 1e-3 * limits.tol or problem.gain(saddle.answer(x).V) > problem.divergence(best.theta) / 100:
             candidates.append(x)
@@ -205,7 +206,9 @@ def interior_point(problem: Problem, hint: Answer, limits: Limits) -> Answer:
             if found.status != "not_converged":
                 return Answer(found.theta, found.V)
             best = found if found.gap < best.gap else best
-        misses += progress < 1e-13
-        if misses > 3 or limits.expired:
+            spread = min(spread, found.upper - found.lower)
+        # Complementarity can close long before the equations hold, so only a gap that stops falling ends the path.
+        misses = misses + 1 if progress < 1e-12 and spread > 0.9 * previous else 0
+        if misses > 5 or limits.expired:
             break
     return Answer(best.theta, best.V, note="rounding errors stop the solver; the kernel is too ill-conditioned")

@@ -3,6 +3,7 @@
     minimise ½ xᵀQx - pᵀx  over  lower <= x <= upper,  with Σx held constant if `balanced`.
 
 Each works in place on x and on the gradient g = Qx - p, and returns after a bounded number of steps.
+Whole-array operations are spelt as loops, which compile several times faster.
 """
 
 from typing import Any
@@ -40,12 +41,26 @@ def _move(k: int, step: float, x: Array, lower: Array, upper: Array) -> None:
 
 
 @compiled()
-def pair_descent(Q: Array, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
+def _mark(k: int, x: Array, lower: Array, upper: Array, no_rise: Array, no_fall: Array) -> None:
+    """Penalties that keep a variable at a bound from being chosen, without a branch in the search."""
+    no_rise[k], no_fall[k] = (0.0 if x[k] < upper[k] else BLOCKED), (0.0 if x[k] > lower[k] else BLOCKED)
+
+
+@compiled()
+def _steepest_rise(g: Array, no_rise: Array) -> int:
+    best = 0
+    for k in range(len(g)):
+        best = k if g[k] + no_rise[k] < g[best] + no_rise[best] else best
+    return best
+
+
+@compiled()
+def pair_descent(Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
     """SMO with second-order pair selection (Fan, Chen and Lin 2005), until no pair violates by more than tol."""
-    n, diagonal = len(x), np.diag(Q).copy()
-    floor = 1e-14 * diagonal.max() + 1e-100
-    no_rise, no_fall = np.where(x < upper, 0.0, BLOCKED), np.where(x > lower, 0.0, BLOCKED)
-    i = np.argmin(g + no_rise)
+    n, no_rise, no_fall = len(x), np.empty(len(x)), np.empty(len(x))
+    for k in range(n):
+        _mark(k, x, lower, upper, no_rise, no_fall)
+    i = _steepest_rise(g, no_rise)
     for _ in range(steps):
         if no_rise[i] > 0:
             return SOLVED
@@ -62,22 +77,23 @@ def pair_descent(Q: Array, g: Array, x: Array, lower: Array, upper: Array, tol: 
         step = min((g[j] - least) / max(own + diagonal[j] - 2 * row[j], floor), upper[i] - x[i], x[j] - lower[j])
         _move(i, step, x, lower, upper)
         _move(j, -step, x, lower, upper)
-        for k in (i, j):
-            no_rise[k], no_fall[k] = (0.0 if x[k] < upper[k] else BLOCKED), (0.0 if x[k] > lower[k] else BLOCKED)
+        _mark(i, x, lower, upper, no_rise, no_fall)
+        _mark(j, x, lower, upper, no_rise, no_fall)
         best, shift = 0, 2 * highest - least
         for k in range(n):
             g[k] += step * (row[k] - other[k])
             best = max(best, _key(shift - g[k] - no_rise[k], k))
-        i = best & INDEX_MASK if best > INDEX_MASK else np.argmin(g + no_rise)
+        i = best & INDEX_MASK if best > INDEX_MASK else _steepest_rise(g, no_rise)
     return UNFINISHED
 
 
 @compiled()
-def coordinate_descent(Q: Array, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
+def coordinate_descent(Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
     """The same without the equality: move the one variable that violates most."""
-    n, floor = len(x), 1e-14 * np.diag(Q).max() + 1e-100
-    no_rise, no_fall = np.where(x < upper, 0.0, BLOCKED), np.where(x > lower, 0.0, BLOCKED)
-    i, step = 0, 0.0
+    n, no_rise, no_fall = len(x), np.empty(len(x)), np.empty(len(x))
+    for k in range(n):
+        _mark(k, x, lower, upper, no_rise, no_fall)
+    i, step = np.int64(0), 0.0
     for count in range(steps + 1):
         row, best = Q[i], 0
         for k in range(n):
@@ -87,9 +103,9 @@ def coordinate_descent(Q: Array, g: Array, x: Array, lower: Array, upper: Array,
         if best <= INDEX_MASK or abs(g[i]) <= tol / 2:
             return SOLVED
         if count < steps:
-            step = min(max(-g[i] / max(Q[i, i], floor), lower[i] - x[i]), upper[i] - x[i])
+            step = min(max(-g[i] / max(diagonal[i], floor), lower[i] - x[i]), upper[i] - x[i])
             _move(i, step, x, lower, upper)
-            no_rise[i], no_fall[i] = (0.0 if x[i] < upper[i] else BLOCKED), (0.0 if x[i] > lower[i] else BLOCKED)
+            _mark(i, x, lower, upper, no_rise, no_fall)
     return UNFINISHED
 
 
@@ -108,21 +124,19 @@ def _axpy(weight: float, source: Array, target: Array) -> None:
 
 
 @compiled()
-def _forward(R: Array, w: Array) -> Array:
+def _forward(R: Array, w: Array) -> None:
     """Solve Rᵀu = w in place, for the leading block of an upper triangular R."""
     size = len(w)
     for i in range(size):
         w[i] /= R[i, i]
         _axpy(-w[i], R[i, i + 1 : size], w[i + 1 :])
-    return w
 
 
 @compiled()
-def _backward(R: Array, w: Array) -> Array:
+def _backward(R: Array, w: Array) -> None:
     size = len(w)
     for i in range(size - 1, -1, -1):
         w[i] = (w[i] - _dot(R[i, i + 1 : size], w[i + 1 :])) / R[i, i]
-    return w
 
 
 @compiled()
@@ -135,7 +149,7 @@ def _drop(R: Array, free: Array, size: int, position: int) -> None:
     for i in range(position, size - 1):
         free[i] = free[i + 1]
         top, bottom = R[i, i : size - 1], R[i + 1, i : size - 1]
-        length = np.hypot(top[0], bottom[0])
+        length = np.sqrt(top[0] * top[0] + bottom[0] * bottom[0])
         cosine, sine = top[0] / length, bottom[0] / length
         for k in range(len(top)):
             top[k], bottom[k] = cosine * top[k] + sine * bottom[k], cosine * bottom[k] - sine * top[k]
@@ -143,11 +157,34 @@ def _drop(R: Array, free: Array, size: int, position: int) -> None:
 
 @compiled()
 def _append(R: Array, free: Array, size: int, Q: Array, j: int, lift: float, jitter: float, floor: float) -> None:
-    column = _forward(R, Q[j][free[:size]] + lift)
+    column = np.empty(size)
+    for i in range(size):
+        column[i] = Q[j, free[i]] + lift
+    _forward(R, column)
     least = jitter * (Q[j, j] + lift) + floor
-    R[:size, size] = column
+    for i in range(size):
+        R[i, size] = column[i]
     R[size, size] = np.sqrt(max(Q[j, j] + lift + least - _dot(column, column), least))
     free[size] = j
+
+
+@compiled()
+def _direction(R: Array, g: Array, F: Array, level: float, balanced: bool) -> Array:
+    """The Newton step of the free variables."""
+    d, ones = np.empty(len(F)), np.empty(len(F))
+    for position in range(len(F)):
+        d[position], ones[position] = level - g[F[position]], 1.0
+    _forward(R, d)
+    if balanced:
+        _forward(R, ones)
+        _axpy(-_dot(ones, d) / _dot(ones, ones), ones, d)
+    _backward(R, d)
+    total, largest = 0.0, 0
+    for position in range(len(F) if balanced else 0):
+        total += d[position]
+        largest = position if abs(d[position]) > abs(d[largest]) else largest
+    d[largest] -= total  # what rounding left
+    return d
 
 
 @compiled()
@@ -161,15 +198,21 @@ def active_set(
     """
     R, free, size, lift, jitter, floor = factor
     n, previous = len(x), np.inf
-    change, is_free = np.empty(n), np.zeros(n, dtype=np.bool_)
-    is_free[free[:size]] = True
+    change, is_free = np.empty(n), np.zeros(n)
+    for position in range(size):
+        is_free[free[position]] = True
     for _ in range(steps):
         F = free[:size]
-        level = g[F].mean() if balanced and size else 0.0
-        residual = np.abs(g[F] - level).max() if size else 0.0
+        level, residual = 0.0, 0.0
+        for k in F if balanced else F[:0]:
+            level += g[k] / size
+        for k in F:
+            residual = max(residual, abs(g[k] - level))
         if residual <= tol or residual > previous / 2:  # the free variables are as good as they get
             if balanced and not size:
-                level = np.where(x > lower, g, -np.inf).max()
+                level = -np.inf
+                for k in range(n):
+                    level = max(level, g[k]) if x[k] > lower[k] else level
             j, worst = -1, max(tol, 2 * residual)
             for k in range(n):
                 excess = g[k] - level
@@ -181,17 +224,15 @@ def active_set(
             size, is_free[j], previous = size + 1, True, np.inf
             continue
 
-        w = _forward(R, level - g[F])
-        if balanced:
-            ones = _forward(R, np.ones(size))
-            _axpy(-_dot(ones, w) / _dot(ones, ones), ones, w)
-        d = _backward(R, w)
-        if balanced:
-            d[np.argmax(np.abs(d))] -= d.sum()
-        change[:] = 0.0
+        d = _direction(R, g, F, level, balanced)
+        for k in range(n):
+            change[k] = 0.0
         for position in range(size):
             _axpy(d[position], Q[F[position]], change)
-        descent, curvature = _dot(level - g[F], d), _dot(change[F], d)
+        descent, curvature = 0.0, 0.0
+        for position in range(size):
+            descent += (level - g[F[position]]) * d[position]
+            curvature += change[F[position]] * d[position]
         length, blocker = (max(descent, 0.0) / curvature if curvature > max(descent, 0.0) else 1.0), -1
         for position in range(size):
             k = F[position]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import cho_solve
+from scipy.optimize import brentq
 
 from mklrun.base import Array
 from mklrun.kernels.parts import chunks
@@ -34,37 +35,32 @@ def _over_ball(ball: NormBall, theta: Array, a: Array, B: Array) -> Array:
 
     The dual is ψ(z) = ‖z‖²/2 + zᵀBθ + support(u) with u = a/2 - Bᵀz, and the new weights are ∇support(u).
     """
-    q, anchor = ball.q, B @ theta
+    q, anchor, z = ball.q, B @ theta, np.zeros(len(B))
+    value = ball.support(a / 2)
 
-    def dual(z: Array) -> float:
-        return z @ (z / 2 + anchor) + ball.support(a / 2 - z @ B)
+    def direction_of(u: Array) -> Array:
+        u = np.maximum(u, 0)
+        return (u / (norm(u, q) or 1.0)) ** (q - 1)
 
-    z, target = np.zeros(len(B)), theta
-    value = dual(z)
-    for _ in range(200):
-        u = np.maximum(a / 2 - z @ B, 0)
-        if not (size := norm(u, q)):
-            break
-        u /= size
-        direction = u ** (q - 1)
+    for _ in range(100):
+        u = a / 2 - z @ B
+        direction, size = direction_of(u), norm(np.maximum(u, 0), q)
         target = ball.center + ball.radius * direction
         gradient = z + anchor - B @ target
-        if not len(z):
+        if not size or gradient @ gradient <= 1e-4 * (z @ z) + 1e-20 * value:
             break
-        curvature, stretch = direction / np.maximum(u, 1e-12), ball.radius * (q - 1) / size
-        image = B @ direction
+        curvature, image = direction / np.maximum(u / size, 1e-12), B @ direction
         hessian = -np.outer(image, image)
         for s in chunks(len(a), 2048):
             scaled = B[:, s] * np.sqrt(curvature[s])
             hessian += scaled @ scaled.T
-        step = -cho_solve((cholesky(stretch * hessian + np.eye(len(z)))[0], False), gradient)
-        decrease = -gradient @ step
-        if gradient @ gradient <= 1e-4 * (z @ z) + 1e-20 * value:
+        step = -cho_solve((cholesky(ball.radius * (q - 1) / size * hessian + np.eye(len(z)))[0], False), gradient)
+
+        def slope(length: float, z: Array = z, u: Array = u, step: Array = step, shift: Array = step @ B) -> float:
+            return step @ (z + length * step + anchor) - shift @ (ball.center + ball.radius * direction_of(u - length * shift))
+
+        if slope(0) >= 0:
             break
-        for length in 0.5 ** np.arange(40):
-            if (trial := dual(z + length * step)) <= value - 1e-4 * length * decrease + 1e-15 * abs(value):
-                break
-        else:
-            break
-        z, value = z + length * step, trial
+        # An exact search, since ψ bends sharply where an entry of u crosses zero.
+        z = z + step * (1 if slope(1) <= 0 else brentq(slope, 0, 1, xtol=1e-15, rtol=1e-12, disp=False))
     return target

@@ -1,0 +1,99 @@
+"""What mklrun is measured against, each as a skilled user would write it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+
+def matrices(kernels: list[dict[str, Any]], X: np.ndarray, Z: np.ndarray | None = None) -> np.ndarray:
+    Ks = np.empty((len(kernels), len(X), len(X if Z is None else Z)))
+    for K, kernel in zip(Ks, kernels, strict=True):
+        columns = kernel["features"]
+        K[:] = rbf_kernel(X[:, columns], None if Z is None else Z[:, columns], gamma=kernel["gamma"])
+    return Ks
+
+
+def svc(K: np.ndarray, y: np.ndarray, C: float, tol: float) -> tuple[np.ndarray, float]:
+    """v = α∘y from LIBSVM, and the primal objective."""
+    model = SVC(kernel="precomputed", C=C, tol=tol, cache_size=1000).fit(K, y)
+    v = np.zeros(len(y))
+    v[model.support_] = model.dual_coef_[0]
+    f = K @ v
+    return v, v @ f / 2 + C * np.maximum(0, 1 - y * (f + model.intercept_[0])).sum()
+
+
+def svc_gap(K: np.ndarray, y: np.ndarray, v: np.ndarray, primal: float) -> float:
+    return 1 - (y @ v - v @ K @ v / 2) / primal
+
+
+def _solve(Ks: np.ndarray, theta: np.ndarray, y: np.ndarray, C: float, tol: float) -> tuple[float, np.ndarray, float]:
+    """Σα, a and the primal objective. Both passes over the kernels are single BLAS calls."""
+    v, primal = svc(np.tensordot(theta, Ks, 1), y, C, tol)
+    return y @ v, (Ks.reshape(-1, len(y)) @ v).reshape(len(Ks), -1) @ v, primal
+
+
+class _Closed(Exception):
+    pass
+
+
+def slsqp_simplex(Ks: np.ndarray, y: np.ndarray, C: float, tol: float) -> float:
+    """SLSQP on θ with the exact gradient. It stops at the gap, or after 15 solves that fail to improve it."""
+    m, gaps, scale = len(Ks), [], []
+
+    def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        total, a, primal = _solve(Ks, np.maximum(theta, 0), y, C, tol)
+        gaps.append(1 - (total - a.max() / 2) / primal)
+        if gaps[-1] <= tol or (min(gaps) < 1e-4 and len(gaps) - np.argmin(gaps) > 15):
+            raise _Closed
+        scale.append(primal)
+        return (total - theta @ a / 2) / scale[0], -a / (2 * scale[0])
+
+    unit_sum = {"type": "eq", "fun": lambda theta: theta.sum() - 1, "jac": lambda theta: np.ones(m)}
+    options = {"ftol": 1e-14, "maxiter": 300}
+    try:
+        minimize(objective, np.full(m, 1 / m), jac=True, method="SLSQP", bounds=[(0, 1)] * m, constraints=unit_sum, options=options)
+    except _Closed:
+        return min(gaps)
+    return min(gaps)
+
+
+def closed_form_l2(Ks: np.ndarray, y: np.ndarray, C: float, tol: float) -> float:
+    """The update θ_t ∝ (θ_t² a_t)^(1/3) of Kloft et al. It stops at the gap, or when that no longer falls."""
+    theta, best = np.full(len(Ks), len(Ks) ** -0.5), np.inf
+    while True:
+        total, a, primal = _solve(Ks, theta, y, C, tol)
+        gap = 1 - (total - np.linalg.norm(a) / 2) / primal
+        if gap <= tol or gap > 0.95 * best:
+            return min(gap, best)
+        theta, best = np.cbrt(theta**2 * a), gap
+        theta /= np.linalg.norm(theta)
+
+
+def running_sum_sweep(kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarray, C: float, tol: float) -> float:
+    K, worst = np.zeros((len(y), len(y))), 0.0
+    for kernel in kernels:
+        K += rbf_kernel(X[:, kernel["features"]], gamma=kernel["gamma"])
+        worst = max(worst, svc_gap(K, y, *svc(K, y, C, tol)))
+    return worst
+
+
+def mklpy(name: str, kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarray, **options: Any) -> np.ndarray:
+    """The weights that one of MKLpy's algorithms finds."""
+    import torch
+    from MKLpy import algorithms
+
+    torch.set_num_threads(1)
+    model = getattr(algorithms, name)(**options).fit(list(torch.from_numpy(matrices(kernels, X))), torch.from_numpy(y))
+    return model.solution.weights.numpy()
+
+
+def himalaya_ridge(kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarray) -> Any:
+    """Random search over θ and the ridge by cross-validation, at its default of 100 draws."""
+    from himalaya.kernel_ridge import MultipleKernelRidgeCV
+
+    options = {"alphas": np.logspace(-2, 1, 4), "progress_bar": False}
+    model = MultipleKernelRidgeCV(kernels="precomputed", solver_params=options, random_state=0)
+    return model.fit(matrices(kernels, X), (y - y.mean())[:, None])

@@ -1,0 +1,134 @@
+"""mklrun beside its peers, on one thread. Kernel construction counts on both sides, except in `precomputed`."""
+
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import peers
+from benchmarks.common import heading, load, random_kernels, row, run_named, timed
+from mklrun import MKLClassifier, MKLRegressor, run_study
+
+TOL = 1e-6
+CASES = [(name, C) for name in ("spambase", "magic04") for C in (1, 100)]
+
+
+def ours(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[float, MKLClassifier]:
+    return timed(lambda: MKLClassifier(kernels, threads=1, **options).fit(X, y))
+
+
+def compare(work: str, own: float, gap: float, theirs: float, reached: float | str) -> float:
+    row(work, own, f"{gap:.0e}", theirs, reached if isinstance(reached, str) else f"{reached:.0e}", f"{theirs / own:.1f}×")
+    return theirs / own
+
+
+def simplex() -> None:
+    """The peer's run serves both comparisons: with its kernel construction, and without."""
+    ratios, given = [], []
+    for name, C in [*CASES, ("synthetic", 1)]:
+        title, X, y = load(name, 2000)
+        kernels = random_kernels(64, X.shape[1])
+        building, Ks = timed(lambda: peers.matrices(kernels, X), 0.1)  # noqa: B023
+        solving, reached = timed(lambda: peers.slsqp_simplex(Ks, y, C, TOL), 0.1)  # noqa: B023
+        own, model = ours(X, y, kernels, C=C)
+        ratios.append(compare(f"simplex, {title}, C={C}; SLSQP and SVC", own, model.gap_, building + solving, reached))
+        own, model = ours(list(Ks), y, "precomputed", C=C, check_kernels=False)
+        given.append(compare("the same on precomputed kernels", own, model.gap_, solving, reached))
+        del Ks
+    row("simplex: geometric mean of the four real cases", *[""] * 4, f"{geometric_mean(ratios[:4]):.1f}×")
+    row("the same on precomputed kernels", *[""] * 4, f"{geometric_mean(given[:4]):.1f}×")
+
+
+def l2() -> None:
+    ratios = []
+    for name, C in CASES:
+        title, X, y = load(name, 2000)
+        kernels = random_kernels(64, X.shape[1])
+        theirs, reached = timed(lambda: peers.closed_form_l2(peers.matrices(kernels, X), y, C, TOL), 0.1)  # noqa: B023
+        own, model = ours(X, y, kernels, C=C, constraint="lp")
+        ratios.append(compare(f"lp, p=2, {title}, C={C}; closed form and SVC", own, model.gap_, theirs, reached))
+        base = ours(X, y, kernels, C=C)[0]
+        row("  cost against simplex", f"lp {own / base:.2f}×, ball {ours(X, y, kernels, C=C, constraint='ball')[0] / base:.2f}×", *[""] * 4)
+    row("lp: geometric mean", *[""] * 4, f"{geometric_mean(ratios):.1f}×")
+
+
+def cvxopt() -> None:
+    title, X, y = load("synthetic", 500)
+    kernels = random_kernels(64, X.shape[1])
+    building, Ks = timed(lambda: list(peers.matrices(kernels, X)))
+    theirs, reference = ours(Ks, y, "precomputed", backend="cvxopt", check_kernels=False)
+    own, model = ours(X, y, kernels)
+    compare(f"simplex, {title}, n=500; cvxopt QCQP", own, model.gap_, building + theirs, reference.gap_)
+    own, model = ours(Ks, y, "precomputed", check_kernels=False)
+    compare("the same on precomputed kernels", own, model.gap_, theirs, reference.gap_)
+
+
+def mklpy() -> None:
+    if not find_spec("MKLpy"):
+        return row("MKLpy is not installed", *[""] * 5)
+    from sklearn.svm import SVC
+
+    title, X, y = load("magic04", 500)
+    kernels = random_kernels(16, X.shape[1])
+    own, model = ours(X, y, kernels, loss="hard_margin")
+    theirs, theta = timed(lambda: peers.mklpy("MEMO", kernels, X, y, theta=0.0, learner=SVC(C=1e6)), 0.1)
+    fixed = {"type": "fixed", "weights": theta / theta.sum()}
+    excess = 1 - model.objective_ / ours(X, y, kernels, loss="hard_margin", constraint=fixed)[1].objective_
+    compare(f"hard margin, {title}, n=500, m=16; MEMO", own, model.gap_, theirs, f"J is {excess:.0e} too high")
+    title, X, y = load("spambase", 1500)
+    kernels = random_kernels(32, X.shape[1])
+    own, model = ours(X, y, kernels)
+    theirs, _ = timed(lambda: peers.mklpy("EasyMKL", kernels, X, y, lam=0.1, learner=SVC(C=1)))
+    compare(f"simplex, {title}, n=1500, m=32; EasyMKL", own, model.gap_, theirs, "a heuristic")
+    return None
+
+
+def ridge() -> None:
+    if not find_spec("himalaya"):
+        return row("himalaya is not installed", *[""] * 5)
+    title, X, y = load("abalone", 1500)
+    kernels = random_kernels(64, X.shape[1])
+    theirs, search = timed(lambda: peers.himalaya_ridge(kernels, X[:500], y[:500]), 0.1)
+    predicted = search.predict(peers.matrices(kernels, X[500:], X[:500]))[:, 0] + y[:500].mean()
+    for label, C in (("C=1", 1), ("C by cross-validation over its four ridges", {"cv": [0.1, 1, 10, 100]})):
+        own, model = timed(lambda C=C: MKLRegressor(kernels, C=C, threads=1).fit(X[:500], y[:500]))
+        errors = (np.mean((guess - y[500:]) ** 2) for guess in (predicted, model.predict(X[500:])))
+        compare(f"ridge, {title}, n=500, {label}; himalaya", own, model.gap_, theirs, "test MSE {:.2f}, ours {:.2f}".format(*errors))
+    return None
+
+
+def sweep() -> None:
+    """Ours is the whole of `run_study`: it also reads the data and writes each cell to disk."""
+    for name, C in CASES:
+        title, X, y = load(name, 2000)
+        kernels = random_kernels(64, X.shape[1])
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(path := Path(folder, "data.npz"), X=X, y=y)
+            config = {"datasets": [{"path": path}], "preprocess": "none", "split": {"test_fraction": 0}, "kernels": kernels}
+            config |= {"constraints": ["sum"], "model": {"C": C}, "bounds": {"include": []}, "solver": {"threads": 1}}
+            own, results = timed(lambda: run_study(config, kernels="1..64", jobs=1))  # noqa: B023
+        theirs, reached = timed(lambda: peers.running_sum_sweep(kernels, X, y, C, 1e-3), 0.1)  # noqa: B023
+        compare(f"sum sweep 1..64, {title}, C={C}; running sum and SVC", own, results["gap"].max(), theirs, reached)
+
+
+def one_svm() -> None:
+    for name, C in CASES:
+        title, X, y = load(name, 4000)
+        K = peers.rbf_kernel(X, gamma=1 / X.shape[1])
+        theirs, found = timed(lambda: peers.svc(K, y, C, TOL))  # noqa: B023
+        own, model = ours([K], y, "precomputed", C=C, constraint="sum", check_kernels=False)
+        compare(f"one SVM, {title}, n=4000, C={C}; SVC", own, model.gap_, theirs, peers.svc_gap(K, y, *found))
+    own, model = ours([K], y, "precomputed", C=C, constraint="sum")
+    compare("the last with the check that the matrix is a kernel", own, model.gap_, theirs, peers.svc_gap(K, y, *found))
+
+
+if __name__ == "__main__":
+    _, *small = load("synthetic", 300)
+    ours(*small, random_kernels(4, 20))  # compiling is not timed
+    heading("work; peer", "ours, s", "gap", "peer, s", "peer's gap", "speed-up")
+    with threadpool_limits(1):
+        run_named([simplex, l2, cvxopt, mklpy, ridge, sweep, one_svm])

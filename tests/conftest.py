@@ -1,0 +1,17 @@
+import os
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # the tests already run on every core
+    os.environ.setdefault(variable, "1")
+os.environ.pop("MKLRUN_DATA", None)
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Skip the plots, which take longer than a small study does."""
+    monkeypatch.setattr("mklrun.report.build.write_report", lambda run, folder: None)
