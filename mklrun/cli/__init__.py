@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from mklrun.cli.bounds import bounds
+from mklrun.cli.cluster import cluster
 from mklrun.cli.configs import check, init, schema
 from mklrun.cli.interrupts import prompt_interrupts
+from mklrun.cli.mmd import mmd
 from mklrun.cli.predict import predict
 from mklrun.cli.report import report
 from mklrun.cli.run import fit, sweep
@@ -44,5 +46,5 @@ def main() -> None:
     """
 
 
-for command in (fit, sweep, check, init, predict, report, bounds, schema):
+for command in (fit, sweep, check, init, predict, report, cluster, mmd, bounds, schema):
     main.add_command(command)

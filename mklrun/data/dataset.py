@@ -12,7 +12,7 @@ import numpy as np
 from mklrun.base import Array, InputError
 from mklrun.data.features import Features, infer_features, match_columns, read_features
 from mklrun.data.formats import read_table
-from mklrun.data.labels import decide_task, merge_classes, read_classes, read_targets
+from mklrun.data.labels import MAX_CLASSES, decide_task, merge_classes, read_classes, read_targets
 from mklrun.data.sources import open_source
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Table, fold
@@ -96,7 +96,7 @@ def load_dataset(
             or (None if spec.label else known_task)
             or ("classification" if spec.classes or spec.positive else None)
         )
-        if (task or (decide_task(table, label) if needs_label else "classification")) == "regression":
+        if (task or decide_task(table, label, guess=not needs_label)) == "regression":
             y = np.concatenate([read_targets(part, label) for part in (table, test) if part])
         else:
             y, classes = read_classes(table, label, spec.classes)
@@ -137,7 +137,11 @@ def _label_column(table: Table, spec: DataSpec, needed: bool) -> str | None:
     if not candidates:
         raise InputError(f"{table.source}: `drop` leaves no column.")
     last = candidates[-1]
-    return last if needed or fold(last) in LABEL_NAMES or (len(candidates) > 1 and table.parse(last)[1].all()) else None
+    if needed or fold(last) in LABEL_NAMES:
+        return last
+    declared = last in {table.find(name, "categorical") for name in [*spec.categorical, *spec.text]}
+    wordy = len(candidates) > 1 and not declared and table.parse(last)[1].all()
+    return last if wordy and len(set(table.words(last))) <= min(MAX_CLASSES, len(table) / 2) else None
 
 
 def _read_test(spec: DataSpec, train: Table, wanted: list[str]) -> Table | None:

@@ -8,14 +8,16 @@ from mklrun.data.table import Table, to_number
 MAX_CLASSES = 500
 
 
-def decide_task(table: Table, label: str) -> str:
-    """Text or two values mean classes, and fractions mean regression."""
+def decide_task(table: Table, label: str, guess: bool = False) -> str:
+    """Text or two values mean classes, and fractions mean regression. `guess` settles whole numbers unasked."""
     values, stray = table.parse(label)
     distinct = np.unique(values[~np.isnan(values)])
     if label in table.categorical or len(distinct) <= 2 or stray.sum() > len(table) / 2:
         return "classification"
     if (distinct != np.round(distinct)).any():
         return "regression"
+    if guess:
+        return "classification" if len(distinct) <= min(MAX_CLASSES, len(table) / 2) else "regression"
     raise InputError(
         f"{table.source}: the label column {label!r} holds {len(distinct)} different whole numbers, which could be classes "
         "or a quantity. Set `task: classification` or `task: regression`, or name another column with `label`."

@@ -13,7 +13,7 @@ from mklrun.results.files import write_atomically
 
 DERIVED = (
     *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "summary.csv", "comparisons.csv", "exponents.csv"),
-    *("report.html", "plots"),
+    *("report.html", "plots", "assignments.csv"),
 )
 Record = dict[str, Any]
 

@@ -71,6 +71,11 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> "Run":
         manifest = read_manifest(folder)
+        if manifest.get("command") == "cluster":
+            raise InputError(
+                f"{folder}: this is a run of `mklrun cluster`, which has no report. "
+                "Its tables are results.csv and assignments.csv; repeat its command to print them."
+            )
         if not (folder / "results.csv").exists():
             raise InputError(f"{folder}: the run has not finished. Repeat its command to resume it.")
         return cls(manifest, *(read_csv(folder / f"{name}.csv") for name in TABLES))

@@ -76,6 +76,15 @@ def split_rows(inputs: Inputs, split: int) -> tuple[Array, Array, Array]:
     return train, test, aside
 
 
+def located(study: Study, error: InputError, dataset: int) -> InputError:
+    """The error of loading a data set, with its place in the config."""
+    document, entry = study.document, study.config.datasets[min(dataset, len(study.config.datasets) - 1)]
+    if kernel := re.match(r"kernels\.(\d+): (.*)", str(error)):
+        place = (*(("datasets", dataset) if entry.kernels else ()), "kernels", int(kernel[1]))
+        return InputError(f"{document.where(place)}: `kernels.{kernel[1]}` on data set {entry.title!r}: {kernel[2]}")
+    return InputError(f"{document.where(('datasets', dataset))}: {error}")
+
+
 class Plan:
     """Building one checks the whole study. `earlier` are values of m from an earlier run in the same folder."""
 
@@ -92,22 +101,10 @@ class Plan:
                         )
                     )
                 except InputError as error:
-                    raise self._located(error, config.datasets.index(entry)) from None
+                    raise located(study, error, config.datasets.index(entry)) from None
         self.cell_count = self._count()
         self.least_memory = max(map(self._check, self.inputs))
         self.batches = [batch for inputs in self.inputs for batch in self._batches(inputs, self._sizes(inputs))]
-
-    def _located(self, error: InputError, dataset: int) -> InputError:
-        document, entry = (
-            self.study.document,
-            self.study.config.datasets[min(dataset, len(self.study.config.datasets) - 1)],
-        )
-        if kernel := re.match(r"kernels\.(\d+): (.*)", str(error)):
-            place = (*(("datasets", dataset) if entry.kernels else ()), "kernels", int(kernel[1]))
-            return InputError(
-                f"{document.where(place)}: `kernels.{kernel[1]}` on data set {entry.title!r}: {kernel[2]}"
-            )
-        return InputError(f"{document.where(('datasets', dataset))}: {error}")
 
     def _sizes(self, inputs: Inputs) -> list[int]:
         return self.sizes or [inputs.kernel_count]

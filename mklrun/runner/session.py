@@ -13,11 +13,13 @@ import yaml
 
 from mklrun.base import InputError
 from mklrun.config.load import Study
+from mklrun.config.schema import Config
 from mklrun.results.files import write_atomically, write_json
 from mklrun.results.folder import Record, RunFolder
 from mklrun.results.run import FORMAT, Run, read_manifest
 from mklrun.runner.cells import CellFailed
 from mklrun.runner.executors import Execution, run_locally, run_on_cluster
+from mklrun.runner.inputs import Inputs
 from mklrun.runner.plan import REFIT, Cell, Plan
 
 PACKAGES = ("mklrun", "numpy", "scipy", "numba", "cvxopt", "scikit-learn", "pandas")
@@ -57,7 +59,7 @@ def run_in_folder(
     with folder.locked():
         known, stored = plan.known_cells(), _stored(folder)
         _drop_stale(folder, stored, known, how.force)
-        manifest = _manifest(plan)
+        manifest = describe_run(study.config, plan.inputs, "sweep" if sweeping else "fit")
         write_json(folder.path / "run.json", manifest)
         write_atomically(folder.path / "config.yaml", manifest["config"])
         wanted = {cell.key for batch in plan.batches for cell in batch.cells}
@@ -106,7 +108,9 @@ def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, C
     unaccounted = not stored and (folder.path / "results.csv").exists()
     if (valuable or unaccounted) and not force:
         change = "its `cells` folder is gone, so they cannot be checked against this study"
-        if valuable:
+        if (folder.path / "assignments.csv").exists():
+            change = "they are those of `mklrun cluster`"
+        elif valuable:
             record = stored[key := min(valuable, key=lambda key: key not in known)]
             cell = ", ".join(f"{name} {value}" for name, value in record["cell"].items() if value is not None)
             changed = (
@@ -130,16 +134,16 @@ def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, C
     folder.tidy()
 
 
-def _manifest(plan: Plan) -> dict[str, Any]:
-    config = plan.study.config
-    datasets = {(inputs.data.name, inputs.data.digest): inputs for inputs in plan.inputs}
-    resolved = config.resolved() | {"sweep": config.sweep if plan.sweeping else None}
+def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str, Any]:
+    """The contents of run.json."""
+    datasets = {(inputs.data.name, inputs.data.digest): inputs for inputs in loaded}
+    resolved = config.resolved() | {"sweep": config.sweep if command == "sweep" else None}
     return {
         "format": FORMAT,
         "name": config.name,
-        "command": "sweep" if plan.sweeping else "fit",
+        "command": command,
         "seed": config.seed,
-        "varied": list(plan.inputs[0].varied),
+        "varied": list(loaded[0].varied),
         "versions": {"python": platform.python_version()} | {package: version(package) for package in PACKAGES},
         "split": config.split.model_dump(),
         "datasets": [

@@ -1,0 +1,71 @@
+"""`mklrun mmd`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mklrun.cli import options
+from mklrun.cli.terminal import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@click.command()
+@click.argument("a", type=options.FILE)
+@click.argument("b", type=options.FILE)
+@click.option("--config", type=options.FILE, help="Take the kernels, preprocessing and column roles from this config.")
+@options.settings
+@click.option("--label", help="A label column, to leave out.  [default: the last, if it looks like one]")
+@click.option("--drop", multiple=True, metavar="COLUMN", help="Another column to leave out. Repeatable.")
+@click.option(
+    "--permutations", type=click.IntRange(1, 1_000_000), default=999, show_default=True, help="Random relabellings."
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print the table as CSV, at full precision.")
+@options.reading
+def mmd(
+    a: Path,
+    b: Path,
+    config: Path | None,
+    settings: tuple[str, ...],
+    label: str | None,
+    drop: tuple[str, ...],
+    permutations: int,
+    as_csv: bool,
+    **reading: Any,
+) -> None:
+    """Test whether the files A and B come from one distribution, by their maximum mean discrepancy."""
+    from mklrun.base import InputError
+    from mklrun.results.files import to_csv
+    from mklrun.runner.two_sample import compare, config_for
+
+    given = options.read_options(reading).model_dump(exclude_unset=True)
+    given |= {key: value for key, value in {"label": label, "drop": list(drop)}.items() if value}
+    study = config_for(a, config, settings, given)
+    level = study.bounds.delta
+    if 1 / (permutations + 1) > level:
+        raise InputError(f"{permutations} permutations cannot give a p-value of {level:g}. Raise --permutations.")
+    found = compare(study, b, permutations)
+    for note in found.notes:
+        say(note)
+    if as_csv:
+        click.echo(to_csv(found.table).encode(), nl=False)
+    else:
+        _show(found.table, level)
+
+
+def _show(table: "pd.DataFrame", level: float) -> None:
+    from mklrun.cli.screen import Screen
+    from mklrun.report.tables import Column, Table
+
+    headings = {"mmd": "MMD", "p_value": "p-value", "lower": "lower", "upper": "upper"}
+    values = [Column(heading, [f"{value:.4g}" for value in table[name]]) for name, heading in headings.items()]
+    values.append(Column("standing", list(table["standing"]), numeric=False))
+    note = f"A certified interval holds the true MMD with probability {1 - level:g}; a plug-in one is no guarantee."
+    screen, p = Screen(), table["p_value"].iloc[-1]
+    screen.tables(
+        [Table("Maximum mean discrepancy", [Column("kernel", list(table["kernel"]), numeric=False)], values, [note])]
+    )
+    verdict = "The samples differ" if p <= level else "No difference was found"
+    screen.say([f"{verdict} at level {level:g}: p = {p:.4g} for the sum of the kernels."])

@@ -1,0 +1,150 @@
+"""A clustering study in its run folder: a row for each data set, k and method."""
+
+import itertools
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mklrun.analyses.clusterers import Clusterer
+from mklrun.analyses.kmeans import exact_cost
+from mklrun.base import Array, InputError
+from mklrun.config.load import Study
+from mklrun.data.encoding import Encoder
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.entries import learn_kernels
+from mklrun.kernels.leverage import Oracle
+from mklrun.results.files import read_csv, write_atomically, write_csv, write_json
+from mklrun.results.folder import RunFolder
+from mklrun.results.run import read_manifest
+from mklrun.runner.inputs import Inputs, Loader
+from mklrun.runner.plan import digest_of, located
+from mklrun.runner.session import describe_run
+
+PRICED_ENTRIES = 10**9  # the exact cost of an approximate clustering is computed unasked up to this many queries
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One data set with its kernels learned on all rows. Building one checks the `cluster` options against it."""
+
+    inputs: Inputs
+    bank: Bank
+    theta: Array
+    ks: list[int]
+    methods: list[str]
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Case":
+        config, data, m = inputs.config, inputs.data, len(inputs.recipes)
+        options, budget = config.cluster, config.solver.budget()
+        if not (options.k or inputs.classes):
+            raise InputError(f"{data.name!r} has no classes to count. Say how many clusters: `cluster: {{k: 3}}`.")
+        ks = list(dict.fromkeys(options.k or [inputs.classes]))
+        if max(ks) > len(data):
+            raise InputError(f"`cluster.k` is {max(ks):,}, but {data.name!r} has {len(data):,} rows. Lower it.")
+        theta = np.array(options.weights or np.ones(m))
+        if len(theta) != m or not theta.any():
+            raise InputError(f"`cluster.weights` must list a weight for each of the {m:,} kernels, not all of them 0.")
+        encoder = Encoder.learn(data.features, config.preprocess)
+        points = inputs.sample.points(encoder)
+        bank = Bank.across(learn_kernels(inputs.recipes, points, encoder.layout()), points, points, budget)
+        methods = list(dict.fromkeys(options.method or ["nystrom" if config.approximation else "exact"]))
+        case = cls(inputs, bank, theta, ks, methods)
+        for method in methods:
+            if (need := case.clusterer(max(ks)).least_memory(method)) > budget.memory:
+                raise InputError(
+                    f"{method} clustering of {data.name!r} needs `solver.memory` of {need / 1e9:.3g} GB. "
+                    "Raise it, or lower k or the rank, or raise epsilon."
+                )
+        return case
+
+    def clusterer(self, k: int) -> Clusterer:
+        config = self.inputs.config
+        rng = np.random.default_rng([config.seed, k])
+        return Clusterer(Oracle(self.bank, self.theta), k, config.cluster, config.approximation, rng)
+
+    def run(self, k: int, method: str) -> tuple[dict[str, Any], pd.DataFrame]:
+        """The row of results.csv, and the rows of assignments.csv."""
+        from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+        bank, data, clusterer = self.bank, self.inputs.data, self.clusterer(k)
+        began, before = time.perf_counter(), bank.queries
+        found = clusterer.run(method)
+        seconds, queries = time.perf_counter() - began, bank.queries - before
+        labels, used = pd.factorize(found.labels)[0], int((self.theta != 0).sum())  # numbered as they first occur
+        cost, priced = found.cost if method == "exact" else None, clusterer.options.exact_cost
+        if priced is None:
+            priced = bank.ranks is not None or used * (np.bincount(labels) ** 2).sum() <= PRICED_ENTRIES
+        if cost is None and priced:
+            cost = exact_cost(clusterer.oracle, labels)
+        cell = {"dataset": data.name, **self.inputs.varied, "k": k, "method": method}
+        row = cell | {
+            "n": bank.n,
+            "m": bank.m,
+            "rank": clusterer.rank(method),
+            "status": "ok" if found.converged else "not_converged",
+            "iterations": found.iterations,
+            "seconds": seconds,
+            "cost": cost,
+            "cost_upper": found.cost,
+            "kernel_queries": queries,
+            "fraction_read": queries / (used * bank.n**2),
+            "cost_queries": bank.queries - before - queries,
+            "adjusted_rand": adjusted_rand_score(data.y, labels) if data.classes else None,
+            "nmi": normalized_mutual_info_score(data.y, labels) if data.classes else None,
+        }
+        names = np.array(data.classes, dtype=object)[data.y] if data.classes else None
+        return row, pd.DataFrame(cell | {"row": np.arange(bank.n), "cluster": labels, "label": names})
+
+
+def load_cases(study: Study) -> list[Case]:
+    loader, cases = Loader(needs_label=False), []
+    for varied, config in study.variants:
+        for position, entry in enumerate(config.datasets):
+            try:
+                cases.append(Case.of(loader.load(config.for_dataset(entry), varied)))
+            except InputError as error:
+                raise located(study, error, position) from None
+    return cases
+
+
+def _fingerprint(case: Case) -> str:
+    inputs = case.inputs
+    options = inputs.config.model_dump(include={"seed", "preprocess", "cluster", "approximation"})
+    return digest_of([inputs.data.name, inputs.data.digest, inputs.varied, inputs.kernel_digests[-1], options])
+
+
+def cluster_in_folder(study: Study, cases: list[Case], folder: RunFolder, force: bool) -> pd.DataFrame:
+    """results.csv as a table. A finished run of the same study is read back, and any other needs `force`."""
+    path, fingerprint = folder.path, digest_of(list(map(_fingerprint, cases)))
+    folder.check_not_foreign()
+    with folder.locked():
+        earlier = read_manifest(path) if (path / "run.json").exists() else {}
+        if not force and earlier.get("fingerprint") == fingerprint:
+            if (path / "results.csv").exists() and (path / "assignments.csv").exists():
+                return read_csv(path / "results.csv")
+        elif not force and ((path / "results.csv").exists() or folder.keys()):
+            raise InputError(
+                f"{path}: it holds earlier results of another study. "
+                "Choose another --out, or overwrite them with --force."
+            )
+        rows, assignments = [], []
+        for case in cases:
+            with case.bank.budget.linear_algebra():
+                for k, method in itertools.product(case.ks, case.methods):
+                    row, assigned = case.run(k, method)
+                    rows.append(row)
+                    assignments.append(assigned)
+        folder.discard_derived()
+        for key in folder.keys():  # noqa: SIM118
+            folder.discard(key)
+        folder.tidy()
+        manifest = describe_run(study.config, [case.inputs for case in cases], "cluster")
+        write_json(path / "run.json", manifest | {"fingerprint": fingerprint})
+        write_atomically(path / "config.yaml", manifest["config"])
+        write_csv(path / "assignments.csv", pd.concat(assignments))
+        write_csv(path / "results.csv", pd.DataFrame(rows, dtype=object))  # last: it marks a finished run
+        return read_csv(path / "results.csv")

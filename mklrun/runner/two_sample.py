@@ -1,0 +1,113 @@
+"""Whether two files hold draws from one distribution."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mklrun.analyses.mmd import permutation_test
+from mklrun.base import InputError
+from mklrun.bounds.formulas import mmd_deviation
+from mklrun.config.load import load_study
+from mklrun.config.schema import Config
+from mklrun.data.dataset import Dataset
+from mklrun.data.encoding import Encoder
+from mklrun.data.features import Features, match_columns, read_features
+from mklrun.data.formats import read_table
+from mklrun.data.spec import DataSpec
+from mklrun.kernels.bank import Bank
+from mklrun.kernels.entries import Recipe, learn_kernels
+from mklrun.kernels.families import ChiSquared, Cosine, Exponential
+from mklrun.kernels.nystrom import Approximated, most_landmarks
+from mklrun.kernels.points import Points
+from mklrun.runner.inputs import Loader
+
+DEFAULT_KERNELS = [{"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]}]
+SOURCE_KEYS = dict.fromkeys(("test_path", "views", "openml", "synthetic", "classes")) | {"positive": []}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    table: pd.DataFrame  # a row for each kernel, and last their sum
+    notes: list[str]
+
+
+def config_for(first: Path, source: Path | None, settings: Sequence[str], given: Mapping[str, Any]) -> Config:
+    """A study of the first file alone. `given` are keys of its data set, which outrank those of the config's first."""
+    plain = {"datasets": [{"name": "A"}], "kernels": DEFAULT_KERNELS}
+    study = load_study(source or plain, settings).config
+    config = study.for_dataset(study.datasets[0])
+    entry = config.datasets[0]
+    if any(kernel.family.reads == "matrix" for kernel in config.kernels or ()):
+        raise InputError(f"{source or '--set'}: a precomputed kernel has no entries between two files. Remove it.")
+    if config.approximation and not config.approximation.rank:
+        raise InputError(f"{source or '--set'}: `approximation.epsilon` is for fits. Give `approximation.rank`.")
+    entry = entry.model_copy(update=SOURCE_KEYS | dict(given) | {"path": str(first)})
+    return config.model_copy(update={"datasets": [entry]})
+
+
+def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list[str]]:
+    """The first file's feature columns from both files, and the columns that only the second has."""
+    features = data.features
+    table = read_table(second, spec.model_copy(update={"zero_based": data.zero_based}), data.file_columns)
+    try:
+        match_columns(table, features.kinds, data.file_columns, data.source)
+    except InputError as error:
+        raise InputError(f"{error} To leave a column out, name it with --drop.") from None
+    known = {name.casefold() for name in data.file_columns}
+    extra = [name for name in table.columns if name.casefold() not in known]
+    if data.zero_based is not None:  # a sparse file omits features that are zero in every row
+        numbers = np.hstack([features.numbers, np.zeros((len(data), len(extra)))])
+        features, extra = Features(features.kinds | dict.fromkeys(extra, "number"), numbers, features.words), []
+    return features.followed_by(read_features(table, features.kinds)), extra
+
+
+def _bounded_beforehand(recipe: Recipe, config: Config, features: Features) -> bool:
+    """Whether k(x, x) <= 1 everywhere, for a kernel that took nothing from the samples."""
+    fitted = config.preprocess != "none" or features.names("category") or features.missing_cells()
+    unit = isinstance(recipe.family, Exponential | ChiSquared | Cosine) or recipe.normalize == "diagonal"
+    return unit and not (recipe.depends_on_data() or config.approximation or (fitted and recipe.family.reads != "text"))
+
+
+def compare(config: Config, second: Path, permutations: int) -> Comparison:
+    """Scaling, widths and landmarks come from the pooled rows and ignore which file a row is in: the test is exact."""
+    inputs = Loader(needs_label=False).load(config, {})
+    data, recipes, budget = inputs.data, inputs.recipes, config.solver.budget()
+    features, extra = _pooled(data, second, config.datasets[0])
+    n1, n2, delta = len(data), len(features) - len(data), config.bounds.delta
+    encoder = Encoder.learn(features, config.preprocess)
+    points = Points(*encoder.encode(features))
+    with budget.linear_algebra():
+        bank, approximated = Bank.across(learn_kernels(recipes, points, encoder.layout()), points, points, budget), None
+        if config.approximation:
+            if min(bank.n, config.approximation.rank or 1) > (most := most_landmarks(bank.n, bank.m, budget)):
+                raise InputError(
+                    f"`solver.memory` allows `approximation.rank` up to {most:,}. Raise it, or lower that."
+                )
+            approximated = Approximated(bank, config.approximation, None, [config.seed])
+            bank = approximated.bank
+        distances, p_values = permutation_test(bank, n1, permutations, np.random.default_rng(config.seed))
+    certain = [_bounded_beforehand(recipe, config, features) for recipe in recipes]
+    squared_radii = np.where(certain, 1.0, bank.squared_radii)
+    radii = np.sqrt([*squared_radii, squared_radii.sum()])
+    deviations = np.array([mmd_deviation(n1, n2, R, delta) for R in radii])
+    table = pd.DataFrame(
+        {
+            "kernel": [*(kernel.name for kernel in bank.kernels), "sum"],
+            "mmd": distances,
+            "p_value": p_values,
+            "deviation": deviations,
+            "lower": np.maximum(distances - deviations, 0),
+            "upper": distances + deviations,
+            "standing": ["certified" if sure else "plug-in" for sure in (*certain, all(certain))],
+        }
+    )
+    notes = [f"{n1:,} rows against {n2:,}, in {len(features.kinds):,} columns."]
+    notes += [f"The label {data.label!r} is left out."] * bool(data.label)
+    notes += [f"{second} has columns that are not compared: {', '.join(extra[:10])}."] * bool(extra)
+    notes += ["The figures refer to the approximate kernels."] * bool(approximated)
+    notes.append(f"Kernel queries: {(approximated or bank).queries:,}.")
+    return Comparison(table, notes + [f"warning: {warning}" for warning in data.warnings[:10]])
