@@ -129,7 +129,7 @@ class _MKL(BaseEstimator):
         self.objective_, self.gap_, self.aKa_, self.C_ = (
             figures[key] for key in ("objective", "gap", "aKa", "C_chosen")
         )
-        self.status_ = fit.status
+        self.status_, self.kernel_queries_ = fit.status, (training.approximated or training.bank).queries
         V = np.vstack([part.solution.V for part in fit.parts])
         self.support_ = np.flatnonzero(V.any(axis=0))
         self.dual_coef_ = V[:, self.support_]
