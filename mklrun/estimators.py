@@ -123,9 +123,14 @@ class _MKL(BaseEstimator):
             raise InputError(f"no hard margin separates the data: {fit.message}. Use a soft loss.")
         if fit.status != "ok":
             warnings.warn(fit.message, ConvergenceWarning, stacklevel=3)
-        figures, (names, weights) = fit.figures(), zip(*fit.weights(), strict=True)
+        figures, parts = fit.figures(), fit.weights()
+        names, weights = parts[0][0], [values for _, values in parts]
+        if any(own != names for own, _ in parts):  # each class built its own kernels
+            tables = [dict(zip(*part, strict=True)) for part in parts]
+            names = list(dict.fromkeys(name for table in tables for name in table))
+            weights = [[table.get(name, 0.0) for name in names] for table in tables]
         self._model, self._budget = Model.of(fit, training.encoder), budget
-        self.kernel_names_, self.weights_ = names[0], np.array(weights[0] if len(weights) == 1 else weights)
+        self.kernel_names_, self.weights_ = names, np.array(weights[0] if len(weights) == 1 else weights)
         self.objective_, self.gap_, self.aKa_, self.C_ = (
             figures[key] for key in ("objective", "gap", "aKa", "C_chosen")
         )
