@@ -44,7 +44,8 @@ def add_axes(figure: Figure, left: float, bottom: float, width: float, height: f
 def panels(title: str, count: int, legend: Sequence[Line2D]) -> tuple[Figure, list[Axes]]:
     """`count` panels, at most three in a row, above a legend."""
     names = [label(str(line.get_label())) for line in legend]
-    across = max(1, min(len(legend), int(WIDTH / (0.75 + 0.075 * max(map(len, names))))))
+    widths = [0.65 + 0.07 * len(name) for name in names]
+    across = len(legend) if sum(widths) < WIDTH else int(WIDTH / max(widths))
     foot = 0.1 + 0.2 * math.ceil(len(legend) / across)
     columns = 2 if count in (1, 2, 4) else 3
     rows, width = math.ceil(count / columns), WIDTH / columns

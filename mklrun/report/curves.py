@@ -14,7 +14,7 @@ from mklrun.report import text
 from mklrun.report.canvas import Plot, panels
 from mklrun.report.study import Study
 from mklrun.report.style import label, styles
-from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, groups
+from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, chosen_m, groups
 
 STRENGTHS = ("C", "lambda")
 DASHES = {"aKa_harmonic": (0, (4, 2)), "aKa_meyer_honorio": (0, (1, 1.5))}
@@ -117,7 +117,7 @@ def _plain_log_ticks(axes: Axes) -> None:
         axes.yaxis.set_major_locator(ticker.MaxNLocator(5))
     else:
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=8))
-    axes.yaxis.set_major_formatter("{x:.4g}")
+    axes.yaxis.set_major_formatter(lambda y, _: f"{y:.5g}".replace("e+0", "e").replace("e-0", "e-"))
     axes.yaxis.set_minor_locator(ticker.NullLocator())
 
 
@@ -133,8 +133,9 @@ def _x_axis(axes: Axes, key: str, given: pd.Series) -> dict[str, float]:
     names = [f"{v:.3g}" if numeric and v != int(v) else text.value(v) for v in values]
     room = (along[-1] - along[0]) * (min(12, max(map(len, names))) + 2.5) / 32
     ticks = [0]
+    worthy = chosen_m(given) if key == "m" and log else values
     for position in range(1, len(values)):
-        if not numeric or along[position] - along[ticks[-1]] >= room:
+        if not numeric or (values[position] in worthy and along[position] - along[ticks[-1]] >= room):
             ticks.append(position)
     axes.set_xticks(places[ticks], [label(names[t], max(12, 36 // len(ticks))) for t in ticks])
     axes.xaxis.set_minor_locator(ticker.NullLocator())

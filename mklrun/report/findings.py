@@ -10,6 +10,7 @@ from mklrun.report.study import Study
 from mklrun.report.summary import PROBLEMS, at_largest_m, bound_names, groups
 
 Row = dict[str, Any]
+FEWEST_DATASETS = 6  # the least p-value of a signed-rank test on five is 1/16
 
 
 def _place(study: Study, row: Row, *keys: str) -> str:
@@ -68,16 +69,20 @@ def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
             named = verdict in ("better", "worse") and len(study.datasets) > 1
             where = f" ({text.listed(list(found['dataset'].unique()))})" if named else ""
             parts.append(f"{verdict} in {len(found)}{where}")
-    return f"{constraint} against {REFERENCE}, in {text.counted(len(rows), 'comparison')}: {'; '.join(parts)}."
+    total = text.counted(len(rows), "comparison") + " at the largest m" * (study.cells["m"].nunique() > 1)
+    return f"{constraint} against {REFERENCE}, in {total}: {'; '.join(parts)}."
 
 
 def across_sentences(study: Study, most: int = 12) -> list[str]:
     sentences = []
     tests = study.tests("wilcoxon")
+    if tests.empty:
+        return []
+    if tests["pairs"].max() < FEWEST_DATASETS:
+        return [f"Across data sets, a test needs at least {FEWEST_DATASETS} of them to be able to show a difference."]
     for row in tests.head(most).to_dict("records"):
         tally = f"lower error on {row['wins']} of {row['pairs']}, higher on {row['losses']}"
-        few = "; fewer than 6 data sets can never show one" * (row["pairs"] < 6)
-        sentences.append(f"{_place(study, row)}: {_claim(row)} ({tally}; Wilcoxon, Holm {_p(row['p_holm'])}{few}).")
+        sentences.append(f"{_place(study, row)}: {_claim(row)} ({tally}; Wilcoxon, Holm {_p(row['p_holm'])}).")
     if len(tests) > most:
         sentences.append(f"comparisons.csv has {len(tests) - most} more tests across data sets.")
     ranks = {text.assignments(values): rows for values, rows in groups(study.tests("rank"), study.varied)}

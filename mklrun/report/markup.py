@@ -26,7 +26,7 @@ def _latex_character(character: str) -> str:
     """pdflatex stops at a character that it does not know, so the output is ASCII."""
     if character in LATEX or character.isascii():
         return LATEX.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{base}}}"
     if "α" <= character <= "ω" and character not in "ος":

@@ -1,6 +1,6 @@
 """Several runs as one. Rows are averaged or paired only if they come from the same experiment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from mklrun.results.run import CELL_COLUMNS, TABLES, Run
 
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
 FREE = {
-    "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver"),
+    "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format"),
     "dataset": ("name", "path", "test_path", "constraints"),
     "split": ("repeats",),
     "model": ("loss", "C", "lambda"),
@@ -68,13 +68,16 @@ def _binding(options: dict[str, Any], section: str = "") -> dict[str, Any]:
     return {key: value for key, value in kept.items() if value not in (None, {})}
 
 
-def _experiment(run: Run, position: int) -> dict[str, Any]:
+def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each data set's name, and all that its rows depend on. A varied key can give one name several hashes."""
     config, manifest = _config(run), run.manifest
-    entries = config.get("datasets", [])
-    own = entries[position] if len(entries) == len(manifest["datasets"]) else {"datasets": entries}
-    own = _binding(own, "dataset") if isinstance(own, dict) else {}
-    stated = {"data": manifest["datasets"][position]["sha256"], "seed": manifest["seed"]}
-    return _binding(config | {"split": manifest["split"]}) | stated | {f"own {key}": v for key, v in own.items()}
+    shared = _binding(config | {"split": manifest["split"]}) | {"seed": manifest["seed"]}
+    names, entries = list(dict.fromkeys(entry["name"] for entry in manifest["datasets"])), config.get("datasets", [])
+    for position, name in enumerate(names):
+        own = entries[position] if len(entries) == len(names) else {"datasets": entries}
+        own = _binding(own, "dataset") if isinstance(own, dict) else {}
+        data = [(entry["sha256"], entry.get("kernel_files")) for entry in manifest["datasets"] if entry["name"] == name]
+        yield name, shared | {"data": data} | {f"the data set's {key}": value for key, value in own.items()}
 
 
 def _keep_apart(runs: Mapping[str, Run]) -> tuple[list[Run], list[str]]:
@@ -84,8 +87,7 @@ def _keep_apart(runs: Mapping[str, Run]) -> tuple[list[Run], list[str]]:
     renamed, notes = [], []
     for source, run in runs.items():
         names = {}
-        for position, entry in enumerate(run.manifest["datasets"]):
-            name, experiment = entry["name"], _experiment(run, position)
+        for name, experiment in _experiments(run):
             versions = known.setdefault(name, [(experiment, name)])
             if not any(experiment == other for other, _ in versions):
                 new, first = f"{name} ({source})", versions[0][0]

@@ -46,8 +46,8 @@ def render_page(study: Study, pictures: list[Picture]) -> str:
         pictures=pictures,
         cautions=findings.problem_sentences(study) + manifest.get("notes", []),
         findings=[
-            *findings.across_sentences(study),
             *findings.comparison_sentences(study),
+            *findings.across_sentences(study),
             *findings.exponent_sentences(study),
             *findings.bound_sentences(study),
         ],

@@ -79,8 +79,9 @@ def _shown(study: Study, dataset: str) -> pd.DataFrame:
 
 
 def _figure(row: Row, name: str) -> str:
-    fraction = name in SCORES or (name.endswith("_error") and row["task"] != "regression")
-    cell = text.mean_and_spread(row.get(f"{name}_mean", float("nan")), row.get(f"{name}_std", 0), fraction)
+    mean = row.get(f"{name}_mean", float("nan"))
+    rate = row["task"] != "regression" and (name.endswith("_error") or (name.startswith("bound_") and mean < 1))
+    cell = text.mean_and_spread(mean, row.get(f"{name}_std", 0), fraction=rate or name in SCORES)
     if name == "train_error" and not row["splits_ok"]:
         return _problem(row)
     count = row.get(f"{name}_splits", row["splits_ok"])
