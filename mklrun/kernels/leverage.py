@@ -2,7 +2,7 @@
 
 The method is recalled, not checked against the paper. It differs in three ways: the oversampling factor is
 ln Σ scores where the proof needs many times that, a sample has a fixed size where the paper tosses a coin for each
-row, and for a given rank the ridge comes from the landmarks' own spectrum.
+row, and for a given rank the ridge is the least that the rank can serve.
 """
 
 import math
@@ -16,6 +16,7 @@ from mklrun.kernels.bank import Bank
 from mklrun.kernels.families import Exponential
 
 FEWEST = 32  # with a stated ridge, the recursion ends at this many rows, and no sample is smaller
+RIDGES = 3.0 ** -np.arange(24)  # those that are tried, as fractions of the trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,33 +60,42 @@ def draw(scores: Array, count: int, rng: np.random.Generator) -> tuple[Array, Ar
     return chosen, probabilities[chosen]
 
 
-def estimate_scores(oracle: Oracle, rows: Array, landmarks: Array, probabilities: Array, ridge: float | None) -> Array:
-    """min(1, (K_ii - K_iS (K_SS + ridge · diag π)⁻¹ K_Si) / ridge) for each of the rows.
-
-    With no ridge, it is the sum of the eigenvalues after the k-th over k, for k = |S|/4: then d_eff <= |S|/2.
-    """
+def estimate_scores(oracle: Oracle, rows: Array, landmarks: Array, probabilities: Array, ridges: Array) -> Array:
+    """min(1, (K_ii - K_iS (K_SS + λ diag π)⁻¹ K_Si) / λ), as (ridges λ, rows). More ridges take no more queries."""
     weights = 1 / np.sqrt(probabilities)
     values, vectors = np.linalg.eigh(oracle.block(landmarks, landmarks) * np.outer(weights, weights))
-    values, k = np.maximum(values, 0), max(1, len(landmarks) // 4)
-    ridge = max(ridge or float(values[:-k].sum()) / k, 1e-10 * oracle.diagonal.max(), 1e-12 * values[-1]) or 1.0
-    whitening, residuals = weights[:, None] * vectors / np.sqrt(values + ridge), oracle.diagonal[rows]
-    for s in oracle.bank.holdings.context.stripes(len(rows), len(landmarks)):
-        explained = oracle.block(rows[s], landmarks) @ whitening
-        residuals[s] -= np.einsum("ij,ij->i", explained, explained)
-    return np.clip(residuals / ridge, 0, 1)
+    floor = max(1e-10 * oracle.diagonal.max(), 1e-12 * values[-1]) or 1.0  # below it, residuals are rounding
+    ridges = np.maximum(ridges, floor)[:, None]
+    basis, inverses = weights[:, None] * vectors, 1 / (np.maximum(values, 0) + ridges)
+    scores = np.empty((len(ridges), len(rows)))
+    for s in oracle.bank.holdings.context.stripes(len(rows), max(len(landmarks), len(ridges))):
+        explained = inverses @ np.square(oracle.block(rows[s], landmarks) @ basis).T
+        scores[:, s] = np.clip((oracle.diagonal[rows[s]] - explained) / ridges, 0, 1)
+    return scores
+
+
+def sample_size(scores: Array, oversampling: float = 2.0) -> int:
+    """How many draws these scores call for."""
+    return math.ceil(np.minimum(1, max(2.0, oversampling) * scores).sum())
 
 
 def leverage_landmarks(oracle: Oracle, most: int, ridge: float | None, rng: np.random.Generator) -> tuple[Array, int]:
-    """The landmarks, and how many were wanted: `most` if there is no ridge, and else enough for K - K̂ ⪯ ridge · I."""
+    """The landmarks, and how many were wanted: `most` if there is no ridge, and else enough for K - K̂ ⪯ ridge · I.
+
+    The scores are those at the least ridge that `most` draws can serve. At a lesser one, the many copies of each
+    direction that the landmarks miss would crowd out the directions that they have.
+    """
     order, sizes = rng.permutation(oracle.bank.n), [oracle.bank.n]
     while sizes[-1] > (min(most, FEWEST) if ridge else most):
         sizes.append((sizes[-1] + 1) // 2)
     wanted = sizes.pop()
     landmarks, probabilities = order[:wanted], np.ones(wanted)
     for size in reversed(sizes):  # each level is a random half of the next
-        scores = estimate_scores(oracle, order[:size], landmarks, probabilities, ridge)
-        oversampling = max(2.0, math.log(1 + scores.sum()))
-        wanted = max(FEWEST, math.ceil(np.minimum(1, oversampling * scores).sum())) if ridge else most
-        chosen, probabilities = draw(scores, min(wanted, most), rng)
+        rows = order[:size]
+        ridges = np.maximum(oracle.diagonal[rows].sum() * RIDGES, ridge or 0)
+        scores = estimate_scores(oracle, rows, landmarks, probabilities, np.append(ridges, [ridge] if ridge else []))
+        wanted = max(FEWEST, sample_size(scores[-1], math.log(1 + scores[-1].sum()))) if ridge else most
+        served = np.flatnonzero([sample_size(own) <= most for own in scores])
+        chosen, probabilities = draw(scores[served.max(initial=0)], min(wanted, most), rng)
         landmarks = order[chosen]
     return np.sort(landmarks), wanted
