@@ -1,7 +1,6 @@
 """Kernels that methods build for themselves. A config cannot list them, but a saved model can hold them."""
 
 import math
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -122,8 +121,9 @@ class Basis(Spec):
     gamma: float
     center: Floats
     variance: float
+    scale: float = 1.0  # multiplies every kernel
 
-    @cached_property
+    @property
     def _mehler(self) -> tuple[float, float]:
         """The ratio of successive eigenvalues, and the scale of the Hermite polynomials' argument."""
         a = 1 / (4 * self.variance)
@@ -136,15 +136,16 @@ class Basis(Spec):
         if self.grid == "polynomial":
             sizes = [float(math.comb(self.degree, level)) for level in levels]
             return np.vander(x * math.sqrt(self.gamma), len(levels), increasing=True) * np.sqrt(sizes)
-        ratio, scale = self._mehler
+        ratio, stretch = self._mehler
         sizes = [ratio**level / math.factorial(level) for level in levels]
-        return np.polynomial.hermite_e.hermevander(scale * x, self.degree) * np.sqrt(sizes)
+        return np.polynomial.hermite_e.hermevander(stretch * x, self.degree) * np.sqrt(sizes)
 
     def envelope(self, X: Array) -> Array:
         if self.grid == "polynomial":
-            return np.ones(len(X))
+            return np.full(len(X), math.sqrt(self.scale))
         ratio, lengths = self._mehler[0], ((X - self.center) ** 2).sum(axis=1)
-        return np.exp(X.shape[1] * math.log1p(-(ratio**2)) / 4 - self.gamma * (1 - ratio) * lengths)
+        constant = math.sqrt(self.scale) * (1 - ratio**2) ** (X.shape[1] / 4)
+        return constant * np.exp(-self.gamma * (1 - ratio) * lengths)
 
 
 class GridNode(InnerProduct):

@@ -32,12 +32,14 @@ class _Stop(Exception):
 class _Trail:
     """log(objective), remembering every point so that the best can be judged with its neighbours."""
 
-    def __init__(self, objective: Objective, limits: Limits, lower: Array, upper: Array, reach: float) -> None:
+    def __init__(
+        self, objective: Objective, limits: Limits, lower: Array, upper: Array, reach: float, most: int
+    ) -> None:
         self.objective, self.limits, self.lower, self.upper, self.reach = objective, limits, lower, upper, reach
         self.points: list[Array] = []
         self.values: list[float] = []
         self.gradients: list[Array] = []
-        self.best = 0
+        self.best, self.most = 0, most
 
     def __call__(self, x: Array) -> tuple[float, Array]:
         if self.points and np.array_equal(x, self.points[self.best]):
@@ -51,7 +53,7 @@ class _Trail:
         self.gradients.append(gradient / value)
         if self.values[-1] < self.values[self.best]:
             self.best = len(self.values) - 1
-        if self.stationarity() <= STATIONARY or len(self.points) >= MOST_EVALUATIONS or self.limits.expired:
+        if self.stationarity() <= STATIONARY or len(self.points) >= self.most or self.limits.expired:
             raise _Stop
         return self.values[-1], gradient / value
 
@@ -60,8 +62,7 @@ class _Trail:
         from scipy.optimize import nnls
 
         x, gradient = self.points[self.best], self.gradients[self.best]
-        near = np.flatnonzero(np.abs(np.array(self.points) - x).max(axis=1) <= self.reach) if self.reach else []
-        if len(near) > 1:
+        if self.reach and len(near := np.flatnonzero(np.abs(self.points - x).max(axis=1) <= self.reach)) > 1:
             G = np.array([self.gradients[k] for k in near]).T
             walls = np.diag((x >= self.upper - STATIONARY) * 1.0 - (x <= self.lower + STATIONARY))
             walls = walls[:, walls.any(axis=0)]  # what pushes against a bound is free
@@ -91,6 +92,7 @@ def descend(
     lower: Array | float = -np.inf,
     upper: Array | float = np.inf,
     reach: float = 0.0,
+    evaluations: int = MOST_EVALUATIONS,
 ) -> Descent:
     """L-BFGS-B on the logarithm of the objective, so that stationarity has no units.
 
@@ -100,7 +102,7 @@ def descend(
     from scipy.optimize import Bounds, minimize
 
     lower, upper = np.full(len(x), lower), np.full(len(x), upper)
-    trail = _Trail(objective, limits, lower, upper, reach)
+    trail = _Trail(objective, limits, lower, upper, reach, evaluations)
     options = {"gtol": 0, "ftol": 1e-12, "maxiter": MOST_EVALUATIONS, "maxls": 6 if reach else 20}
     with suppress(_Stop):
         while True:

@@ -91,6 +91,15 @@ class ActiveSet:
                 barrier = max(barrier / 6, tol * point.fit.objective / (4 * m))
         return point
 
+    def pruned(self, point: Iterate, tol: float) -> Solution:
+        """The fit without the nodes that only the barrier keeps, if that costs under the fraction `tol` of J."""
+        kept = ~(self.ancestry @ (point.zeta < 100 * tol))
+        if kept.all() or not kept.any():
+            return point.fit
+        theta = kept / (self.ancestry @ (self.weights**2 * point.zeta[kept].sum() / point.zeta))
+        fit = self.job.solve(self.problem.at(theta), Answer(theta, point.fit.V))
+        return fit if fit.upper <= (1 + tol) * point.fit.upper else point.fit
+
     def _line_search(self, point: Iterate, step: Array, barrier: float, fall: float) -> tuple[Iterate | None, float]:
         longest = min(1.0, 0.95 / max(-step.min(), 1e-300))
         for length in longest * 0.4 ** np.arange(16):

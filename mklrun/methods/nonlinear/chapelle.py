@@ -21,6 +21,7 @@ from mklrun.problems.losses import LOSSES, Loss
 from mklrun.problems.problem import Problem, Task
 
 Criterion = Callable[[Array, Task, Array], tuple[float, Array]]
+ROUND = 8  # solves before each elimination: enough to rank the features, and too few to fit the noise
 RANGE = np.log(1e5)  # C and the weights stay within this factor of their start
 
 
@@ -41,16 +42,13 @@ class Tuning(FromFeatures):
         job = replace(job, loss=LOSSES["squared_hinge"]) if swapped else job
         X = job.bank.points.X
         search = Search(self, job, np.arange(X.shape[1]))
-        x = search.origin()
-        while True:
-            descent = descend(search, x, job.limits, -RANGE, RANGE, self.reach)
-            columns, x = search.columns, descent.x
-            if not self.keep or len(columns) <= self.keep:
-                break
-            size = self.keep if job.limits.expired else max(self.keep, len(columns) // 2)
-            kept = np.sort(np.argsort(-search.weights(x) * X[:, columns].var(axis=0), kind="stable")[:size])
-            search = Search(self, job, columns[kept])
-            x = search.origin()
+        while self.keep and len(search.columns) > self.keep:
+            x = descend(search, search.origin(), job.limits, -RANGE, RANGE, evaluations=ROUND).x
+            size = self.keep if job.limits.expired else max(self.keep, len(search.columns) // 2)
+            kept = np.argsort(-search.weights(x) * search.X.var(axis=0), kind="stable")[:size]
+            search = Search(self, job, np.sort(search.columns[kept]))
+        descent = descend(search, search.origin(), job.limits, -RANGE, RANGE, self.reach)
+        columns, x = search.columns, descent.x
         problem, C = search.problem(x), search.C(x)
         learned = local_result(problem, search.trials.solve(x, problem), C, descent)
         weights = np.bincount(columns, search.weights(x), X.shape[1]).tolist()

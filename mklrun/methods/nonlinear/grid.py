@@ -35,10 +35,10 @@ class Grid:
 
     def __init__(self, basis: Basis, X: Array, beta: float) -> None:
         self.basis, self.beta, self.envelope = basis, beta, basis.envelope(X)
-        self.levels = {int(j): basis.levels(X, j).T.copy() for j in np.flatnonzero(np.ptp(X, axis=0) > 0)}
+        self.levels = {j: basis.levels(X, j).T.copy() for j in range(X.shape[1]) if np.ptp(X[:, j]) > 0}
 
     def frontier(self, nodes: Collection[Node]) -> list[Node]:
-        """The nodes outside the set whose parents are all in it. Each is reached from the one without its last entry."""
+        """The nodes outside the set whose parents are all in it. Each is listed once, under its prefix."""
         inside = set(nodes)
         children = ((*node, j) for node in nodes for j in self.levels if not node or j >= node[-1])
         return [
@@ -86,7 +86,8 @@ class Grid:
                 M[M == 0] = 1e-30  # so that it can be divided out again
                 root *= M
             ratios = {(j, k): factor(j, k, s) / at_root[j] for j, k in needed}
-            shared, product = [], root
+            shared: list[tuple[int, int]] = []
+            product = root
             for t, (*first, last) in enumerate(factors):
                 if first != shared:  # the frontier lists a node's children together
                     shared, product = first, root

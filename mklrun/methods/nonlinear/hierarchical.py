@@ -24,6 +24,7 @@ class Hierarchical(FromFeatures):
     grid: GridName = "polynomial"
     degree: Annotated[int, Field(ge=1, le=20)] = 3
     gamma: Positive | None = None
+    scale: Positive | None = None
     beta: Annotated[float, Field(gt=1, le=100)] = 2.0
     max_kernels: Annotated[int, Field(ge=2, le=5000)] = 300
 
@@ -33,36 +34,52 @@ class Hierarchical(FromFeatures):
     def basis(self, X: Array) -> Basis:
         center = X.mean(axis=0) * (self.grid == "gaussian")
         variance = float(((X - center) ** 2).mean()) or 1.0
-        gamma = self.gamma or 1 / (variance * X.shape[1])
-        return Basis(grid=self.grid, degree=self.degree, gamma=gamma, center=center, variance=variance)
+        gamma = self.gamma or 1 / (variance * X.shape[1] * (self.degree if self.grid == "polynomial" else 2))
+        basis = Basis(grid=self.grid, degree=self.degree, gamma=gamma, center=center, variance=variance)
+        # A kernel of depth 1 has θ <= 1 / (1 + β)². By default it then has mean diagonal 1, so C acts as in `simplex`.
+        envelope = basis.envelope(X)
+        diagonal = np.mean([np.mean((envelope * basis.levels(X, j)[:, 1]) ** 2) for j in range(X.shape[1])])
+        return basis.model_copy(update={"scale": self.scale or (1 + self.beta) ** 2 / (float(diagonal) or 1.0)})
 
     def learn(self, job: Job) -> Learned:
-        X, final = job.bank.points.X, job.limits.tol / 2
-        grid = Grid(self.basis(X), X, self.beta)
+        X, limits, final = job.bank.points.X, job.limits, job.limits.tol / 2
+        grid, rough = Grid(self.basis(X), X, self.beta), max(ROUGH, final)
         nodes: list[Node] = [()]
-        zeta, V, tol = np.ones(1), job.problem().zeros(), max(ROUGH, final)
+        zeta, V, tol, last_full = np.ones(1), job.problem().zeros(), rough, np.inf
         while True:
             active = _active_set(job, grid, nodes)
             point, frontier = active.minimise(zeta, V, tol), grid.frontier(nodes)
-            zeta, V, room = point.zeta, point.fit.V, self.max_kernels - len(nodes)
-            level = point.energy.sum() + 2 * final * point.fit.objective  # Ω² + 2ε
+            zeta, V, value, room = point.zeta, point.fit.V, point.fit.objective, self.max_kernels - len(nodes)
+            level = point.energy.sum() + 2 * final * value  # Ω² + 2ε
             scores = grid.own_terms(frontier, V)
-            if not room or not (scores > level).any():
-                if tol > final and not job.limits.expired:
-                    tol = final
-                    continue
-                scores = grid.descendant_sums(frontier, V, job.limits)
-            if job.limits.expired or not room or not (scores > level).any():
+            wanted = (scores > level).any()
+            if limits.expired:
+                scores = np.full(len(frontier), np.inf)
                 break
+            if tol > final and not (room and wanted):
+                tol = final
+                continue
+            if wanted and not room and value < (1 - ROUGH) * last_full:  # idle nodes make way while that pays
+                busy, last_full = np.flatnonzero(active.pruned(point, final / 2).theta), value
+                if len(busy) < len(nodes):
+                    nodes, zeta, tol = [nodes[u] for u in busy], zeta[busy] / zeta[busy].sum(), rough
+                    continue
+            if not (room and wanted):
+                scores = grid.descendant_sums(frontier, V, limits)
             count = min(room, int((scores > level).sum()), max(8, len(nodes) // 2))
+            if not count or limits.expired:
+                break
             nodes += [frontier[t] for t in np.argsort(-scores, kind="stable")[:count]]
-            zeta, tol = np.r_[0.9 * zeta, np.zeros(count)] + 0.1 / len(nodes), max(ROUGH, final)
-        proved = scores.max(initial=0) if tol == final and not job.limits.expired else np.inf
-        lower = active.problem.gain(V) - max(point.worth.max(), proved) / 2
-        capped = f"the search stopped at `max_kernels: {self.max_kernels}`, before the rest of the grid was ruled out"
-        obstacle = capped if proved > level else "Newton's method stalled"
-        solution = judged(point.fit, lower, point.fit.upper, job.limits, obstacle)
-        return Learned(active.problem.at(solution.theta), solution, job.C)
+            zeta, tol = np.r_[0.9 * zeta, np.zeros(count)] + 0.1 / len(nodes), rough
+        lower = active.problem.gain(V) - scores.max(initial=point.worth.max()) / 2
+        obstacle = "Newton's method stalled"
+        if (scores > level).any():
+            obstacle = (
+                f"the search stopped at `max_kernels: {self.max_kernels}`, before the rest of the grid was ruled out "
+                f"(on the kernels searched, the gap is {abs(point.excess) / (point.fit.upper or 1):.1e})"
+            )
+        fit = active.pruned(point, final / 2)
+        return Learned(active.problem.at(fit.theta), judged(fit, lower, fit.upper, limits, obstacle), job.C)
 
 
 def _active_set(job: Job, grid: Grid, nodes: list[Node]) -> ActiveSet:

@@ -1,4 +1,7 @@
-"""Generalized MKL (Varma and Babu 2009): min over d >= 0 of J(K_d) + σ‖d‖₁ or σ‖d‖₂², K_d = exp(-Σ d_j (x_j - z_j)²)."""
+"""Generalized MKL (Varma and Babu 2009): min over d >= 0 of J(K_d) + σ‖d‖₁ or σ‖d‖₂².
+
+K_d(x, z) = exp(-Σ d_j (x_j - z_j)²).
+"""
 
 from dataclasses import replace
 from typing import Literal
