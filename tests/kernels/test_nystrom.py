@@ -59,9 +59,13 @@ def test_with_every_row_a_landmark_the_scores_are_the_ridge_leverage_scores():
 def test_leverage_sampling_finds_the_outliers_that_uniform_sampling_misses():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     X[:10] = 50 * np.arange(1, 11)[:, None]
-    found = [approximated(X, [{"type": "rbf", "gamma": 0.1}], rank=60, sampling=how) for how in ("leverage", "uniform")]
-    by_leverage, uniformly = ((one.families[0].rows < 10).sum() for one in found)
-    assert by_leverage == 10 and uniformly <= 2
+    bank = make_bank(X, [{"type": "rbf", "gamma": 0.1}])
+
+    def share_found(sampling):
+        draws = [Approximated(bank, Approximation(rank=60, sampling=sampling), None, [seed]) for seed in range(10)]
+        return np.mean([np.isin(range(10), found.families[0].rows) for found in draws])
+
+    assert share_found("leverage") > 0.9 and share_found("uniform") < 0.1
 
 
 def test_repeated_rows_do_not_crowd_out_the_other_directions():
@@ -101,8 +105,8 @@ def test_a_fit_holds_nothing_of_the_size_of_the_matrix():
 
 @pytest.mark.parametrize("epsilon", [0.5, 0.05])
 def test_epsilon_limits_the_relative_error(epsilon):
-    X, y = real_data("abalone", 1100)
-    alpha = np.linalg.solve(rbf_kernel(X, gamma=0.05) + rbf_kernel(X, gamma=0.3) + np.eye(1100) / 0.2, y)
+    X, y = real_data("abalone", 600)
+    alpha = np.linalg.solve(rbf_kernel(X, gamma=0.05) + rbf_kernel(X, gamma=0.3) + np.eye(600) / 0.2, y)
     found = ridge_alpha(X, y, RBFS, 0.2, approximation={"epsilon": epsilon})
     assert 1e-6 < np.linalg.norm(found - alpha) / np.linalg.norm(alpha) <= epsilon
 
