@@ -74,7 +74,9 @@ def in_fresh_process(module: str, function: str, **arguments: Any) -> dict[str, 
 
 
 def row(*cells: Any) -> None:
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def heading(*cells: str) -> None:

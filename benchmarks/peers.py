@@ -1,5 +1,6 @@
 """What mklrun is measured against, each as a skilled user would write it."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,15 @@ def slsqp_simplex(Ks: np.ndarray, y: np.ndarray, C: float, tol: float) -> float:
     unit_sum = {"type": "eq", "fun": lambda theta: theta.sum() - 1, "jac": lambda theta: np.ones(m)}
     options = {"ftol": 1e-14, "maxiter": 300}
     try:
-        minimize(objective, np.full(m, 1 / m), jac=True, method="SLSQP", bounds=[(0, 1)] * m, constraints=unit_sum, options=options)
+        minimize(
+            objective,
+            np.full(m, 1 / m),
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 1)] * m,
+            constraints=unit_sum,
+            options=options,
+        )
     except _Closed:
         return min(gaps)
     return min(gaps)
@@ -86,7 +95,10 @@ def mklpy(name: str, kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarray
     from MKLpy import algorithms
 
     torch.set_num_threads(1)
-    model = getattr(algorithms, name)(**options).fit(list(torch.from_numpy(matrices(kernels, X))), torch.from_numpy(y))
+    with contextlib.redirect_stdout(None):  # it prints as it goes
+        model = getattr(algorithms, name)(**options).fit(
+            list(torch.from_numpy(matrices(kernels, X))), torch.from_numpy(y)
+        )
     return model.solution.weights.numpy()
 
 

@@ -93,9 +93,14 @@ def kernel_speed() -> None:
     row("reading a stored entry from memory", timed(lambda: np.tensordot(theta, stored, 1))[0] / 64 / 4e-3)
     row("a fused multiply-add at BLAS's peak", timed(lambda: values @ values)[0] / 8)
     options = {key: loops.add_exponentials.targetoptions[key] for key in ("fastmath", "error_model")}
-    fresh = numba.njit(loops.add_exponentials.signatures[0], **options)(loops.add_exponentials.py_func)  # not from the cache
+    fresh = numba.njit(loops.add_exponentials.signatures[0], **options)(
+        loops.add_exponentials.py_func
+    )  # not from the cache
     lines = next(iter(fresh.inspect_asm().values())).splitlines()
-    row("vector multiply-add instructions in the loop", sum("madd" in line and "pd" in line or "fmla" in line for line in lines))
+    row(
+        "vector multiply-add instructions in the loop",
+        sum(("madd" in line and "pd" in line) or "fmla" in line for line in lines),
+    )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,14 @@ def ours(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[float, MK
 
 
 def compare(work: str, own: float, gap: float, theirs: float, reached: float | str) -> float:
-    row(work, own, f"{gap:.0e}", theirs, reached if isinstance(reached, str) else f"{reached:.0e}", f"{theirs / own:.1f}×")
+    row(
+        work,
+        own,
+        f"{gap:.0e}",
+        theirs,
+        reached if isinstance(reached, str) else f"{reached:.0e}",
+        f"{theirs / own:.1f}×",
+    )
     return theirs / own
 
 
@@ -38,7 +45,7 @@ def simplex() -> None:
         ratios.append(compare(f"simplex, {title}, C={C}; SLSQP and SVC", own, model.gap_, building + solving, reached))
         own, model = ours(list(Ks), y, "precomputed", C=C, check_kernels=False)
         given.append(compare("the same on precomputed kernels", own, model.gap_, solving, reached))
-        del Ks
+        Ks = None  # 2 GB
     row("simplex: geometric mean of the four real cases", *[""] * 4, f"{geometric_mean(ratios[:4]):.1f}×")
     row("the same on precomputed kernels", *[""] * 4, f"{geometric_mean(given[:4]):.1f}×")
 
@@ -52,7 +59,11 @@ def l2() -> None:
         own, model = ours(X, y, kernels, C=C, constraint="lp")
         ratios.append(compare(f"lp, p=2, {title}, C={C}; closed form and SVC", own, model.gap_, theirs, reached))
         base = ours(X, y, kernels, C=C)[0]
-        row("  cost against simplex", f"lp {own / base:.2f}×, ball {ours(X, y, kernels, C=C, constraint='ball')[0] / base:.2f}×", *[""] * 4)
+        row(
+            "  cost against simplex",
+            f"lp {own / base:.2f}×, ball {ours(X, y, kernels, C=C, constraint='ball')[0] / base:.2f}×",
+            *[""] * 4,
+        )
     row("lp: geometric mean", *[""] * 4, f"{geometric_mean(ratios):.1f}×")
 
 
@@ -97,7 +108,13 @@ def ridge() -> None:
     for label, C in (("C=1", 1), ("C by cross-validation over its four ridges", {"cv": [0.1, 1, 10, 100]})):
         own, model = timed(lambda C=C: MKLRegressor(kernels, C=C, threads=1).fit(X[:500], y[:500]))
         errors = (np.mean((guess - y[500:]) ** 2) for guess in (predicted, model.predict(X[500:])))
-        compare(f"ridge, {title}, n=500, {label}; himalaya", own, model.gap_, theirs, "test MSE {:.2f}, ours {:.2f}".format(*errors))
+        compare(
+            f"ridge, {title}, n=500, {label}; himalaya",
+            own,
+            model.gap_,
+            theirs,
+            "test MSE {:.2f}, ours {:.2f}".format(*errors),
+        )
     return None
 
 
@@ -108,7 +125,12 @@ def sweep() -> None:
         kernels = random_kernels(64, X.shape[1])
         with tempfile.TemporaryDirectory() as folder:
             np.savez(path := Path(folder, "data.npz"), X=X, y=y)
-            config = {"datasets": [{"path": path}], "preprocess": "none", "split": {"test_fraction": 0}, "kernels": kernels}
+            config = {
+                "datasets": [{"path": path}],
+                "preprocess": "none",
+                "split": {"test_fraction": 0},
+                "kernels": kernels,
+            }
             config |= {"constraints": ["sum"], "model": {"C": C}, "bounds": {"include": []}, "solver": {"threads": 1}}
             own, results = timed(lambda: run_study(config, kernels="1..64", jobs=1))  # noqa: B023
         theirs, reached = timed(lambda: peers.running_sum_sweep(kernels, X, y, C, 1e-3), 0.1)  # noqa: B023

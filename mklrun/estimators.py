@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -45,7 +46,7 @@ class _MKL(BaseEstimator):
 
     def _config(self, matrices: Sequence[str]) -> Config:
         given = self.get_params(deep=False)
-        model = {key: given[key] for key in MODEL_KEYS if key in given}
+        model = {key: given[key] for key in MODEL_KEYS if key in given and not isinstance(given[key], Mapping)}
         model |= {"C": self.C} if self.reg_lambda is None else {"lambda": self.reg_lambda}
         kernels = [{"type": "precomputed", "path": key} for key in matrices] or self.kernels or DEFAULT_KERNELS
         keys = {"datasets": ["X"], "kernels": kernels, "constraints": [self.constraint], "normalize": self.normalize}
@@ -55,7 +56,8 @@ class _MKL(BaseEstimator):
 
     def _matrices(self, X: Any, fitting: bool) -> Sample:
         stack = list(X) if isinstance(X, list | tuple) else np.moveaxis(np.atleast_3d(X), 2, 0)
-        matrices = [check_array(K, dtype=[np.float64, np.float32], order="C", input_name="a kernel") for K in stack]
+        checks = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": not fitting}
+        matrices = [check_array(K, input_name="a kernel", **checks) for K in stack]
         if fitting:
             self.n_features_in_, self._m = matrices[0].shape[1], len(matrices)
             for t, K in enumerate(matrices):
@@ -86,7 +88,7 @@ class _MKL(BaseEstimator):
         }
         return Sample(read_features(table, kinds))
 
-    def _fit(self, sample: Sample, y: Array, classes: int) -> Self:
+    def _fit(self, sample: Sample, y: Array, classes: int, row_weights: Array | None = None) -> Self:
         check_consistent_length(sample.features.numbers, y)
         config, features = self._config(list(sample.matrices)), sample.features
         if not sample.matrices and any(entry.family.reads == "matrix" for entry in config.kernels or ()):
@@ -117,6 +119,7 @@ class _MKL(BaseEstimator):
                 budget,
                 (config.seed, 1),
                 approximation=config.approximation,
+                row_weights=row_weights,
             )
             fit = training.fit(method, setting, len(recipes))
         if fit.status == "not_separable":
@@ -158,7 +161,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         reg_lambda: float | None = None,
         loss: str = "hinge",
         intercept: bool = True,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         multiclass: str = "shared",
         normalize: str = "trace",
         approximation: Mapping[str, Any] | None = None,
@@ -171,7 +174,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         check_kernels: bool = True,
         random_state: int | None = 0,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any) -> Self:
         sample, y = self._sample(X, fitting=True), _targets(y, None)
@@ -179,7 +182,10 @@ class MKLClassifier(ClassifierMixin, _MKL):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds one class, and a classifier needs two.")
-        return self._fit(sample, codes, len(self.classes_))
+        weights = compute_sample_weight(self.class_weight, y) if isinstance(self.class_weight, Mapping) else None
+        if weights is not None and not (np.isfinite(weights) & (weights > 0)).all():
+            raise InputError("each value of class_weight must be a positive number.")
+        return self._fit(sample, codes, len(self.classes_), weights)
 
     def decision_function(self, X: Any) -> Array:
         scores = self._scores(X)
@@ -213,7 +219,7 @@ class MKLRegressor(RegressorMixin, _MKL):
         check_kernels: bool = True,
         random_state: int | None = 0,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any) -> Self:
         return self._fit(self._sample(X, fitting=True), _targets(y, np.float64), 0)

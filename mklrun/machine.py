@@ -92,7 +92,8 @@ def compiled(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Compile with numba. `reorder` lets sums be reordered, which a vectorised reduction needs."""
     import numba
 
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"} if reorder else {"contract"}}
+    fastmath = {"contract", "reassoc"} if reorder else {"contract"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:

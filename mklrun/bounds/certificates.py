@@ -93,7 +93,10 @@ class Stability(Bound):
         fit.require(task.loss.regression, "it is for ridge regression")
         fit.require_combination()
         if isinstance(fit.problem.weights, NormBall) and fit.p == 2:
-            note = "O(√(m/n) + √(1/n)) for orthogonal kernels (Cortes, Mohri and Rostamizadeh 2009); no constant is published"
+            note = (
+                "O(√(m/n) + √(1/n)) for orthogonal kernels (Cortes, Mohri and Rostamizadeh 2009); "
+                "no constant is published"
+            )
             return Value("rate only", None, math.sqrt(fit.m / fit.n) + math.sqrt(1 / fit.n), note=note)
         fit.require(fit.fixed_weights, "it needs weights that are fixed beforehand")
         fit.require(not task.intercept, "it needs `intercept: false`")

@@ -77,7 +77,7 @@ def moment_complexities(n: int, traces: Array, p: float) -> Array:
     """(3.2), for r = 1..64."""
     gaussian = np.exp(np.cumsum(np.log(2 * ORDERS - 1)) / ORDERS)
     spread = len(traces) ** np.maximum(0, 1 / conjugate(p) - 1 / ORDERS)
-    return np.sqrt(gaussian * spread * [norm(traces, r) for r in ORDERS]) / n
+    return np.sqrt(gaussian * spread * [norm(traces, r) for r in ORDERS.tolist()]) / n
 
 
 def spectral_complexity(n: int, traces: Array, frobenius: Array, largest: Array) -> float:
@@ -125,15 +125,22 @@ def monte_carlo_correction(n: int, kappa: float, draws: int, delta: float) -> fl
 
 
 def kl_inverse(a: Array | float, c: Array | float) -> Array:
-    """The largest b with kl(a, b) <= c, rounded up."""
-    from scipy.special import rel_entr
+    """The largest b with kl(a, b) <= c, for c > 0.
 
-    low, high = np.asarray(a, dtype=float) + np.zeros_like(c), np.ones(np.broadcast(a, c).shape)
-    for _ in range(52):
-        middle = (low + high) / 2
-        inside = rel_entr(a, middle) + rel_entr(1 - a, 1 - middle) <= c
-        low, high = np.where(inside, middle, low), np.where(inside, high, middle)
-    return high
+    kl is convex in u = -ln(1 - b), so Newton's method from above stays above: the result errs on the safe side.
+    """
+    from scipy.special import entr
+
+    a = np.minimum(a, 1 - 1e-12)
+    target = c + entr(a) + entr(1 - a)
+    u = target / (1 - a)
+    for _ in range(100):
+        b = -np.expm1(-u)
+        step = ((1 - a) * u - a * np.log(b) - target) * b / (b - a)
+        u = u - step
+        if np.all(step <= 1e-9 * u):
+            break
+    return -np.expm1(-u)
 
 
 def holdout_bound(errors: int, rows: int, delta: float) -> float:

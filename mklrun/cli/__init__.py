@@ -32,7 +32,8 @@ class _Commands(click.Group):
             raise  # click ends quietly
         except (OSError, MemoryError) as error:
             say(
-                f"error: {str(error) or 'out of memory'}. Finished cells are kept: mend that, and repeat the command to resume."
+                f"error: {str(error) or 'out of memory'}. Finished cells are kept: mend that, "
+                "and repeat the command to resume."
             )
             ctx.exit(1)
 

@@ -31,12 +31,14 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...]) -> None:
         lines = [inputs.data.describe(), *(f"  warning: {warning}" for warning in inputs.data.warnings[:10])]
         lines += [f"  with {key} = {value}" for key, value in inputs.varied.items()]
         lines.append(
-            f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; {inputs.kernel_count:,} kernels; {methods}"
+            f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; "
+            f"{inputs.kernel_count:,} kernels; {methods}"
         )
         click.echo("\n".join(map(printable, lines)))
     useful = min(plan.useful_memory(), plan.least_memory + budget.memory)
     click.echo(
-        f"{plan.cell_count:,} cells. Memory for each job: at least {plan.least_memory / 1e9:.2f} GB, at most about {useful / 1e9:.2f} GB."
+        f"{plan.cell_count:,} cells. Memory for each job: at least {plan.least_memory / 1e9:.2f} GB, "
+        f"at most about {useful / 1e9:.2f} GB."
     )
 
 

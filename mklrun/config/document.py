@@ -83,7 +83,8 @@ class Document:
                 raise InputError(f"{at}: a key must be a word. Check the brackets.")
             if key.value in own:
                 raise InputError(
-                    f"{at}: the key `{key.value}` is given twice, first at {self.places[(*place, key.value)]}. Remove one."
+                    f"{at}: the key `{key.value}` is given twice, "
+                    f"first at {self.places[(*place, key.value)]}. Remove one."
                 )
             self.places[(*place, key.value)] = at
             own[key.value] = self._plain(value, (*place, key.value))
@@ -107,7 +108,8 @@ class Document:
             if isinstance(node, list):
                 if not (part.isascii() and part.isdigit() and len(part) < 10 and int(part) < len(node)):
                     raise InputError(
-                        f"{origin}: `{'.'.join(parts[:depth])}` is a list: follow it with a position from 0 to {len(node) - 1}."
+                        f"{origin}: `{'.'.join(parts[:depth])}` is a list: "
+                        f"follow it with a position from 0 to {len(node) - 1}."
                     )
                 step = int(part)
             elif not isinstance(node, dict) or not part or depth > MAX_DEPTH:

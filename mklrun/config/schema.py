@@ -1,7 +1,7 @@
 """The keys of a config, assembled from the parts' own options."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -39,7 +39,7 @@ class DatasetEntry(DataSpec):
 class Config(Spec):
     """A study for mklrun."""
 
-    format: Literal[1, "1"] = 1
+    format: Annotated[int, Field(ge=1, le=1)] = 1
     name: Annotated[str, Field(min_length=1)] = "study"
     seed: Annotated[int, Field(ge=0)] = 0
     datasets: Annotated[list[DatasetEntry], Field(min_length=1), ONE_OR_MORE]

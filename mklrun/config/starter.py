@@ -51,7 +51,7 @@ def starter(path: Path | None, options: ReadOptions, label: str | None = None) -
     text = wordy if wordy == others else []
     given = options.model_dump(exclude_defaults=True) | {"label": label}
     given |= {"text": text} if text else {"drop": wordy} if wordy else {}
-    data = load_dataset(DataSpec(path=str(path), task=task, **given))  # type: ignore[arg-type]
+    data = load_dataset(DataSpec(path=str(path), task=task, **given))
     lines = [
         f"  - path: {_quoted(str(path.resolve()))}",
         *(f"    {key}: {_quoted(value)}" for key, value in given.items()),

@@ -45,11 +45,11 @@ class Dataset:
         words = {name: column.tolist() for name, column in features.words.items()}
         digest = hashlib.sha256(repr((features.kinds, words, self.classes, self.given_test)).encode())
         for array in (*features.numbers.T, self.y, self.groups):
-            digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float))
+            digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float).data)
         return digest.hexdigest()
 
     def describe(self) -> str:
-        counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}  # type: ignore[arg-type]
+        counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}
         parts = [f"{len(self):,} rows", f"{counts['number']:,} numeric features"]
         parts += [f"{counts['category']} categorical (one-hot encoded)"] * bool(counts["category"])
         parts += [f"text in {name!r}" for name in self.features.names("text")]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -57,7 +56,7 @@ class Encoder:
         ends = np.cumsum(list(widths.values()), dtype=int).tolist()
         return {name: range(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
 
-    @cached_property
+    @property
     def column_names(self) -> tuple[str, ...]:
         numeric = [name for name, kind in self.kinds.items() if kind == "number"]
         return (*numeric, *(f"{name}={level}" for name, levels in self.levels.items() for level in levels))

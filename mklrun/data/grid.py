@@ -25,9 +25,9 @@ def to_table(source: str, rows: Iterable[Row], options: ReadOptions, expected: I
     first = 0 if options.skip_rows and isinstance(options.skip_rows, int) else _first_row(sample, width)
     notes = [f"skipped {first} title line(s)"] if first else []
     top, below = sample[first], [cells for _, cells in sample[first + 1 :] if len(cells) == width]
-    if len(top[1]) == width - 1 and options.header is not False and not any(map(_is_number, top[1])):
-        if len({cells[0] for cells in below}) == len(below):  # R's write.table gives row names no heading
-            top = top[0], ["", *top[1]]
+    one_name_short = len(top[1]) == width - 1 and options.header is not False and not any(map(_is_number, top[1]))
+    if one_name_short and len({cells[0] for cells in below}) == len(below):
+        top = top[0], ["", *top[1]]  # R's write.table gives row names no heading
     header = _is_header(source, top, below, expected) if options.header is None else options.header
     lines: list[int] = []
 
@@ -106,7 +106,8 @@ def _is_header(source: str, top: Row, below: list[list[str]], expected: Iterable
             recurring += cell in present
             unique += cell not in present and 3 * len(set(present)) <= len(present)
     counting = len(cells) > 3 and cells[:-1] in ([str(j + start) for j in range(len(cells) - 1)] for start in (0, 1))
-    if words > numbers or names & set(map(fold, cells)) or not (numbers or recurring):
+    indexed = len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]  # as pandas saves a bare array
+    if indexed or words > numbers or names & set(map(fold, cells)) or not (numbers or recurring):
         return True
     if not (words or counting) and (recurring or not unique):
         return False

@@ -19,7 +19,8 @@ def decide_task(table: Table, label: str, guess: bool = False) -> str:
     if guess:
         return "classification" if len(distinct) <= min(MAX_CLASSES, len(table) / 2) else "regression"
     raise InputError(
-        f"{table.source}: the label column {label!r} holds {len(distinct)} different whole numbers, which could be classes "
+        f"{table.source}: the label column {label!r} holds {len(distinct)} different whole numbers, "
+        "which could be classes "
         "or a quantity. Set `task: classification` or `task: regression`, or name another column with `label`."
     )
 

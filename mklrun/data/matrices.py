@@ -47,7 +47,7 @@ def _has_words(path: Path) -> bool:
 def digest(matrix: Array) -> str:
     hasher = hashlib.sha256()
     for start in range(0, len(matrix), 256):
-        hasher.update(np.ascontiguousarray(matrix[start : start + 256], dtype=float))
+        hasher.update(np.ascontiguousarray(matrix[start : start + 256], dtype=float).data)
     return hasher.hexdigest()
 
 

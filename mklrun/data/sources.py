@@ -28,23 +28,23 @@ def open_source(spec: DataSpec, seed: int) -> tuple[Table, str | None]:
     if spec.views:
         return _join_views(spec), None
     own = _files(Path(os.environ["MKLRUN_DATA"])) if os.environ.get("MKLRUN_DATA") else {}
-    files = _files(BUNDLED) | own
-    if spec.name in files:
-        table = read_table(files[spec.name], spec, _named_columns(spec))
-        if spec.name not in own:
-            table.source, table.notes = f"bundled {spec.name}", []
-        elif spec.name not in _files(BUNDLED):
+    files, name = _files(BUNDLED) | own, str(spec.source or spec.name)
+    if name in files:
+        table = read_table(files[name], spec, _named_columns(spec))
+        if name not in own:
+            table.source, table.notes = f"bundled {name}", []
+        elif name not in _files(BUNDLED):
             return table, None
         return (
             table,
             "regression" if "target" in table.columns else "classification" if "label" in table.columns else None,
         )
-    if spec.name in FROM_SKLEARN:
-        return _from_sklearn(spec.name)
+    if name in FROM_SKLEARN:
+        return _from_sklearn(name)
     if spec.openml:
         return _from_openml(spec.openml)
     raise InputError(
-        f"there is no data set named {spec.name!r}. {suggest(str(spec.name), sorted([*files, *FROM_SKLEARN]))} "
+        f"there is no data set named {name!r}. {suggest(name, sorted([*files, *FROM_SKLEARN]))} "
         "For a file of your own, give its `path`, or put <name>.csv in the folder $MKLRUN_DATA."
     )
 
@@ -99,7 +99,8 @@ def _join_views(spec: DataSpec) -> Table:
             differs = table.words(own_label) != first.words(label)
             if differs.any() and table.named:
                 raise InputError(
-                    f"{table.place(label, int(differs.argmax()))}: the label differs in {first.source}. Views must match row for row."
+                    f"{table.place(label, int(differs.argmax()))}: the label differs in {first.source}. "
+                    "Views must match row for row."
                 )
             if not differs.any():
                 del table.columns[own_label]

@@ -47,6 +47,7 @@ class ReadOptions(Spec):
 
 class DataSpec(ReadOptions):
     name: Annotated[str, Field(min_length=1)] | None = None
+    source: str | None = None  # the set to find by name, if `name` is only a title
     path: str | None = None
     test_path: str | None = None
     views: Annotated[dict[str, str], Field(min_length=1)] | None = None
@@ -87,9 +88,9 @@ class DataSpec(ReadOptions):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        sources = [key for key in ("path", "views", "openml", "synthetic") if getattr(self, key)]
+        sources = [key for key in ("source", "path", "views", "openml", "synthetic") if getattr(self, key)]
         if len(sources) > 1 or not (sources or self.name):
-            raise ValueError("give one of `path`, `views`, `openml` and `synthetic`, or a `name` alone")
+            raise ValueError("give one of `source`, `path`, `views`, `openml` and `synthetic`, or a `name` alone")
         if self.test_path and not self.path:
             raise ValueError("`test_path` needs `path`")
         for key in ("n", "d", "k", "separation", "epsilon", "seed"):
@@ -100,8 +101,8 @@ class DataSpec(ReadOptions):
     @property
     def title(self) -> str:
         """What the `dataset` column shows."""
-        if self.name or self.synthetic or self.openml:
-            return self.name or self.synthetic or f"openml-{self.openml}"
+        if named := self.name or self.source or self.synthetic or (self.openml and f"openml-{self.openml}"):
+            return named
         if self.views:
             return "+".join(self.views)
         file = str(self.path).replace("\\", "/").rpartition("/")[2].removesuffix(".gz")

@@ -48,8 +48,10 @@ class SplitOptions(Spec):
             absent = np.flatnonzero(np.bincount(data.y[train], minlength=len(data.classes)) == 0)
             if len(absent):
                 raise InputError(
-                    f"data set {data.name!r}: split {index} has no training row of class {data.classes[absent[0]]!r}, which "
-                    f"has {(data.y == absent[0]).sum()} row(s) in all. Set `split.stratify: true`, or remove or merge the class."
+                    f"data set {data.name!r}: split {index} has no training row of class "
+                    f"{data.classes[absent[0]]!r}, which "
+                    f"has {(data.y == absent[0]).sum()} row(s) in all. Set `split.stratify: true`, "
+                    "or remove or merge the class."
                 )
         return np.sort(train), np.sort(test)
 

@@ -187,12 +187,25 @@ class Bank:
         (part, _, which), *others = self._by_part(np.arange(self.m))
         return part.ranks[which] if isinstance(part, Vectors) and not others else None
 
+    def is_direct(self, theta: Array) -> bool:
+        """Whether K_θ is as quick to use in place as through a cache: few vectors, or one precomputed matrix."""
+        if self.ranks is not None:
+            return bool(self.ranks[theta != 0].sum() < len(self.cols) / 4)
+        used = self.select(np.flatnonzero(theta)[:2]).kernels
+        return len(used) == 1 and used[0].family.reads == "matrix" and not used[0].unit_diagonal
+
     def features(self, theta: Array, rows: Array) -> Array:
         """Φᵀ, with K_θ[rows, rows] = Φ Φᵀ, for a bank that has `ranks`."""
         ((part, mine, which),) = self._by_part(np.flatnonzero(theta))
         assert isinstance(part, Vectors)
         features, owner = part.owned(which)
-        return part.left[np.ix_(features, self.rows[rows])] * np.sqrt(theta[mine])[owner, None]
+        rows = self.rows[rows]
+        if len(rows) and (np.diff(rows) == 1).all():  # a slice is read several times faster than listed columns
+            out = part.left[features, rows[0] : rows[-1] + 1]
+        else:
+            out = part.left[np.ix_(features, rows)]
+        out *= np.sqrt(theta[mine])[owner, None]
+        return out
 
     def combined(self, theta: Array) -> Combined:
         """K_θ with a cache of its rows. There is one cache for all views: asking for another θ reuses it."""

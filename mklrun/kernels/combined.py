@@ -29,7 +29,7 @@ class Combined:
         weights = np.zeros(len(holdings.kernels))
         weights[bank.ids] = theta
         if not (self._filled and self._extend(weights)):
-            self._reset(weights, cheap=bank.ranks is not None and bank.ranks[theta != 0].sum() < len(bank.cols) / 4)
+            self._reset(weights, cheap=bank.is_direct(theta))
 
     def _extend(self, weights: Array) -> bool:
         """Keep the cached rows if the new weights are a multiple of the old, with more kernels at most."""
@@ -41,9 +41,20 @@ class Combined:
             return False
         self._scale = float(ratios[0])
         added = np.where(old, 0, weights / self._scale)
+        self._forget_idle_rows(int(old.sum()))
         self._add(added, self._owner[: self._filled], self._cache[: self._filled])
         self._weights = self._weights + added
         return True
+
+    def _forget_idle_rows(self, kernels: int) -> None:
+        """Drop a row once keeping it up to date has cost as much as computing it afresh would."""
+        idle = 2 * self._kernels_at_use[: self._filled] < kernels
+        kept = self._filled - int(idle.sum())
+        holes, movers = np.flatnonzero(idle[:kept]), kept + np.flatnonzero(~idle[kept:])
+        self._slot[self._owner[: self._filled][idle]] = -1
+        for table in (self._cache, self._owner, self._last_use, self._kernels_at_use):
+            table[holes] = table[movers]
+        self._slot[self._owner[holes]], self._filled = holes, kept
 
     def _reset(self, weights: Array, cheap: bool) -> None:
         bank = self._bank
@@ -55,6 +66,7 @@ class Combined:
         self._slot = np.full(count, -1)
         self._owner, self._last_use = np.full(capacity, -1), np.zeros(capacity, dtype=int)
         self._points, self._weights, self._scale = (bank.rows, bank.cols), weights, 1.0
+        self._kernels_at_use = np.zeros(capacity, dtype=int)
         self._filled = self._clock = 0
 
     def _add(self, weights: Array, rows: Array, out: Array) -> None:
@@ -80,6 +92,7 @@ class Combined:
             for s in self._bank.holdings.context.stripes(len(rest), self._cache.shape[1]):
                 self._cache[evicted[s]] = self._bank.block(self._weights, rest[s])
             self._assign(rest, evicted)
+        self._kernels_at_use[self._slot[rows]] = np.count_nonzero(self._weights)
         return self._slot[rows]
 
     def _assign(self, rows: Array, slots: Array) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class Context:
         threads = self.budget.threads if work > 1 << 17 else 1
         count = min(rows, threads * int(np.ceil(work / CALL_ENTRIES / threads)))
         edges = np.round(rows * np.linspace(0, 1, max(count, 1) + 1) ** (0.5 if triangular else 1)).astype(int)
-        return [slice(int(a), int(b)) for a, b in zip(edges, edges[1:], strict=False)]
+        return [slice(int(a), int(b)) for a, b in pairwise(edges)]
 
 
 def chunks(total: int, size: int) -> list[slice]:
@@ -282,6 +283,15 @@ class Matrices(Part):
 
         list(self.context.budget.map(multiply, held))
         return out
+
+    def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
+        found = (
+            self._matrix(which[0], cols, rows) if len(which) == 1 and self.context.left is self.context.right else None
+        )
+        if not found:
+            return super().apply(which, weights, v, rows, cols)
+        matrix, scale, i, j = found  # by symmetry, whole rows can be read in place of scattered columns
+        return loops.combine_rows(matrix, i, weights[0] * scale * v)[j]
 
 
 def _is_whole(cols: Array, width: int) -> bool:

@@ -93,7 +93,8 @@ class Model:
 
         def kernel(stored: dict[str, Any]) -> Kernel:
             columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
-            return Kernel(**stored | {"family": families.validate_python(stored["family"]), "columns": columns})
+            family = families.validate_python(stored["family"])
+            return Kernel(stored["name"], family, columns, stored["scale"], stored["unit_diagonal"])
 
         text = {name: np.array(column, dtype=object) for name, column in plain["text"].items()}
         matrices = {key: MatrixRows(np.empty((0, width)), *rest) for key, (width, *rest) in plain["matrices"].items()}
@@ -109,7 +110,7 @@ class Model:
 
 def _on_support(fit: Fit) -> tuple[Array, list[Expansion]]:
     """Which training rows the model keeps, and its expansions on them."""
-    rows = np.vstack([part.solution.V for part in fit.parts]).any(axis=0)
+    rows: Array = np.count_nonzero(np.vstack([part.solution.V for part in fit.parts]), axis=0) > 0
     rows[0] |= not rows.any()
     expansions = []
     for part in fit.parts:

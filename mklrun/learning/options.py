@@ -1,7 +1,7 @@
 """The `model:` options."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -71,7 +71,7 @@ class ModelOptions(Spec):
 
     def settings(self, method: Method, regression: bool) -> list[Setting]:
         given = self.lambda_ or self.C or 1.0
-        strengths = [
+        strengths: list[tuple[Any, Any]] = [
             (None, value) if self.lambda_ else (value, None)
             for value in (given if isinstance(given, list) else [given])
         ]
@@ -83,7 +83,7 @@ class ModelOptions(Spec):
                 self.intercept,
                 bool(self.class_weight) and not regression,
                 self.multiclass == "shared",
-            )  # type: ignore[arg-type]
+            )
             for name in self.losses or ["squared" if regression else "hinge"]
             for C, lambda_ in (strengths if LOSSES[name].soft and not method.sets_C else [(None, None)])
         ]

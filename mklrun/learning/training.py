@@ -57,6 +57,7 @@ class Training:
         seed: tuple[int, ...],
         calibration: Sample | None = None,
         approximation: Approximation | None = None,
+        row_weights: Array | None = None,
     ) -> None:
         self.y, self.groups, self.classes, self.seed = sample.y, sample.groups, classes, seed
         self.encoder = Encoder.learn((calibration or sample).features, scaling)
@@ -65,7 +66,7 @@ class Training:
             recipes, calibration.points(self.encoder) if calibration else points, self.encoder.layout()
         )
         self.exact = self.bank = Bank.of(kernels, points, budget)  # `bank` is what the latest fit used
-        self.approximation = approximation
+        self.approximation, self.row_weights = approximation, row_weights
         self.approximated: Approximated | None = None
         self.solver = Solver(options)
         self._starts: dict[Hashable, tuple[int, Answer]] = {}
@@ -91,6 +92,7 @@ class Training:
             self.seed,
             self.groups,
             self.encoder.column_names,
+            row_weights=self.row_weights,
         )
 
     def prepare(self, method: Method, setting: Setting, m: int) -> Approximated | None:

@@ -30,13 +30,15 @@ class Job:
     groups: Array | None = None
     feature_names: tuple[str, ...] = ()  # of the columns of the points
     start: Answer | None = None
+    row_weights: Array | None = None  # multiply C
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, purpose])
 
     def restrict(self, rows: Array) -> "Job":
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, bank=self.bank.restrict(rows), targets=self.targets[:, rows], groups=groups, start=None)
+        groups, weights = (None if values is None else values[rows] for values in (self.groups, self.row_weights))
+        part = replace(self, bank=self.bank.restrict(rows), targets=self.targets[:, rows], start=None)
+        return replace(part, groups=groups, row_weights=weights)
 
     def problem(self, weights: WeightSet | None = None, bank: Bank | None = None) -> Problem:
         """By default, for the plain sum of the kernels."""
@@ -46,7 +48,7 @@ class Job:
 
     def _row_weights(self, y: Array) -> Array:
         if not self.balanced:
-            return np.ones(len(y))
+            return np.ones(len(y)) if self.row_weights is None else self.row_weights
         return len(y) / (2 * np.where(y > 0, (y > 0).sum(), (y < 0).sum()))
 
     def solve(self, problem: Problem, start: Answer | None = None) -> Solution:
@@ -75,7 +77,7 @@ class Learned:
         if bank.holdings is whole.holdings and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
             return np.array([cross.apply(solution.theta, v) for v in solution.V]) + solution.intercepts[:, None]
-        used, support = solution.theta != 0, solution.V.any(axis=0)
+        used, support = solution.theta != 0, np.flatnonzero(solution.V.any(axis=0))
         cross = Bank.across(bank.select(used).kernels, whole.points[rows], bank.points[support], bank.budget)
         return (
             np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]

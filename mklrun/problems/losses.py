@@ -5,7 +5,7 @@
 `cost` is C for each row, so it carries the class weights.
 """
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -103,4 +103,4 @@ class Squared(Loss):
 
 
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (HardMargin(), Hinge(), SquaredHinge(), Squared())}
-LossName = Literal[tuple(LOSSES)]  # type: ignore[valid-type]
+LossName: TypeAlias = Literal[tuple(LOSSES)]  # type: ignore[valid-type]

@@ -171,7 +171,7 @@ class Split:
         ]
         models = {}
         if self.save_models:
-            about = {
+            about: dict[str, Any] = {
                 "classes": data.classes,
                 "columns": data.file_columns,
                 "zero_based": data.zero_based,

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,16 @@ class Inputs:
     config: Config  # as it applies to this data set
     varied: dict[str, Any]
     data: Dataset
+    columns: Columns
     kernel_count: int
-    recipes: list[Recipe]  # as many as the run needs
+    needed: int  # so many of the kernels are expanded
     matrices: dict[str, Array]
     digests: dict[str, str]
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        """On first use, so that a study too large to run is refused before its kernels are listed."""
+        return expand(self.config.kernels or [], self.columns, self.config.normalize, self.config.seed, self.needed)
 
     @property
     def sample(self) -> Sample:
@@ -71,17 +77,17 @@ class Loader:
         spec = entry.model_dump_json(include=set(DataSpec.model_fields))
         data: Dataset = self._once((spec, *arguments), lambda: load_dataset(entry, *arguments))
         columns = Columns(data.features.names("number", "category"), data.features.names("text"))
-        recipes = expand(entries, columns, config.normalize, config.seed, m)
-        families = [recipe.family for recipe in recipes if isinstance(recipe.family, Precomputed)]
+        count = count_kernels(entries, columns)
+        families: list[Any] = [kernel for kernel in entries if kernel.family is Precomputed]
         repaired = {family.path for family in families if family.repair}
         files = {
             path: self._once(
-                (path, len(data), path in repaired), lambda path=path: _kernel_file(path, len(data), path in repaired)
-            )  # type: ignore[misc]
+                (path, len(data), path in repaired), partial(_kernel_file, path, len(data), path in repaired)
+            )
             for path in dict.fromkeys(family.path for family in families)
         }
         matrices, digests = ({path: found[part] for path, found in files.items()} for part in (0, 1))
-        return Inputs(config, varied, data, count_kernels(entries, columns), recipes, matrices, digests)
+        return Inputs(config, varied, data, columns, count, min(m or count, count), matrices, digests)
 
 
 def _kernel_file(path: str, n: int, repair: bool) -> tuple[Array, str]:

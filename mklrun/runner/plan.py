@@ -71,7 +71,8 @@ def split_rows(inputs: Inputs, split: int) -> tuple[Array, Array, Array]:
     )
     if len(train) < 2 or (data.y is not None and inputs.classes and len(np.unique(data.y[train])) < inputs.classes):
         raise InputError(
-            f"`bounds.calibration: {config.bounds.calibration}` leaves too few of {data.name}'s training rows. Lower it."
+            f"`bounds.calibration: {config.bounds.calibration}` leaves too few of {data.name}'s training "
+            "rows. Lower it."
         )
     return train, test, aside
 
@@ -137,13 +138,30 @@ class Plan:
         config, data, m, source = inputs.config, inputs.data, self._sizes(inputs)[-1], self.study.document.source
         if m > inputs.kernel_count:
             raise InputError(
-                f"{source}: the sweep asks for m = {m:,}, but data set {data.name!r} has {inputs.kernel_count:,} kernels. "
+                f"{source}: the sweep asks for m = {m:,}, "
+                f"but data set {data.name!r} has {inputs.kernel_count:,} kernels. "
                 "Lower --kernels, or list more kernels (see `count`)."
             )
         n = len(data) if config.refit and not self.sweeping else len(split_rows(inputs, 0)[0])
         d = data.features.numbers.shape[1] + sum(
             len(set(data.features.words[name])) for name in data.features.names("category")
         )
+        learned = not all(getattr(method, "fixed_beforehand", False) for method in config.constraints)
+        vectors = 2 * m * max(1, inputs.classes - 1) * learned  # the Hessian's factor
+        if config.approximation:
+            vectors += (m + 1) * min(n, config.approximation.rank or 1)
+
+        def need(vectors: int) -> int:
+            total = PROCESS_MEMORY + 8 * (3 * len(data) * d + n * vectors) + 2000 * m
+            if total > (available := usable_memory()):
+                raise InputError(
+                    f"{source}: data set {data.name!r} with {n:,} training rows and {m:,} kernels needs at least "
+                    f"{total / 1e9:.3g} GB, and {available / 1e9:.3g} GB is available. "
+                    "Use fewer kernels, or lower `split.train_size`."
+                )
+            return total
+
+        need(vectors)  # before the kernels are listed, which takes seconds when they are many
         recipes, budget = inputs.recipes[:m], config.solver.budget()
         for method, setting in self._fits(inputs):
             try:
@@ -152,21 +170,7 @@ class Plan:
                 )
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
-        vectors = sum(recipe.vectors(n, d) for recipe in recipes)
-        if config.approximation:
-            vectors += (m + 1) * min(n, config.approximation.rank or 1)
-        learned = not all(getattr(method, "fixed_beforehand", False) for method in config.constraints)
-        need = (
-            PROCESS_MEMORY
-            + 8 * (3 * len(data) * d + n * (vectors + (2 * m * max(1, inputs.classes - 1) if learned else 0)))
-            + 2000 * m
-        )
-        if need > (available := usable_memory()):
-            raise InputError(
-                f"{source}: data set {data.name!r} with {n:,} training rows and {m:,} kernels needs at least {need / 1e9:.3g} GB, "
-                f"and {available / 1e9:.3g} GB is available. Use fewer kernels, or lower `split.train_size`."
-            )
-        return need
+        return need(vectors + sum(recipe.vectors(n, d) for recipe in recipes))
 
     def _batches(self, inputs: Inputs, sizes: list[int]) -> Iterator[Batch]:
         config, data = inputs.config, inputs.data
@@ -202,7 +206,7 @@ class Plan:
 
     def known_cells(self) -> dict[str, Cell]:
         """The cells of this study, and those that it would have at the earlier values of m, in table order."""
-        cells = {}
+        cells: dict[str, Cell] = {}
         for inputs in self.inputs:
             sizes = sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= len(inputs.recipes))})
             own = [batch for batch in self.batches if batch.inputs is inputs]

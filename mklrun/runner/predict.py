@@ -70,7 +70,8 @@ def _kernel_rows(model: Model, paths: Sequence[Path], n: int) -> dict[str, Matri
         matrix, width = read_matrix(path), support.matrix.shape[1]
         if matrix.shape != (n, width) or not all(np.isfinite(row).all() for row in matrix):
             raise InputError(
-                f"{path}: it must be finite and of shape ({n}, {width}): a row for each new row, and a column for each row "
+                f"{path}: it must be finite and of shape ({n}, {width}): a row for each new row, "
+                "and a column for each row "
                 f"of the original data set. Its shape is {matrix.shape}."
             )
         rows = MatrixRows.whole(matrix, same_points=False)

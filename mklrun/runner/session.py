@@ -124,7 +124,8 @@ def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, C
                 else f"this study no longer has some of them ({cell})"
             )
         raise InputError(
-            f"{folder.path}: it holds earlier results, and {change}. Choose another --out, or overwrite them with --force."
+            f"{folder.path}: it holds earlier results, and {change}. Choose another --out, "
+            "or overwrite them with --force."
         )
     if stale or unaccounted:
         folder.discard_derived()

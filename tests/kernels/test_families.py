@@ -59,7 +59,11 @@ def test_the_vectorised_exponential(distance):
 def test_the_bank_agrees_with_each_formula(budget, normalize):
     train, new = POINTS[np.arange(70)], POINTS[np.arange(70, 90)]
     kernels = make_kernels(train, [entry | {"normalize": normalize} for entry in [*EVERY, random_rbf(3, 5)]])
-    bank, theta, v = Bank.of(kernels, train, budget), RNG.random(len(kernels)), RNG.normal(size=70) * (np.arange(70) % 3 > 0)
+    bank, theta, v = (
+        Bank.of(kernels, train, budget),
+        RNG.random(len(kernels)),
+        RNG.normal(size=70) * (np.arange(70) % 3 > 0),
+    )
     Ks, support = matrices(bank), np.flatnonzero(v)
     close = {"rtol": 1e-9, "atol": 1e-9}
     np.testing.assert_allclose(bank.block(theta), np.tensordot(theta, Ks, 1), **close)
@@ -84,7 +88,8 @@ def test_blocks_wider_than_a_tile_on_two_threads():
 
 def same_under_a_tiny_budget(entries, constraint, loss):
     ample, tiny = (
-        solve(make_problem(make_bank(POINTS, entries, memory=memory), Y, constraint, loss, C=3)) for memory in (1 << 30, 100_000)
+        solve(make_problem(make_bank(POINTS, entries, memory=memory), Y, constraint, loss, C=3))
+        for memory in (1 << 30, 100_000)
     )
     assert (ample.status, tiny.status) == ("ok", "ok")
     assert tiny.objective == pytest.approx(ample.objective, rel=1e-6)
@@ -106,7 +111,9 @@ def test_a_tiny_budget_gives_the_same_answer_for_every_kernel(entry):
     ids=str,
 )
 def test_a_tiny_budget_gives_the_same_answer_for_every_constraint(constraint, loss):
-    same_under_a_tiny_budget([{"type": "laplacian", "gamma": 1, "features": {"random": 9}, "count": 3}], constraint, loss)
+    same_under_a_tiny_budget(
+        [{"type": "laplacian", "gamma": 1, "features": {"random": 9}, "count": 3}], constraint, loss
+    )
 
 
 def test_a_running_sum_evaluates_only_its_new_kernel():
@@ -147,7 +154,9 @@ def test_noise_is_a_function_of_the_row_and_differs_between_kernels():
 def test_all_the_ngrams_add_up_to_the_spectrum_kernel():
     grams = make_bank(POINTS, [{"type": "ngram", "k": 2, "count": 20}], "none")
     assert grams.ranks.tolist() == [1] * 20
-    assert grams.block(np.ones(20)) == pytest.approx(make_bank(POINTS, [{"type": "spectrum", "k": 2}], "none").matrix(0))
+    assert grams.block(np.ones(20)) == pytest.approx(
+        make_bank(POINTS, [{"type": "spectrum", "k": 2}], "none").matrix(0)
+    )
 
 
 def test_histogram_kernels_refuse_negative_features():

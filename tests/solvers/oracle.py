@@ -45,7 +45,9 @@ def aligned(Ks, y):
     H = np.eye(len(y)) - 1 / len(y)
     u = cp.Variable(len(Ks), nonneg=True)
     columns = np.column_stack([(H @ K @ H).ravel() for K in Ks])
-    cp.Problem(cp.Minimize(cp.sum_squares(columns @ u - np.outer(y, y).ravel()))).solve(solver="CLARABEL", tol_gap_rel=1e-12)
+    cp.Problem(cp.Minimize(cp.sum_squares(columns @ u - np.outer(y, y).ravel()))).solve(
+        solver="CLARABEL", tol_gap_rel=1e-12
+    )
     return u.value / np.linalg.norm(u.value)
 
 

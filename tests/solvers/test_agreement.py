@@ -9,7 +9,9 @@ from mklrun.solvers.backends import BACKENDS, Size
 from tests.helpers import make_bank, make_problem, matrices, random_rbf, real_data, solve
 from tests.solvers import oracle
 
-pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate", "ignore:pnorm with p", "ignore:divide by zero")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Solution may be inaccurate", "ignore:pnorm with p", "ignore:divide by zero"
+)
 
 KERNELS = [{"type": "polynomial", "gamma": 0.2}, {"type": "laplacian", "gamma": 0.1}, random_rbf(2, 7)]
 SETS = [
@@ -78,7 +80,9 @@ def test_rank_one_kernels(backend, loss, C):
     bank = make_bank(X, [{"type": "linear", "features": "each"}])
     found = solve(make_problem(bank, y, "simplex", loss, C), backend=backend)
     assert found.status == "ok"
-    assert found.objective == pytest.approx(oracle.solve(matrices(bank), y, {"type": "simplex"}, loss, C, True)[0], rel=1e-6)
+    assert found.objective == pytest.approx(
+        oracle.solve(matrices(bank), y, {"type": "simplex"}, loss, C, True)[0], rel=1e-6
+    )
 
 
 def test_a_working_set_of_kernels_finds_the_optimum_of_them_all():

@@ -35,7 +35,8 @@ def awkward(name):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("constraint", ["sum", "simplex", "lp"])
 @pytest.mark.parametrize(
-    "name", ["duplicate rows", "contradictory rows", "duplicate kernels", "low rank", "ill-conditioned", "different scales"]
+    "name",
+    ["duplicate rows", "contradictory rows", "duplicate kernels", "low rank", "ill-conditioned", "different scales"],
 )
 def test_closes_the_gap(name, constraint, intercept):
     bank, y = awkward(name)
@@ -63,7 +64,9 @@ def test_inseparable_data_is_proved_so(backend, constraint):
     assert "margin is at most" in found.message
 
 
-@pytest.mark.parametrize("constraint", ["best_single", {"type": "subset", "size": 2}, {"type": "trace", "signed": True}])
+@pytest.mark.parametrize(
+    "constraint", ["best_single", {"type": "subset", "size": 2}, {"type": "trace", "signed": True}]
+)
 def test_inseparable_data_under_the_other_sets(constraint):
     X, y = real_data("heart", 100)
     assert solve(make_problem(make_bank(X[:, :5], RANK_ONE), y, constraint, "hard_margin")).status == "not_separable"
@@ -84,7 +87,10 @@ def test_the_safety_net_solves_every_shape_alone(constraint, loss):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_gradient_and_hessian_match_finite_differences(intercept):
     X, y = real_data("heart", 60)
-    problem, theta = make_problem(make_bank(X, [random_rbf(3, 6)]), y, intercept=intercept, C=5), np.array([0.2, 0.5, 0.3])
+    problem, theta = (
+        make_problem(make_bank(X, [random_rbf(3, 6)]), y, intercept=intercept, C=5),
+        np.array([0.2, 0.5, 0.3]),
+    )
 
     def at(theta):
         point = evaluate(problem, theta, problem.zeros(), Limits())

@@ -44,7 +44,7 @@ def _answers(problem: Problem, limits: Limits) -> Iterator[Answer]:
             else pilot
         )
     if isinstance(weights, SignedTrace):
-        for tolerance in (1e-10, 1e-8):
+        for tolerance in (1e-8, 1e-9, 1e-7):
             found = signed_program(problem, limits, tolerance)
             yield replace(found, V=_fixed(problem, found.theta, limits))
             yield found

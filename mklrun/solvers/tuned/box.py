@@ -71,10 +71,7 @@ class BoxProblem:
         descend = loops.pair_descent if self.balanced else loops.coordinate_descent
         batch, diagonal = max(1, CALL_WORK // len(self.x)), np.diagonal(self.Q).copy()
         problem = self.Q, diagonal, 1e-14 * diagonal.max() + 1e-100, self.g, self.x, self.lower, self.upper
-        return any(
-            descend(*problem, tol, min(batch, steps - done)) == loops.SOLVED
-            for done in range(0, steps, batch)
-        )
+        return any(descend(*problem, tol, min(batch, steps - done)) == loops.SOLVED for done in range(0, steps, batch))
 
     def finish(self, tol: float, give_up: Callable[[], bool] = lambda: False) -> Factor:
         """Meet the optimality conditions to tol, or as nearly as rounding allows."""

@@ -89,7 +89,7 @@ class ImplicitSystem:
         return product + self.task.ridge[self.free, None] * X
 
     def solve(self, B: Array, tol: float, start: Array | None = None) -> Array:
-        """X with (K + ridge) X = B, up to a constant in each column and with zero column sums if there is an intercept."""
+        """X with (K + ridge) X = B. With an intercept, that holds up to a constant, and X sums to zero."""
         balanced = self.task.intercept
         ones = self._precondition(np.ones((len(B), 1))) if balanced else np.empty(0)
 

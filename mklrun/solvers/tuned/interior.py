@@ -164,7 +164,9 @@ def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
         resting[index[active]] = bound[active]
         yield x, resting, total / max(abs(at.value), 1e-300)
         centring = ((slack + length * d_slack) @ (z + length * dz) / total) ** 3 if len(z) else 0.0
-        wanted = (max(centring * total, 1e-3 * total, 1e-14 * abs(at.value)) / max(len(z), 1) - length * d_slack * dz) / slack
+        wanted = (
+            max(centring * total, 1e-3 * total, 1e-14 * abs(at.value)) / max(len(z), 1) - length * d_slack * dz
+        ) / slack
         dx = solve(spread(sign * wanted) - at.F)
         d_slack = sign * dx[index]
         dz = wanted - z - z * d_slack / slack

@@ -55,7 +55,9 @@ def _steepest_rise(g: Array, no_rise: Array) -> int:
 
 
 @compiled()
-def pair_descent(Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
+def pair_descent(
+    Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int
+) -> int:
     """SMO with second-order pair selection (Fan, Chen and Lin 2005), until no pair violates by more than tol."""
     n, no_rise, no_fall = len(x), np.empty(len(x)), np.empty(len(x))
     for k in range(n):
@@ -88,12 +90,14 @@ def pair_descent(Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lo
 
 
 @compiled()
-def coordinate_descent(Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int) -> int:
+def coordinate_descent(
+    Q: Array, diagonal: Array, floor: float, g: Array, x: Array, lower: Array, upper: Array, tol: float, steps: int
+) -> int:
     """The same without the equality: move the one variable that violates most."""
     n, no_rise, no_fall = len(x), np.empty(len(x)), np.empty(len(x))
     for k in range(n):
         _mark(k, x, lower, upper, no_rise, no_fall)
-    i, step = np.int64(0), 0.0
+    i, step = 0, 0.0
     for count in range(steps + 1):
         row, best = Q[i], 0
         for k in range(n):

@@ -1,4 +1,4 @@
-"""Newton's method on J(θ). The gradient is -a/2, and the Hessian Gᵀ K_FF⁻¹ G, where G[:, t] = (K_t v) on the free rows."""
+"""Newton's method on J(θ). The gradient is -a/2, and the Hessian Gᵀ K_FF⁻¹ G, with G[:, t] = (K_t v)[F]."""
 
 from dataclasses import dataclass
 

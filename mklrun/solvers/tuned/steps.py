@@ -14,7 +14,7 @@ def newton_target(weights: WeightSet, theta: Array, a: Array, B: Array) -> Array
     if isinstance(weights, Polytope):
         return _over_polytope(weights, theta, a, B)
     assert isinstance(weights, NormBall)
-    return _over_ball(weights, theta, a, np.linalg.qr(B, mode="r") if len(B) > len(a) else B)
+    return _over_ball(weights, theta, a, np.asarray(np.linalg.qr(B, mode="r")) if len(B) > len(a) else B)
 
 
 def _over_polytope(weights: Polytope, theta: Array, a: Array, B: Array) -> Array:
@@ -57,7 +57,9 @@ def _over_ball(ball: NormBall, theta: Array, a: Array, B: Array) -> Array:
         step = -cho_solve((cholesky(ball.radius * (q - 1) / size * hessian + np.eye(len(z)))[0], False), gradient)
 
         def slope(length: float, z: Array = z, u: Array = u, step: Array = step, shift: Array = step @ B) -> float:
-            return step @ (z + length * step + anchor) - shift @ (ball.center + ball.radius * direction_of(u - length * shift))
+            return step @ (z + length * step + anchor) - shift @ (
+                ball.center + ball.radius * direction_of(u - length * shift)
+            )
 
         if slope(0) >= 0:
             break

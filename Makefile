@@ -1,0 +1,57 @@
+# Each target creates the virtual environment if it is missing.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+KERNELS ?= 1..64
+BIN := $(VENV)/bin
+
+.PHONY: sweep test lint typecheck package bench bench-speed bench-scale coverage
+
+sweep: $(VENV)/.run
+	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+typecheck: $(VENV)/.dev
+	$(BIN)/mypy
+
+# Build the committed tree as pip would for a user, and run the sweep from it in an empty folder.
+package: $(VENV)/.run
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)/pip install -q --no-deps --target "$$scratch/site" "git+file://$(CURDIR)" && cd "$$scratch" && \
+	PYTHONPATH=site $(abspath $(BIN))/python -m mklrun sweep --kernels 1..2 --quiet && test -s results/kernel-sum/report.html
+
+# `make study-NAME` runs configs/NAME.yaml, as a sweep if it has a `sweep` key.
+study-%: configs/%.yaml $(VENV)/.run
+	$(BIN)/mklrun $(if $(shell grep '^sweep:' $<),sweep,fit) $< $(ARGS)
+
+bench: bench-speed bench-scale
+
+bench-speed: $(PEERS)/.peers
+	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
+
+bench-scale: $(VENV)/.run
+	$(BIN)/python -m benchmarks.scale $(ONLY)
+
+coverage: $(VENV)/.run
+	$(BIN)/python -m benchmarks.coverage
+
+$(VENV)/.run: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $(VENV)/.run $@
+
+$(PEERS)/.peers: pyproject.toml
+	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -e . torch==2.13.0 MKLpy himalaya packaging
+	touch $@

@@ -1,0 +1,101 @@
+"""Splits, encoding and precomputed matrices."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from mklrun import InputError
+from mklrun.data.dataset import load_dataset
+from mklrun.data.encoding import Encoder
+from mklrun.data.features import Features
+from mklrun.data.matrices import checked_kernel, read_matrix
+from mklrun.data.spec import DataSpec
+from mklrun.data.splits import SplitOptions
+
+HEART = load_dataset(DataSpec(name="heart"))
+
+
+def splits(data=HEART, **options):
+    options = SplitOptions(**options)
+    return [options.rows(data, 0, index) for index in range(options.count(data))]
+
+
+def test_sizes_and_more_repeats():
+    assert [(len(train), len(test)) for train, test in splits()] == [(216, 54)] * 5
+    assert [tuple(map(len, pair)) for pair in splits(test_fraction=0) + splits(train_size=100, repeats=1)] == [
+        (270, 0),
+        (100, 170),
+    ]
+    assert np.array_equal(splits(repeats=9)[4][1], splits()[4][1])
+    assert {HEART.y[test].sum() for _, test in splits(stratify=True)} == {24}
+
+
+@pytest.mark.parametrize("options", [{"folds": 4}, {"folds": 4, "stratify": True}, {"folds": "leave_one_out"}, {}])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_no_row_or_group_is_on_both_sides(options, grouped):
+    units = np.arange(270) // (9 if grouped else 1)
+    found = splits(replace(HEART, groups=units if grouped else None), **options)
+    assert all(not set(units[train]) & set(units[test]) for train, test in found)
+    assert not options or sorted(np.concatenate([test for _, test in found])) == list(range(270))
+
+
+def test_a_class_too_small_to_split_is_named():
+    rare = replace(HEART, y=(np.arange(270) == 0).astype(int))
+    for options in ({"folds": 3}, {"stratify": True}):
+        with pytest.raises(InputError, match="'present'"):
+            splits(rare, **options)
+
+
+@pytest.mark.parametrize(("scaling", "scaler"), [("standardize", StandardScaler()), ("minmax", MinMaxScaler((-1, 1)))])
+def test_scaling_is_learned_from_the_training_rows(scaling, scaler):
+    train, test = HEART.features[np.arange(50)], HEART.features[np.arange(50, 270)]
+    assert Encoder.learn(train, scaling).encode(test)[0] == pytest.approx(
+        scaler.fit(train.numbers).transform(test.numbers)
+    )
+
+
+def test_missing_constant_and_unseen_values():
+    numbers = np.array([[1, 0.1], [2, 0.1], [9, 0.1], [np.nan, 0.1], [np.nan, 1.1]])
+    features = Features(
+        {"x": "number", "c": "category", "k": "number"},
+        numbers,
+        {"c": np.array(["a", "b", "b", "", "new"], dtype=object)},
+    )
+    train = features[np.arange(3)]
+    assert Encoder.learn(train, "none").encode(features)[0][3:].tolist() == [[2, 0.1, 1, 0], [2, 1.1, 0, 0]]
+    assert Encoder.learn(train, "standardize").encode(features)[0][:, 1] == pytest.approx([0, 0, 0, 0, 1])
+
+
+X = np.random.default_rng(0).normal(size=(200, 3))
+K = X @ X.T
+
+
+def test_rounding_is_accepted_in_every_format(tmp_path):
+    np.save(tmp_path / "K.npy", K.astype(np.float32))
+    np.savez(tmp_path / "K.npz", K)
+    np.savetxt(tmp_path / "K.txt", K, fmt="%.6g")
+    pd.DataFrame(K).to_csv(tmp_path / "K.csv")
+    for name in ("K.npy", "K.npz", "K.txt", "K.csv"):
+        assert checked_kernel(name, read_matrix(tmp_path / name), 200) == pytest.approx(K, abs=1e-4)
+    assert isinstance(read_matrix(tmp_path / "K.npy").base, np.memmap)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "fault"),
+    [
+        (K[:-1], "shape"),
+        (K + np.eye(200, k=1), "not symmetric"),
+        (K - 0.01 * np.eye(200), "not positive"),
+        (K * np.nan, "not finite"),
+    ],
+)
+def test_a_faulty_kernel_is_refused_by_name(matrix, fault):
+    with pytest.raises(InputError, match=rf"K\.npy: .*{fault}"):
+        checked_kernel("K.npy", matrix, 200)
+
+
+def test_repair_gives_the_nearest_kernel():
+    assert checked_kernel("K", np.array([[1.0, 3], [1, 1]]), 2, repair=True) == pytest.approx(np.full((2, 2), 1.5))

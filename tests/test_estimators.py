@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from mklrun import InputError, MKLClassifier, MKLRegressor, run_study
+from tests.helpers import random_rbf, real_data
+
+X, Y = real_data("heart", 90)
+
+
+@parametrize_with_checks([MKLClassifier(), MKLRegressor()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_estimator_and_a_study_give_the_same_fit(tmp_path):
+    np.savez(tmp_path / "data.npz", X=X, y=Y)
+    study = {
+        "datasets": [str(tmp_path / "data.npz")],
+        "split": {"test_fraction": 0},
+        "preprocess": "none",
+        "bounds": {"include": []},
+    }
+    (row,) = run_study(study | {"kernels": [random_rbf(5)], "constraints": ["lp"], "model": {"C": 3}}).itertuples()
+    model = MKLClassifier([random_rbf(5)], "lp", C=3).fit(X, Y)
+    assert (model.objective_, model.gap_, 1 - model.score(X, Y)) == pytest.approx(
+        (row.objective, row.gap, row.train_error)
+    )
+    assert np.linalg.norm(model.weights_) == pytest.approx(1)
+
+
+def test_data_frames_in_a_pipeline_and_a_search():
+    frame, labels = pd.DataFrame(X).add_prefix("f"), np.where(Y > 0, "ill", "well")
+    model = MKLClassifier([{"type": "rbf", "features": ["f2", "f11", "f12"]}, {"type": "linear"}])
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), model)
+    search = GridSearchCV(
+        pipeline, {"mklclassifier__C": [1e-5, 1], "mklclassifier__constraint": ["uniform", "simplex"]}, cv=3
+    )
+    assert search.fit(frame, labels).best_params_["mklclassifier__C"] == 1
+    assert search.best_score_ > 0.7
+    words = pd.DataFrame({"site": ["a", "b"] * 45, "text": labels})
+    assert MKLClassifier([{"type": "spectrum", "column": "text"}, {"type": "rbf"}]).fit(words, Y).score(words, Y) == 1
+
+
+def test_precomputed_kernels_as_a_list_or_an_array_that_cross_validation_slices():
+    Ks = [rbf_kernel(X, gamma=gamma) for gamma in (0.01, 0.1)]
+    computed, given = MKLClassifier([{"type": "rbf", "gamma": [0.01, 0.1]}]), MKLClassifier("precomputed")
+    assert cross_val_score(given, np.stack(Ks, axis=2), Y).tolist() == cross_val_score(computed, X, Y).tolist()
+    assert given.fit(Ks, Y).decision_function([K[:5] for K in Ks]) == pytest.approx(
+        computed.fit(X, Y).decision_function(X[:5])
+    )
+    with pytest.raises(InputError, match="kernel 1: it is not positive semidefinite"):
+        given.fit([Ks[0], -Ks[1]], Y)
+
+
+def test_trouble_is_never_silent():
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        MKLClassifier(time_limit=1e-9).fit(X, Y)
+    with pytest.raises(InputError, match="no hard margin"):
+        MKLClassifier([{"type": "linear"}], loss="hard_margin").fit(X[:, :2], Y)
+    with pytest.raises(InputError, match="Did you mean 'simplex'"):
+        MKLRegressor(constraint="simplx").fit(X, Y)
