@@ -46,11 +46,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-            remedy = (
-                "Indent with spaces, not tabs."
-                if "\\t" in str(error.problem)
-                else "Check its indentation, colons and quotes."
-            )
+            remedy = _remedy(str(error.problem), text if isinstance(text, bytes) else text.encode(errors="replace"))
             raise InputError(
                 f"{source}, line {mark.line + 1 if mark else 1}: not valid YAML: {error.problem}{begun}. {remedy}"
             ) from None
@@ -126,3 +122,13 @@ class Document:
         kept = {known: line for known, line in self.places.items() if known[: len(place)] != tuple(place)}
         fresh = {tuple(place[:k]): origin for k in range(1, len(place) + 1)}
         return Document(self.source, data, fresh | kept)
+
+
+def _remedy(problem: str, content: bytes) -> str:
+    if "\\t" in problem:
+        return "Indent with spaces, not tabs."
+    if "`" in problem:
+        return "Remove the ``` lines of the code fence."
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return "Replace its no-break spaces, which text copied from a web page often has, with plain ones."
+    return "Check its indentation, colons and quotes."

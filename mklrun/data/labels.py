@@ -34,7 +34,8 @@ def read_targets(table: Table, label: str) -> Array:
 def _refuse_missing(table: Table, label: str, missing: Array) -> None:
     if missing.any():
         raise InputError(
-            f"{table.place(label, int(missing.argmax()))}: the label is missing. Fill it in, or remove the row."
+            f"{table.place(label, int(missing.argmax()))}: the label is missing. Fill it in, or, "
+            "if the line is not data (such as a row of units), list it under `skip_rows`."
         )
 
 

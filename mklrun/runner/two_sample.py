@@ -26,7 +26,9 @@ from mklrun.kernels.points import Points
 from mklrun.runner.inputs import Loader
 
 DEFAULT_KERNELS = [{"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]}]
-SOURCE_KEYS = dict.fromkeys(("test_path", "views", "openml", "synthetic", "classes")) | {"positive": []}
+SOURCE_KEYS: dict[str, object] = dict.fromkeys(("test_path", "views", "openml", "synthetic", "classes")) | {
+    "positive": []
+}
 
 
 @dataclass(frozen=True, eq=False)

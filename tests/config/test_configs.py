@@ -52,6 +52,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [
         (GOOD + "constraints: [{type: trace, learn_C: true}]", "needs `loss: squared_hinge`"),
         (GOOD + "split: {repeats: 99999999}", "limits are 200,000"),
         (GOOD + "seed: 1\nseed: 2", "line 7: the key `seed` is given twice"),
+        ("seed:\xa01\n" + GOOD, "no-break spaces"),
         (GOOD + "\tseed: 1", "line 6: not valid YAML"),
         (GOOD + "seed: !!python/object/apply:os.getpid []", "line 6: the tag"),
         (GOOD.replace("heart", "{path: absent.csv}"), "absent.csv: there is no such file"),
@@ -69,7 +70,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [
     ids=lambda value: value[-30:],
 )
 def test_a_mistake_gets_one_message_and_status_2(tmp_path, text, message):
-    (tmp_path / "study.yaml").write_text(text)
+    (tmp_path / "study.yaml").write_text(text, encoding="utf-8")
     done = command("fit", tmp_path / "study.yaml", "--out", tmp_path / "run")
     assert done.exit_code == 2
     assert message in done.stderr
