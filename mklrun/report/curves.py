@@ -38,7 +38,7 @@ class Chart:
         errors = {"train_error": f"training {error}", "test_error": f"test {error}"}
         note = " Ceilings have their method's colour, and are drawn where they hold in every split."
         yield from self._plot("fit", errors | {"aKa": text.AKA}, BAND + note * bool(self._ceilings()))
-        if not regression and self.x != "m":
+        if not regression:
             yield from self._plot(
                 "scores", {"roc_auc": "AUC", "tp_at_1fp": "true positives at 1% false positives"}, BAND
             )

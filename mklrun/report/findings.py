@@ -35,6 +35,21 @@ def _last_comparisons(study: Study) -> pd.DataFrame:
     return at_largest_m(study.tests("nadeau_bengio"), study.varied)
 
 
+def error_sentences(study: Study, most: int = 3) -> list[str]:
+    """The methods in order of test error, for a study small enough to be told in words."""
+    last = at_largest_m(study.summary, study.varied).dropna(subset="test_error_mean")
+    points = list(groups(last, ["dataset", *study.varied, "m"]))
+    sentences = []
+    for values, rows in points if len(points) <= most else ():
+        errors = [
+            f"{row.method} {text.number(row.test_error_mean)}"
+            + f" ({row.splits_ok} of {row.splits} splits)" * (row.splits_ok < row.splits)
+            for row in rows.sort_values("test_error_mean", kind="stable").itertuples()
+        ]
+        sentences.append(f"{_place(study, values, 'm')}: mean test error {text.listed(errors, 8)}.")
+    return sentences
+
+
 def comparison_sentences(study: Study, most: int = 12) -> list[str]:
     """A sentence for each comparison at the largest m, or for each method when those would be many."""
     rows = _last_comparisons(study)
@@ -47,6 +62,7 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
         facts = [f"test error {text.number(row['error'])} against {text.number(row['reference_error'])}"]
         if row["verdict"] != UNTESTED:
             interval = f"95% interval {text.signed(row['low'])} to {text.signed(row['high'])}"
+            interval = "uncorrected " * (row["p_holm"] > row["p"]) + interval
             facts += [f"difference {text.signed(row['difference'])}, {interval}", f"Holm {_p(row['p_holm'])}"]
         facts += [row["note"]] * isinstance(row["note"], str)
         sentences.append(f"{_place(study, row, 'm')}: {_claim(row)} ({'; '.join(facts)}).")

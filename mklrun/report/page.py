@@ -46,6 +46,7 @@ def render_page(study: Study, pictures: list[Picture]) -> str:
         pictures=pictures,
         cautions=findings.problem_sentences(study) + manifest.get("notes", []),
         findings=[
+            *findings.error_sentences(study),
             *findings.comparison_sentences(study),
             *findings.across_sentences(study),
             *findings.exponent_sentences(study),
