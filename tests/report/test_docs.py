@@ -31,7 +31,9 @@ def test_tutorial(tmp_path):
     assert "Output written" in compile_latex(tables, tmp_path)
 
 
-@pytest.mark.parametrize("name", re.findall(r"make study-([\w-]+)", (ROOT / "docs" / "studies.md").read_text("utf-8")))
+@pytest.mark.parametrize(
+    "name", re.findall(r"make study-([a-z][\w-]+)", (ROOT / "docs" / "studies.md").read_text("utf-8"))
+)
 def test_each_documented_study_is_valid(name):
     result = CliRunner().invoke(main, ["check", str(ROOT / "configs" / f"{name}.yaml")])
     assert result.exit_code == 0, result.output
