@@ -106,8 +106,10 @@ def descend(
     options = {"gtol": 0, "ftol": 1e-12, "maxiter": MOST_EVALUATIONS, "maxls": 6 if reach else 20}
     with suppress(_Stop):
         while True:
+            before = trail.best
             minimize(trail, x, jac=True, method="L-BFGS-B", bounds=Bounds(lower, upper), options=options)
-            if not (reach and trail.probe()):
+            # A stall may come from stale curvature, which a fresh start forgets.
+            if not (trail.probe() if reach else trail.values[trail.best] < trail.values[before] - 1e-9):
                 break
             x = trail.points[trail.best]
     return Descent(

@@ -230,6 +230,15 @@ def test_hierarchical_certifies_a_grid_too_large_to_list():
     assert "x0^1*x1^1" in names
 
 
+def test_a_short_search_finds_an_interaction_whose_parents_have_no_effect():
+    job = make_job("squared", n=200, d=32)
+    X = job.bank.points.X
+    job = replace(job, targets=X[None, :, 20] * X[:, 31] ** 2)
+    learned = fit(job, type="hierarchical", gamma=1, max_kernels=12)
+    assert "x20^1*x31^2" in [kernel.name for kernel in learned.problem.bank.kernels]
+    assert np.mean((learned.solution.scores - job.targets) ** 2) < 1e-3
+
+
 def test_hierarchical_derivatives():
     job = make_job("squared", tasks=2)
     grid = Grid(hierarchical.Hierarchical().basis(job.bank.points.X), job.bank.points.X, 2.0)

@@ -59,7 +59,10 @@ class Tuning(FromFeatures):
 
 
 class Search:
-    """The criterion as a function of x: the logarithms of the relative weights, then log C if the loss has one."""
+    """The criterion as a function of x: the logarithms of the relative weights and, for a soft loss, of C tr K / n.
+
+    Scaling K up and C down changes nothing. In C itself, a descent would follow that valley to its bounds.
+    """
 
     def __init__(self, method: Tuning, job: Job, columns: Array) -> None:
         self.method, self.job, self.columns, self.trials = method, job, columns, Trials(job)
@@ -76,7 +79,8 @@ class Search:
         return np.full(len(self.columns), self.unit) * np.exp(x[: self.size])
 
     def C(self, x: Array) -> float | None:
-        return float(np.exp(x[-1])) if self.job.loss.soft else None
+        size = float(self.family(x).diagonal(self.X).mean()) or 1.0
+        return float(np.exp(x[-1])) / size if self.job.loss.soft else None
 
     def family(self, x: Array) -> Weighted:
         return Weighted(shape=self.method.kernel, degree=self.method.degree, weights=self.weights(x))
@@ -93,9 +97,10 @@ class Search:
         value, by_weight, by_C = 0.0, np.zeros(len(self.columns)), 0.0
         for task, v in zip(problem.tasks, solution.V, strict=True):
             part, W = type(self.method).criterion(K + np.diag(task.ridge), task, v)
-            value += part
+            by_ridge = np.diagonal(W) @ task.ridge
+            W[np.diag_indices_from(W)] += by_ridge / (np.trace(K) or 1.0)  # the ridge grows with tr K
+            value, by_C = value + part, by_C - by_ridge
             by_weight += family.gradient(self.X, K, W) * family.weights
-            by_C -= np.diagonal(W) @ task.ridge
         return value, np.r_[by_weight if self.separate else by_weight.sum(), [by_C] * self.job.loss.soft]
 
 

@@ -10,6 +10,7 @@ from mklrun.kernels.parts import chunks
 from mklrun.solvers.limits import Limits
 
 Node = tuple[int, ...]  # feature j appears u_j times, in ascending order: the length is the depth
+MOST_LEAPS = 100
 STRIPE_ENTRIES = 1 << 21  # held at once by `descendant_sums`
 
 
@@ -19,6 +20,15 @@ def powers(node: Node) -> list[tuple[int, int]]:
 
 def parents(node: Node) -> Iterator[Node]:
     return (node[:k] + node[k + 1 :] for k in range(len(node)))
+
+
+def missing(node: Node, inside: Collection[Node]) -> list[Node]:
+    """The node and its ancestors, where they are outside a set that is closed under ancestors. Parents come first."""
+    found: list[Node] = []
+    layer = {node}
+    while layer := {u for u in layer if u not in inside}:
+        found, layer = sorted(layer) + found, {parent for u in layer for parent in parents(u)}
+    return found
 
 
 def ancestry(nodes: Sequence[Node]) -> Array:
@@ -56,9 +66,25 @@ class Grid:
     def weights(self, nodes: Sequence[Node]) -> Array:
         return self.beta ** np.array([len(node) for node in nodes], dtype=float)
 
-    def own_terms(self, nodes: Sequence[Node], V: Array) -> Array:
-        """a_t / d_t²: a node above Ω² must enter."""
-        return np.array([((V @ self.feature(node)) ** 2).sum() for node in nodes]) / self.weights(nodes) ** 2
+    def violators(self, nodes: Sequence[Node], frontier: Sequence[Node], V: Array, level: float) -> list[Node]:
+        """Outside nodes u with a_u / (Σ d_s over the outside part of A(u))² above the level Ω², the worst first.
+
+        On the frontier this is the necessary condition a_u / d_u² <= Ω². The best products of a node and a power of
+        one more feature are tried too: that finds an interaction whose parents have no effect alone.
+        """
+        leaps: dict[Node, float] = {}
+        inside, left = set(nodes), np.array([self.feature(node) for node in nodes])
+        discounts = np.outer(self.weights(nodes), self.beta ** np.arange(1.0, self.basis.degree + 1)) ** -2
+        for j, table in self.levels.items():
+            worth = sum((left @ (table[1:] * v).T) ** 2 for v in V) * discounts
+            for s, power in np.argwhere(worth > level).tolist():
+                if j not in nodes[s] and (u := tuple(sorted(nodes[s] + (j,) * (power + 1)))) not in inside:
+                    leaps[u] = worth[s, power]
+        scores = {
+            u: ((V @ self.feature(u)) ** 2).sum() / self.weights(missing(u, inside)).sum() ** 2
+            for u in [*frontier, *sorted(leaps, key=lambda u: -leaps[u])[:MOST_LEAPS]]
+        }
+        return sorted((u for u in scores if scores[u] > level), key=lambda u: -scores[u])
 
     def descendant_sums(self, nodes: Sequence[Node], V: Array, limits: Limits) -> Array:
         """Σ over u in D(t) of a_u / (Σ_{s in A(u) ∩ D(t)} d_s)² for each t, or infinity if time runs out.

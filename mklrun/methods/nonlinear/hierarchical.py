@@ -11,7 +11,7 @@ from mklrun.kernels.learned import Basis, GridName, GridNode
 from mklrun.methods.job import Job, Learned
 from mklrun.methods.nonlinear.active_set import ActiveSet
 from mklrun.methods.nonlinear.common import FromFeatures, bank_of, feature_names, judged
-from mklrun.methods.nonlinear.grid import Grid, Node, ancestry, powers
+from mklrun.methods.nonlinear.grid import Grid, Node, ancestry, missing, powers
 from mklrun.problems.losses import Loss
 
 ROUGH = 1e-3  # the tolerance while the active set still grows
@@ -51,26 +51,26 @@ class Hierarchical(FromFeatures):
             point, frontier = active.minimise(zeta, V, tol), grid.frontier(nodes)
             zeta, V, value, room = point.zeta, point.fit.V, point.fit.objective, self.max_kernels - len(nodes)
             level = point.energy.sum() + 2 * final * value  # Ω² + 2ε
-            scores = grid.own_terms(frontier, V)
-            wanted = (scores > level).any()
+            wanted = grid.violators(nodes, frontier, V, level)
+            new = _entrants(wanted, nodes, room)
             if limits.expired:
                 scores = np.full(len(frontier), np.inf)
                 break
-            if tol > final and not (room and wanted):
+            if tol > final and not new:
                 tol = final
                 continue
-            if wanted and not room and value < (1 - ROUGH) * last_full:  # idle nodes make way while that pays
+            if wanted and not new and value < (1 - ROUGH) * last_full:  # idle nodes make way while that pays
                 busy, last_full = np.flatnonzero(active.pruned(point, final / 2).theta), value
                 if len(busy) < len(nodes):
                     nodes, zeta, tol = [nodes[u] for u in busy], zeta[busy] / zeta[busy].sum(), rough
                     continue
-            if not (room and wanted):
+            if not new:
                 scores = grid.descendant_sums(frontier, V, limits)
-            count = min(room, int((scores > level).sum()), max(8, len(nodes) // 2))
-            if not count or limits.expired:
-                break
-            nodes += [frontier[t] for t in np.argsort(-scores, kind="stable")[:count]]
-            zeta, tol = np.r_[0.9 * zeta, np.zeros(count)] + 0.1 / len(nodes), rough
+                new = _entrants([frontier[t] for t in np.argsort(-scores) if scores[t] > level], nodes, room)
+                if not new or limits.expired:
+                    break
+            nodes += new
+            zeta, tol = np.r_[0.9 * zeta, np.zeros(len(new))] + 0.1 / len(nodes), rough
         lower = active.problem.gain(V) - scores.max(initial=point.worth.max()) / 2
         obstacle = "Newton's method stalled"
         if (scores > level).any():
@@ -80,6 +80,19 @@ class Hierarchical(FromFeatures):
             )
         fit = active.pruned(point, final / 2)
         return Learned(active.problem.at(fit.theta), judged(fit, lower, fit.upper, limits, obstacle), job.C)
+
+
+def _entrants(wanted: list[Node], nodes: list[Node], room: int) -> list[Node]:
+    """The first of the wanted nodes with the ancestors they lack, so that the set grows by about a half."""
+    new: list[Node] = []
+    inside = set(nodes)
+    for node in wanted:
+        if len(new) >= min(room, max(8, len(nodes) // 2)):
+            break
+        if len(new) + len(chain := missing(node, inside)) <= room:
+            new += chain
+            inside.update(chain)
+    return new
 
 
 def _active_set(job: Job, grid: Grid, nodes: list[Node]) -> ActiveSet:
