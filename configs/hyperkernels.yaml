@@ -1,0 +1,8 @@
+# Ong, Smola and Williamson (2005): the harmonic hyperkernel, with one setting for all sets, beside a tuned SVM.
+# Sets that are not bundled are read from the folder $MKLRUN_DATA. docs/nonlinear.md has the published figures.
+datasets: [pima, ionosphere, breast_cancer, heart, thyroid, sonar, australian, glass]
+split: {test_fraction: 0.4, repeats: 10}
+kernels: [{type: rbf}]
+constraints: [hyperkernel]
+baselines: [{type: rbf_svm, name: rbf_svm, multipliers: [0.0625, 0.25, 1, 4], costs: [0.1, 1, 10, 100], folds: 3}]
+bounds: {include: [holdout]}
