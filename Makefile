@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 KERNELS ?= 1..64
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint typecheck package bench bench-speed bench-scale coverage
+.PHONY: sweep test lint typecheck package bench bench-speed bench-scale bench-nystrom coverage
 
 sweep: $(VENV)/.run
 	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
@@ -30,13 +30,22 @@ package: $(VENV)/.run
 study-%: configs/%.yaml $(VENV)/.run
 	$(BIN)/mklrun $(if $(shell grep '^sweep:' $<),sweep,fit) $< $(ARGS)
 
-bench: bench-speed bench-scale
+study-kernel-kmeans: $(VENV)/.run
+	$(BIN)/mklrun cluster configs/kernel-kmeans.yaml $(ARGS)
+
+study-kernel-queries: $(VENV)/.run
+	$(BIN)/python -m benchmarks.queries
+
+bench: bench-speed bench-scale bench-nystrom
 
 bench-speed: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
 
 bench-scale: $(VENV)/.run
 	$(BIN)/python -m benchmarks.scale $(ONLY)
+
+bench-nystrom: $(VENV)/.run
+	$(BIN)/python -m benchmarks.nystrom $(ONLY)
 
 coverage: $(VENV)/.run
 	$(BIN)/python -m benchmarks.coverage

@@ -28,7 +28,7 @@ def show_run(run: Run) -> None:
     for row in (row for table in tables.problem_table(study) for row in table.rows):
         *place, status, count, m, reason = row
         screen.say([f"{status}: {', '.join(place)}, m = {m} ({text.counted(int(count), 'cell')}). {reason}"], "yellow")
-    screen.say(findings.problem_sentences(study), "yellow")
+    screen.say(findings.caution_sentences(study), "yellow")
     screen.say(findings.exponent_sentences(study))
     screen.say(findings.comparison_sentences(study) + findings.across_sentences(study))
 

@@ -23,7 +23,7 @@ from mklrun.solvers.dispatch import SolverOptions
 ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
 Kernels = Annotated[list[Annotated[AnyEntry, BARE_TYPE]], Field(min_length=1), ONE_OR_MORE]
 Methods = Annotated[list[AnyMethod], Field(min_length=1), ONE_OR_MORE]
-OVERRIDES = ("kernels", "constraints", "split", "preprocess")
+OVERRIDES = ("kernels", "constraints", "baselines", "split", "preprocess")
 
 
 class DatasetEntry(DataSpec):
@@ -32,6 +32,7 @@ class DatasetEntry(DataSpec):
     model: ModelOptions | None = None
     kernels: Kernels | None = None
     constraints: Methods | None = None
+    baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] | None = None
     split: SplitOptions | None = None
     preprocess: Scaling | None = None
 
@@ -70,8 +71,9 @@ class Config(Spec):
             raise ValueError("`kernels` is missing. List at least one, as in `kernels: [{type: rbf}]`")
         _distinct("data sets", [entry.title for entry in self.datasets])
         for entry in self.datasets:
+            baselines = self.baselines if entry.baselines is None else entry.baselines
             _distinct(
-                "constraints", [method.label for method in (*(entry.constraints or self.constraints), *self.baselines)]
+                "constraints", [method.label for method in (*(entry.constraints or self.constraints), *baselines)]
             )
         return self
 

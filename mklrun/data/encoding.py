@@ -64,7 +64,7 @@ class Encoder:
     def encode(self, features: Features) -> tuple[Array, dict[str, Array]]:
         """The matrix, and the text columns. A category that training never saw is all zeros."""
         d, layout = len(self.fill), self.layout()
-        X = np.zeros((len(features), d + sum(map(len, self.levels.values()))))
+        X = np.zeros((len(features), d + sum(map(len, self.levels.values()))), order="F")  # kernels read columns
         X[:, :d] = features.numbers
         np.copyto(X[:, :d], self.fill, where=np.isnan(features.numbers))
         X[:, :d] -= self.offset

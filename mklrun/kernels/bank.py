@@ -204,7 +204,7 @@ class Bank:
             out = part.left[features, rows[0] : rows[-1] + 1]
         else:
             out = part.left[np.ix_(features, rows)]
-        out *= np.sqrt(theta[mine])[owner, None]
+        out *= np.sqrt(theta[mine] * part.scales[which])[owner, None]
         return out
 
     def combined(self, theta: Array) -> Combined:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.kernels import loops
-from mklrun.kernels.families import Exponential, InnerProduct, Precomputed
+from mklrun.kernels.families import Exponential, InnerProduct, Linear, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
@@ -162,14 +162,20 @@ class Exponentials(Part):
 
 
 class Vectors(Part):
-    """Kernels K_t = Φ_t Φ_tᵀ, held as the rows of Φᵀ: n numbers for a rank-one kernel."""
+    """Kernels K_t = scales_t Φ_t Φ_tᵀ, held as the rows of Φᵀ: n numbers for a rank-one kernel."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         super().__init__(kernels, context)
-        self.ranks = np.array([max(1, kernel.inputs(context.right[:1]).shape[1]) for kernel in kernels])
+        one_row = context.right[:1]
+        self.ranks = np.array([max(1, kernel.inputs(one_row).shape[1]) for kernel in kernels])
         self.starts = np.cumsum(self.ranks) - self.ranks
-        self.right = self._features(context.right)
-        self.left = self.right if context.left is context.right else self._features(context.left)
+        # Linear kernels read the data's own columns, so that wide data is not held twice.
+        in_place = all(isinstance(k.family, Linear) and len(k.columns) and not k.unit_diagonal for k in kernels)
+        self.scales = np.array([kernel.scale if in_place else 1.0 for kernel in kernels])
+        self.table_rows = np.concatenate([k.columns for k in kernels]) if in_place else np.arange(self.ranks.sum())
+        table = (lambda points: np.ascontiguousarray(points.X.T)) if in_place else self._features
+        self.right = table(context.right)
+        self.left = self.right if context.left is context.right else table(context.left)
 
     def _features(self, points: Points) -> Array:
         features = np.zeros((self.ranks.sum(), len(points)))
@@ -180,14 +186,14 @@ class Vectors(Part):
         return features
 
     def diagonal(self, t: int) -> Array:
-        features = self.left[self.starts[t] : self.starts[t] + self.ranks[t]]
-        return np.einsum("ki,ki->i", features, features)
+        features = self.left[self.table_rows[self.starts[t] : self.starts[t] + self.ranks[t]]]
+        return self.scales[t] * np.einsum("ki,ki->i", features, features)
 
     def owned(self, which: Array) -> tuple[Array, Array]:
         """The rows of Φᵀ that belong to these kernels, and for each its kernel's position in `which`."""
         ranks = self.ranks[which]
         owner = np.repeat(np.arange(len(which)), ranks)
-        return np.arange(ranks.sum()) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner], owner
+        return self.table_rows[np.arange(ranks.sum()) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner]], owner
 
     def _projections(self, features: Array, v: Array, cols: Array) -> Array:
         return loops.matrix_product(self.right, v, features, cols, False)
@@ -201,13 +207,19 @@ class Vectors(Part):
 
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
         features, owner = self.owned(which)
+        weights, symmetric = (weights * self.scales[which])[owner, None], self.context.symmetric(rows, cols)
         for s, right in self._stripes(features, self.right, cols):
-            out += (self.left[np.ix_(features[s], rows)] * weights[owner[s], None]).T @ right
+            if symmetric and weights.min() > 0:  # BLAS then does half the work
+                right *= np.sqrt(weights[s])
+                out += right.T @ right
+            else:
+                out += (self.left[np.ix_(features[s], rows)] * weights[s]).T @ right
         self.context.queries += len(which) * out.size
 
     def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
         features, owner = self.owned(which)
-        projections, out = self._projections(features, v, cols), np.zeros((len(which), len(rows)))
+        projections = self._projections(features, v, cols) * self.scales[which][owner]
+        out = np.zeros((len(which), len(rows)))
         for s, block in self._stripes(features, self.left, rows):
             kernels, firsts = np.unique(owner[s], return_index=True)
             block *= projections[s, None]
@@ -216,11 +228,12 @@ class Vectors(Part):
 
     def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
         features, owner = self.owned(which)
-        return loops.combine_rows(self.left, features, self._projections(features, v, cols) * weights[owner])[rows]
+        projections = self._projections(features, v, cols) * (weights * self.scales[which])[owner]
+        return loops.combine_rows(self.left, features, projections)[rows]
 
     def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
         features, owner = self.owned(which)
-        return np.bincount(owner, self._projections(features, v, rows) ** 2)
+        return np.bincount(owner, self._projections(features, v, rows) ** 2) * self.scales[which]
 
 
 class Matrices(Part):

@@ -72,10 +72,13 @@ class Model:
     def to_plain(self) -> dict[str, Any]:
         """Nested dicts, lists, numbers, text and numeric arrays."""
         support = self.support
+        read = np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))
         return {
             "about": self.about,
             "encoder": vars(self.encoder),
-            "X": support.X,
+            "X": support.X if len(read) == support.X.shape[1] else support.X[:, read],  # the columns that are read
+            "columns": read,
+            "width": support.X.shape[1],
             "text": {name: column.tolist() for name, column in support.text.items()},
             "matrices": {
                 key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()
@@ -89,7 +92,8 @@ class Model:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Model":
         families: TypeAdapter[Any] = TypeAdapter(by_type((*FAMILIES, *LEARNED_FAMILIES)))
-        every = np.arange(plain["X"].shape[1])
+        every, X = np.arange(plain["width"]), np.zeros((len(plain["X"]), plain["width"]), order="F")
+        X[:, plain["columns"]] = plain["X"]
 
         def kernel(stored: dict[str, Any]) -> Kernel:
             columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
@@ -105,7 +109,7 @@ class Model:
             shape = len(e.kernels), len(e.intercepts), len(plain["X"])
             if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
                 raise ValueError("its arrays do not fit each other")
-        return cls(Encoder(**plain["encoder"]), Points(plain["X"], text, matrices), expansions, plain["about"])
+        return cls(Encoder(**plain["encoder"]), Points(X, text, matrices), expansions, plain["about"])
 
 
 def _on_support(fit: Fit) -> tuple[Array, list[Expansion]]:

@@ -125,7 +125,13 @@ def exponent_sentences(study: Study, most: int = 8) -> list[str]:
     return sentences
 
 
-def problem_sentences(study: Study) -> list[str]:
+def caution_sentences(study: Study) -> list[str]:
+    approximate = int(study.cells["approximation"].notna().sum()) if "approximation" in study.cells else 0
+    warning = f"{text.counted(approximate, 'cell')} used a Nyström approximation: gaps and bounds refer to it."
+    return _problem_sentences(study) + [warning] * bool(approximate)
+
+
+def _problem_sentences(study: Study) -> list[str]:
     counts = study.cells["status"].value_counts()
     parts = [f"{counts[status]:,} {status}" for status in PROBLEMS if status in counts]
     total = text.counted(len(study.cells), "cell")

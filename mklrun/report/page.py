@@ -44,7 +44,7 @@ def render_page(study: Study, pictures: list[Picture]) -> str:
         described={entry["name"]: entry for entry in manifest["datasets"]},
         unfolded=len(study.datasets) <= MOST_OPEN,
         pictures=pictures,
-        cautions=findings.problem_sentences(study) + manifest.get("notes", []),
+        cautions=findings.caution_sentences(study) + manifest.get("notes", []),
         findings=[
             *findings.error_sentences(study),
             *findings.comparison_sentences(study),

@@ -1,10 +1,12 @@
 """Writing a file whole or not at all, and tables that a spreadsheet cannot mistake for formulas."""
 
+import csv
 import hashlib
 import json
 import os
 import re
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +63,9 @@ def _on_text(frame: "pd.DataFrame", change: Any) -> "pd.DataFrame":
 
 def to_csv(frame: "pd.DataFrame") -> str:
     """Text that starts as a formula does gets a leading apostrophe, which `read_csv` removes."""
-    return _on_text(frame, _guarded).to_csv(index=False, lineterminator="\n")
+    write = partial(_on_text(frame, _guarded).to_csv, index=False, lineterminator="\n")
+    text = write()
+    return write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text  # a bare CR is not quoted otherwise
 
 
 def write_csv(path: Path, frame: "pd.DataFrame") -> None:

@@ -126,3 +126,11 @@ def test_what_was_stored_in_each_format_still_opens(folder, tmp_path, no_report)
     assert Run.read(folder / "run").results["seconds"].equals(before["seconds"])  # nothing was computed again
     (folder / "run" / "run.json").write_text('{"format": 999}')
     assert "Upgrade mklrun" in command("report", folder / "run").stderr
+
+
+@pytest.mark.usefixtures("no_report")
+def test_the_screen_says_when_a_fit_is_approximate_and_odd_names_survive(tmp_path):
+    study = small_study(approximation={"type": "nystrom", "rank": 10}, constraints=[{"type": "sum", "name": "=a\rb"}])
+    assert "2 cells used a Nyström" in command("fit", write_config(tmp_path, study), "--out", tmp_path / "run").stdout
+    assert Run.read(tmp_path / "run").results["constraint"].tolist() == ["=a\rb"] * 2
+    assert "'=a" in (tmp_path / "run" / "results.csv").read_text()

@@ -37,8 +37,19 @@ def _cold_start(problem: Problem, limits: Limits) -> Answer:
     return Answer(theta, problem.zeros())
 
 
-def _with_safety_net(problem: Problem, start: Answer, limits: Limits) -> Solution:
+def _has_kinks(problem: Problem) -> bool:
+    """Whether J is far from smooth: low-rank kernels, sparse weights, and no ridge to make α unique."""
+    ranks = problem.bank.ranks
+    low_rank = ranks is not None and ranks.max() < problem.bank.n / 10
+    return low_rank and not problem.loss.quadratic and isinstance(problem.weights, Polytope) and problem.bank.m > 1
+
+
+def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: bool = False) -> Solution:
     has_net = fits_in_memory(problem)
+    if has_net and _has_kinks(problem) and problem.bank.n <= 20 * problem.bank.m + 300:
+        found = certify(problem, interior_point(problem, start, limits, rough), limits.tol)
+        if found.status != "not_converged" or limits.expired:
+            return found
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
     answer = newton(problem, start.theta, start.V, limits, solves)
     solution = certify(problem, answer, limits.tol)
@@ -55,7 +66,7 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits) -> Solutio
     if not has_net:
         note = "Newton's method stalled, and the interior-point method does not fit in `solver.memory`"
         return certify(problem, replace(answer, note=note), limits.tol)
-    return certify(problem, interior_point(problem, answer, limits), limits.tol)
+    return certify(problem, interior_point(problem, answer, limits, rough), limits.tol)
 
 
 def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: Limits) -> Solution:
@@ -66,6 +77,9 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
         theta = weights.retract(np.bincount(spread, 1 / weights.costs[spread], len(theta)))
     if not V.any():
         V = evaluate(problem, theta, V, limits).V
+    batch = max(
+        FEW_KERNELS // 2, problem.bank.n * 3 // 4 * _has_kinks(problem)
+    )  # a round then costs n³ whatever its size
     chosen, excess, tol, note = theta > 0, 1.0, 1.0, ""
     for attempt in range(200):
         a = problem.quadratic(V)
@@ -75,13 +89,16 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
         better = np.flatnonzero(~chosen & (worth > worth[chosen].max() if attempt else usable))
         if limits.expired or (attempt and (excess <= limits.tol / 2 or not len(better)) and tol <= limits.tol):
             break
+        used = theta * weights.costs > 1e-3 * tol * weights.total / len(np.flatnonzero(theta))
         if excess < 0.9 * previous:  # idle kernels leave only while there is progress, so that none cycles
-            chosen &= (theta > 0) | (worth > 0.97 * worth[chosen].max())
-        chosen[better[np.argsort(-worth[better])[: max(FEW_KERNELS // 2, int((theta > 0).sum()) // 2)]]] = True
+            chosen &= (
+                (used & (worth > 0.3 * worth[chosen].max())) | (worth > 0.9 * worth[chosen].max()) if attempt else used
+            )
+        chosen[better[np.argsort(-worth[better])[: max(batch, int(used.sum()) // 2)]]] = True
         which = np.flatnonzero(chosen)
         tol = float(np.clip(excess / 30, limits.tol, 0.03)) if len(better) else limits.tol
         part = Problem(problem.bank.select(which), problem.tasks, weights.select(which))
-        found = _with_safety_net(part, Answer(theta[which], V), replace(limits, tol=tol))
+        found = _with_safety_net(part, Answer(theta[which], V), replace(limits, tol=tol), rough=tol > limits.tol)
         theta, V = np.bincount(which, found.theta, len(theta)), found.V
         note = found.message.partition(": ")[2]
     return certify(problem, Answer(theta, V, note=note), limits.tol)

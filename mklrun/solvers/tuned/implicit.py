@@ -32,7 +32,7 @@ class ImplicitSystem:
     @staticmethod
     def suits(bank: Bank, theta: Array) -> bool:
         """Whether this beats a dense factor when every row is free."""
-        few_vectors = bank.ranks is not None and 0 < bank.ranks[theta > 0].sum() < bank.n / 4 and bank.n > 1000
+        few_vectors = bank.ranks is not None and 0 < bank.ranks[theta > 0].sum() < bank.n / 2 and bank.n > 1000
         return few_vectors or bank.n > bank.budget.block_rows
 
     @cached_property

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, lu_factor, lu_solve
+from scipy.linalg import lu_factor, lu_solve, solve_triangular
 
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer, certify
@@ -22,7 +22,7 @@ from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.box import cholesky
 
 MOST_STEPS = 150
-MOST_KERNELS = 3000
+MOST_KERNELS = 4000
 
 
 def fits_in_memory(problem: Problem) -> bool:
@@ -111,26 +111,33 @@ class _Saddle:
             schur[theta, theta] += np.diag(at.curvature)
             schur[theta, -1], schur[-1, theta] = at.normal, -at.normal
         for c, (task, own) in enumerate(zip(self.problem.tasks, barrier[self.v].reshape(self.k, -1), strict=True)):
-            matrix, border = at.K.copy(), np.zeros((self.n, len(schur)))
+            matrix, border = at.K.copy(), np.zeros((self.n, len(schur)), order="F")
             matrix[np.diag_indices(self.n)] += task.ridge + own
             if task.intercept:
                 border[:, c] = 1
             if self.learned:
                 border[:, theta] = at.products[c].T
-            factors.append((cholesky(matrix)[0].T, True))
-            borders.append(cho_solve(factors[-1], border, check_finite=False))
-            schur += border.T @ borders[-1]
+            factors.append(cholesky(matrix)[0])
+            del matrix
+            borders.append(solve_triangular(factors[-1], border, trans="T", overwrite_b=True, check_finite=False))
+            schur += borders[-1].T @ borders[-1]
         scale = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(schur)), 1e-300))
         if self.learned:
             scale[-1] = min(scale[-1], 1 / np.abs(at.normal * scale[theta]).max())
-        small = lu_factor(schur * np.outer(scale, scale) + 1e-15 * np.eye(len(schur)), check_finite=False)
+        schur *= scale
+        schur *= scale[:, None]
+        schur[np.diag_indices_from(schur)] += 1e-15
+        small = lu_factor(schur, overwrite_a=True, check_finite=False)
 
         def solve(right: Array) -> Array:
-            tops = right[self.v].reshape(self.k, -1)
+            pairs = zip(factors, right[self.v].reshape(self.k, -1), strict=True)
+            tops = [solve_triangular(R, top, trans="T", check_finite=False) for R, top in pairs]
             rest = right[start:] + sum(top @ border for top, border in zip(tops, borders, strict=True))
             rest = scale * lu_solve(small, scale * rest, check_finite=False)
             pieces = zip(factors, tops, borders, strict=True)
-            return np.concatenate([*(cho_solve(R, top, check_finite=False) - E @ rest for R, top, E in pieces), rest])
+            return np.concatenate(
+                [*(solve_triangular(R, top - E @ rest, check_finite=False) for R, top, E in pieces), rest]
+            )
 
         return solve
 
@@ -172,6 +179,7 @@ def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
         dz = wanted - z - z * d_slack / slack
         length = longest(d_slack / 0.99, dz / 0.99)
         x, slack, z = x + length * dx, slack + length * d_slack, z + length * dz
+        del at, solve  # before the next are built
         if not np.isfinite(x).all():
             return
 
@@ -191,17 +199,23 @@ def _polish(saddle: _Saddle, x: Array, resting: Array) -> Array:
     return x
 
 
-def interior_point(problem: Problem, hint: Answer, limits: Limits) -> Answer:
-    """The best certified answer along the path, which may be the hint."""
+def interior_point(problem: Problem, hint: Answer, limits: Limits, rough: bool = False) -> Answer:
+    """The best certified answer along the path, which may be the hint. A `rough` one need have no exact zeros."""
     saddle, best = _Saddle(problem), certify(problem, hint, limits.tol)
     typical = 1 / (problem.squared_radius(problem.weights.start()) or 1.0)
     size = float(np.clip(np.abs(best.V).mean(), 1e-3 * typical, 1e6 * typical))
     size = min(size, float(np.abs(problem.tasks[0].box).max()) / 2)
-    misses, spread = 0, np.inf
+    misses, spread, polish_below = 0, np.inf, min(limits.tol, 1e-6)
     for x, resting, progress in _path(saddle, size):
-        previous, spread = spread, np.inf
-        candidates = [_polish(saddle, x, resting)] if progress < limits.tol else []
-        if progress < 1e-3 * limits.tol or problem.gain(saddle.answer(x).V) > problem.divergence(best.theta) / 100:
+        previous, spread, candidates = spread, np.inf, []
+        if progress < polish_below:  # it costs three steps
+            candidates, polish_below = [_polish(saddle, x, resting)], progress / 20
+        if progress < limits.tol and limits.tol > 1e-6:
+            candidates.append(np.where(np.isnan(resting), x, resting))
+        if (
+            progress < (1 if rough else 1e-3) * limits.tol
+            or problem.gain(saddle.answer(x).V) > problem.divergence(best.theta) / 100
+        ):
             candidates.append(x)
         for candidate in candidates:
             found = certify(problem, saddle.answer(candidate), limits.tol)
