@@ -23,14 +23,18 @@ def best_single(problem: Problem, single: Callable[[int], Solution], limits: Lim
     """Fit the kernels alone, the most promising first, until the α seen so far rule out the rest."""
     m = problem.bank.m
     lower, waiting, best = np.zeros(m), np.ones(m, dtype=bool), None
+    statuses = set()
     while waiting.any() and not (best and limits.expired):
         t = int(np.flatnonzero(waiting)[lower[waiting].argmin()])
         found = replace(single(t), theta=np.eye(1, m, t)[0])
         best, waiting[t], lower[t] = _better(best, found), False, max(lower[t], found.lower)
+        statuses.add(found.status)
         if best is found and np.isfinite(found.upper):
             lower = np.maximum(lower, problem.gain(found.V) - problem.quadratic(found.V) / 2)
             waiting &= lower < best.upper
     assert best is not None
+    if statuses == {"not_separable"} and not waiting.any():
+        return best
     note = "a kernel that may be the best could not be solved alone"
     return certify(problem, Answer(best.theta, best.V, float(lower.min()), note), limits.tol)
 
@@ -40,6 +44,7 @@ def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limi
     assert isinstance(subsets, Subsets)
     tried: set[bytes] = set()
     best: Solution | None = None
+    leaves = set()  # their statuses
     order, closed = itertools.count(), np.inf  # `closed` is the least bound of the nodes that need no branching
     queue: list[tuple[float, int, Polytope, Answer | None]] = [(0.0, next(order), subsets.relaxation(), None)]
     for _ in range(node_limit):
@@ -59,7 +64,8 @@ def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limi
             tried.add(rounded.tobytes())
             best = _better(best, convex(problem.at(rounded), start, limits))
         if decided or relaxed.status == "not_separable":
-            closed = min(closed, bound)
+            leaves.add(relaxed.status)
+            closed = closed if relaxed.status == "not_separable" else min(closed, bound)
             continue
         t = int(np.where(node.lower < node.upper, relaxed.theta, -1).argmax())
         a = problem.quadratic(relaxed.V)
@@ -69,6 +75,8 @@ def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limi
             inherited = replace(problem, weights=child).lower_bound(relaxed.V, a)
             heapq.heappush(queue, (max(bound, inherited), next(order), child, start))
     assert best is not None
+    if leaves == {"not_separable"} and not queue:
+        return replace(relaxed, theta=best.theta)
     lower = min(closed, best.lower, queue[0][0] if queue else np.inf)
     note = f"this is the best subset found within `solver.node_limit` ({node_limit:,} nodes)"
     return certify(problem, Answer(best.theta, best.V, lower, note), limits.tol)
