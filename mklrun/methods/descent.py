@@ -64,9 +64,11 @@ class _Trail:
         x, gradient = self.points[self.best], self.gradients[self.best]
         if self.reach and len(near := np.flatnonzero(np.abs(self.points - x).max(axis=1) <= self.reach)) > 1:
             G = np.array([self.gradients[k] for k in near]).T
-            walls = np.diag((x >= self.upper - STATIONARY) * 1.0 - (x <= self.lower + STATIONARY))
-            walls = walls[:, walls.any(axis=0)]  # what pushes against a bound is free
-            system = np.block([[G, walls], [np.ones(len(near)), np.zeros(walls.shape[1])]])
+            sides = (x >= self.upper - STATIONARY) * 1.0 - (x <= self.lower + STATIONARY)
+            # What pushes against a bound is free. Where every gradient does, the coordinate needs no row.
+            rows = (sides == 0) | (sides[:, None] * G > 0).any(axis=1)
+            walls = np.diag(sides[rows])[:, sides[rows] != 0]
+            system = np.block([[G[rows], walls], [np.ones(len(near)), np.zeros(walls.shape[1])]])
             shares = nnls(system, np.eye(len(system))[-1], maxiter=30 * system.shape[1])[0][: len(near)]
             gradient = G @ shares / shares.sum() if shares.any() else gradient
         return x - np.clip(x - gradient, self.lower, self.upper)
