@@ -1,6 +1,6 @@
 """Time and peak memory of `hierarchical` with 32 features and degree 4: a grid of 5^32 kernels.
 
-python benchmarks/hierarchical.py [ROWS]
+python benchmarks/hierarchical.py [ROWS [GAMMA]]
 """
 
 import resource
@@ -14,11 +14,12 @@ from mklrun import MKLRegressor
 FEATURES, DEGREE, MEMORY = 32, 4, 4e9
 
 
-def main(n: int = 4096) -> int:
+def main(n: int, gamma: float | None) -> int:
     rng = np.random.default_rng(0)
     X = rng.uniform(-np.sqrt(3), np.sqrt(3), size=(2 * n, FEATURES))
     y = X[:, 0] + X[:, 0] * X[:, 1] + X[:, 2] ** 2 + X[:, 0] * X[:, 1] * X[:, 3] + 0.3 * rng.normal(size=2 * n)
-    model = MKLRegressor(constraint={"type": "hierarchical", "degree": DEGREE}, memory=int(MEMORY), threads=1)
+    method = {"type": "hierarchical", "degree": DEGREE, "gamma": gamma}
+    model = MKLRegressor(constraint=method, memory=int(MEMORY), threads=1)
     began = time.process_time()
     model.fit(X[:n], y[:n])
     seconds = time.process_time() - began
@@ -30,4 +31,5 @@ def main(n: int = 4096) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    rows, gamma = [*sys.argv[1:], None, None][:2]
+    sys.exit(main(int(rows or 4096), float(gamma) if gamma else None))
