@@ -84,7 +84,7 @@ def not_assessed(options: BoundOptions, reason: str) -> Assessment:
 def assess(fit: Evidence, options: BoundOptions, C: float | None) -> Assessment:
     found = Assessment()
     forced = options.diagnostics is True
-    fit = replace(fit, forced=forced or options.include is not None)
+    fit = replace(fit, forced=forced or options.include is not None, frugal=options.diagnostics is False)
     for name in options.names:
         found.add(name, partial(BOUNDS[name].evaluate, fit), fit.delta, fit.problem.loss.regression)
     wanted = options.include is None if options.diagnostics is None else forced and options.include != []

@@ -74,13 +74,12 @@ class PacBayes(Bound):
         fit.require_classifier()
         if fit.method.type != "pac_bayes":
             fit.afford(max(fit.n / 5000, fit.m / 5000), "fitting the prior")
-        nu = fit.theta / (fit.theta.sum() or 1) if fit.fixed_weights else np.full(fit.m, 1 / fit.m)
-        prior = fit.prior() or Prior(np.arange(0), nu, np.zeros(fit.m), np.zeros(fit.n), 0.0)
+        prior = fit.prior()
         fit.require(prior.nu.any(), "every weight is zero")
         length, cosine, radii = concatenated_geometry(fit.problem.bank, fit.solution, prior, fit.problem.intercept)
         margins = np.delete(fit.margins / np.maximum(length * radii, 1e-300), prior.rows)
         return fit.certified(
-            pac_bayes_value(margins, cosine, PRIOR_SCALES if len(prior.rows) else np.zeros(1), fit.delta)
+            pac_bayes_value(margins, cosine, PRIOR_SCALES if prior.v.any() else np.zeros(1), fit.delta)
         )
 
 
@@ -100,10 +99,10 @@ class Stability(Bound):
             return Value("rate only", None, math.sqrt(fit.m / fit.n) + math.sqrt(1 / fit.n), note=note)
         fit.require(fit.fixed_weights, "it needs weights that are fixed beforehand")
         fit.require(not task.intercept, "it needs `intercept: false`")
-        observed = float(np.abs(task.y).max())
+        observed = max(float(np.abs(task.y).max()), fit.largest_target if fit.target_range else 0)
         fit.require(observed <= (fit.target_range or observed), "a target lies outside `bounds.target_range`")
         bounded = all(k.unit_diagonal or isinstance(k.family, Exponential | ChiSquared | Cosine) for k in bank.kernels)
-        R = math.sqrt(fit.theta.sum() if bounded else bank.diagonal(fit.theta).max())
+        R = math.sqrt(fit.theta @ [k.scale for k in bank.kernels] if bounded else bank.diagonal(fit.theta).max())
         terms = formulas.stability_terms(fit.n, R, fit.target_range or observed, 1 / (fit.n * task.cost[0]), fit.delta)
         error = float(np.mean((task.y - fit.solution.scores[0]) ** 2))
         flaws = {

@@ -61,7 +61,7 @@ class Evidence:
     solution: Solution
     solver: Solver
     diagnostics: Diagnostics
-    prior: Callable[[], Prior | None]
+    prior: Callable[[], Prior]
     delta: float
     binary: bool
     linear: bool  # the kernel is a weighted sum of the base kernels
@@ -69,7 +69,9 @@ class Evidence:
     tuned_C: bool = False
     sweeping: bool = False
     forced: bool = False  # compute it whatever it costs
+    frugal: bool = False  # unless forced, compute nothing costly
     target_range: float | None = None
+    largest_target: float = 0.0  # over the test rows too
     dependence: str = ""  # how the kernels depend on the training rows, if they do
     sampling: str = ""  # why the training or test rows are not independent draws, if they are not
 
@@ -136,6 +138,7 @@ class Evidence:
 
     def afford(self, work: float, what: str) -> None:
         """`work` is 1 at about a minute's computing."""
+        self.require(self.forced or not self.frugal, f"{what} is switched off by `bounds.diagnostics`")
         self.require(
             self.forced or work <= 1, f"{what} would be slow at this size; name it under `bounds.include` to get it"
         )

@@ -25,4 +25,6 @@ def predict(model: Path, data: tuple[str, ...], scores: bool, kernels: tuple[Pat
     loaded = load_model(model)
     if loaded.about["status"] != "ok":
         say(f"warning: {model}: the fit of this model did not converge.")
-    click.echo(to_csv(predict_file(loaded, data, options.read_options(reading), kernels, scores)).encode(), nl=False)
+    click.echo(
+        to_csv(predict_file(loaded, data, options.read_options(reading), kernels, scores, say)).encode(), nl=False
+    )

@@ -68,6 +68,8 @@ class Document:
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise InputError(f"{here}: the tag {node.tag} is not supported. Remove it, or quote the value.")
         if isinstance(node, yaml.ScalarNode):
+            if node.tag.endswith(":float") and node.value.lower() == ".inf":
+                return "inf"
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*place, index)) for index, item in enumerate(node.value)]

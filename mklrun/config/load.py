@@ -64,6 +64,12 @@ def load_study(
     if sweep is not None:
         document = document.assigned("sweep", sweep, "--kernels")
     config = validated(Config, document)
+    paths = {
+        key: [str((folder / str(value)).resolve()) for value in values]
+        for key, values in config.vary.items()
+        if key.endswith("path")
+    }
+    config = config.model_copy(update={"vary": config.vary | paths})
     if (count := math.prod(map(len, config.vary.values()))) > MAX_VARIANTS:
         raise InputError(
             f"{document.where(('vary',))}: `vary` makes {count:,} combinations, and the limit is {MAX_VARIANTS:,}."

@@ -1,5 +1,6 @@
 """The keys of a config, assembled from the parts' own options."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -80,7 +81,9 @@ class Config(Spec):
     def for_dataset(self, entry: DatasetEntry) -> "Config":
         """The study as it applies to one data set."""
         changes = {key: getattr(entry, key) for key in OVERRIDES if getattr(entry, key) is not None}
-        return self.model_copy(update=changes | {"datasets": [entry], "model": self.model.overridden_by(entry.model)})
+        other_task = entry.task and self.model.task not in (None, entry.task)
+        inherited = self.model.model_copy(update={"loss": None}) if other_task else self.model
+        return self.model_copy(update=changes | {"datasets": [entry], "model": inherited.overridden_by(entry.model)})
 
     def resolved(self) -> dict[str, Any]:
         """Plain data that validates to the same study. List entries keep only what was given: that names them."""
@@ -95,7 +98,7 @@ class Config(Spec):
         """The same with absolute paths."""
 
         def absolute(path: str) -> str:
-            return str((folder / Path(path).expanduser()).resolve())
+            return str((folder / os.path.expanduser(path)).resolve())  # noqa: PTH111 (Path raises on an unknown user)
 
         def placed(part: Any) -> Any:
             changes: dict[str, Any] = {

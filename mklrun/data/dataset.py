@@ -48,6 +48,18 @@ class Dataset:
             digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float).data)
         return digest.hexdigest()
 
+    @cached_property
+    def test_repeats_training(self) -> bool:
+        """Whether most rows of a given test file are training rows too."""
+        if not self.given_test:
+            return False
+        features, n = self.features, len(self) - self.given_test
+        rows = [
+            hash((row.tobytes(), *words))
+            for row, *words in zip(features.numbers, *features.words.values(), strict=True)
+        ]
+        return bool(features.kinds) and np.isin(rows[n:], rows[:n]).mean() > 0.5
+
     def describe(self) -> str:
         counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}
         parts = [f"{len(self):,} rows", f"{counts['number']:,} numeric features"]
@@ -108,6 +120,7 @@ def load_dataset(
         features = features.followed_by(read_features(test, features.kinds))
     codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
     given = len(test) if test else 0
+    codes = codes if codes is None else np.pad(codes, (0, given), constant_values=-1)  # a given test set is never split
     return Dataset(
         spec.title,
         table.source,

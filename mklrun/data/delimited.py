@@ -55,7 +55,9 @@ def _sniff(path: Path, options: ReadOptions) -> str:
     lines = re.split(r"[\r\n]+", re.sub(r"[\"']", "", re.sub(r'"[^"]*"', "text", text)))
     lines = [re.sub(" +", " ", line.strip(" "))[:100_000] for line in lines if line.strip()]
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(SEPARATORS)
+    # One that the header shares with the rows beats one that stands in a text field of every row.
+    throughout = [sep for sep in "\t;,|" if len({line.count(sep) for line in lines}) == 1 and sep in lines[0]]
+    sniffer.preferred = [*throughout, *SEPARATORS]
     try:  # on the later lines, which are past any title
         return sniffer.sniff("\n".join(lines[len(lines) // 2 :]), "".join(SEPARATORS)).delimiter
     except csv.Error:  # one column, or uneven lines, which the reader then names

@@ -8,6 +8,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.data.features import Features, Kind
+from mklrun.data.table import spelling_key
 
 Scaling = Literal["none", "standardize", "minmax"]
 
@@ -70,7 +71,14 @@ class Encoder:
         X[:, :d] -= self.offset
         X[:, :d] /= self.spread
         for name, levels in self.levels.items():
-            columns = dict(zip(levels, layout[name], strict=True)) | {"": layout[name][0]}
-            found = np.array([columns.get(word, -1) for word in features.words[name]], dtype=int)
-            X[found >= 0, found[found >= 0]] = 1
+            found = level_positions(levels, features.words[name])
+            X[found >= 0, layout[name][0] + found[found >= 0]] = 1
         return X, {name: features.words[name] for name in features.names("text")}
+
+
+def level_positions(levels: list[str], words: Array) -> Array:
+    """Each word's level, as spelt or else in another spelling: 0 if it is missing, and -1 if it is new."""
+    exact = {level: position for position, level in enumerate(levels)} | {"": 0}
+    alike = {spelling_key(level): exact[level] for level in reversed(levels)}
+    known = {word: exact.get(word, alike.get(spelling_key(word), -1)) for word in set(words)}
+    return np.array([known[word] for word in words], dtype=int)

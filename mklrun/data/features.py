@@ -1,5 +1,6 @@
 """Feature columns with their kinds decided: numbers, categories or text."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -71,10 +72,14 @@ def infer_features(
 
 def _is_numeric(table: Table, name: str) -> bool:
     values, stray = table.parse(name)
-    if stray.sum() <= (~np.isnan(values)).sum():
+    numbers = values[~np.isnan(values)]
+    if stray.sum() <= len(numbers) or len(np.unique(numbers[numbers != np.round(numbers)])) > 2:
         return True
-    spellings = set(table.columns[name][stray].tolist())  # such as 12 kg or $1,200: an error, not a hundred categories
-    return len(spellings) > 10 and 2 * sum(bool(DRESSED_NUMBER.fullmatch(cell)) for cell in spellings) > len(spellings)
+    # Such as 12 kg or $1,200: an error, not a category for each amount.
+    spellings = set(table.columns[name][stray].tolist())
+    dressed = [cell for cell in spellings if DRESSED_NUMBER.fullmatch(cell)]
+    one_unit = len(dressed) == len(spellings) > 2 and len({re.sub(r"[-\d.,\s]", "", cell) for cell in dressed}) == 1
+    return one_unit or (len(spellings) > 10 and 2 * len(dressed) > len(spellings))
 
 
 def read_features(table: Table, kinds: dict[str, Kind]) -> Features:

@@ -171,7 +171,9 @@ def _format_of(path: Path, options: ReadOptions) -> str:
     if suffix in SUFFIXES:
         return SUFFIXES[suffix]
     head = itertools.islice(lines_of(path, options), 20)  # LIBSVM files often have no suffix
-    return "libsvm" if any(re.match(r"\s*[-+.\deE]+(\s+\d+:[-+.\deE]+)+\s*(#|$)", line) for line in head) else "csv"
+    return (
+        "libsvm" if any(re.match(r"\s*[-+.\deE]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#|$)", line) for line in head) else "csv"
+    )
 
 
 def read_table(path: Path, options: ReadOptions, expected: Iterable[str] = ()) -> Table:

@@ -24,9 +24,12 @@ def to_table(source: str, rows: Iterable[Row], options: ReadOptions, expected: I
     width = Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
     first = 0 if options.skip_rows and isinstance(options.skip_rows, int) else _first_row(sample, width)
     notes = [f"skipped {first} title line(s)"] if first else []
+    sample[first] = sample[first][0], _without_hash(sample[first][1], width)
     top, below = sample[first], [cells for _, cells in sample[first + 1 :] if len(cells) == width]
     one_name_short = len(top[1]) == width - 1 and options.header is not False and not any(map(_is_number, top[1]))
-    if one_name_short and len({cells[0] for cells in below}) == len(below):
+    if one_name_short and not any(cells[-1] for cells in below):
+        top = top[0], [*top[1], ""]  # only the rows end in a separator
+    elif one_name_short and len({cells[0] for cells in below}) == len(below):
         top = top[0], ["", *top[1]]  # R's write.table gives row names no heading
     header = _is_header(source, top, below, expected) if options.header is None else options.header
     lines: list[int] = []
@@ -59,6 +62,13 @@ def to_table(source: str, rows: Iterable[Row], options: ReadOptions, expected: I
     return table
 
 
+def _without_hash(cells: list[str], width: int) -> list[str]:
+    """numpy.savetxt writes its header as a comment."""
+    if cells[0] == "#" and len(cells) == width + 1:
+        return cells[1:]
+    return [cells[0].removeprefix("# "), *cells[1:]]
+
+
 def _fitted(source: str, row: Row, width: int) -> list[str]:
     line, cells = row
     if len(cells) < width or any(cells[width:]):
@@ -77,6 +87,7 @@ def _first_row(sample: list[Row], width: int) -> int:
     """The position of the first row that is no title. A title is short or mostly empty, and starts with a word."""
     used = sum(map(any, zip(*(cells for _, cells in sample if len(cells) == width), strict=True)))
     for position, (_, cells) in enumerate(sample[:-1]):
+        cells = _without_hash(cells, width)
         words = [cell for cell in cells if cell]
         later = [row for _, row in sample[position + 1 : position + 12] if len(row) == width]
         header_follows = any(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
-from mklrun.data.table import Table, to_number
+from mklrun.data.table import MISSING_WORDS, Table, to_number
 
 MAX_CLASSES = 500
 
@@ -46,6 +46,11 @@ def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[A
     if classes is None:
         table.check_spellings(label, words, "list every class under `classes` if they differ.")
         classes = sorted(set(words))
+        others = [name for name in classes if name not in MISSING_WORDS]
+        if (
+            len(others) > 1 and not np.isnan([to_number(name) for name in others]).any()
+        ):  # among numbers, NA is no class
+            _refuse_missing(table, label, np.isin(words, MISSING_WORDS))
         if not np.isnan([to_number(name) for name in classes]).any():
             classes.sort(key=to_number)
         if len(classes) > MAX_CLASSES:

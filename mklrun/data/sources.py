@@ -87,7 +87,7 @@ def _join_views(spec: DataSpec) -> Table:
     first = next(iter(tables.values()))
     label = first.find(spec.label, "label") if spec.label else first.label or list(first.columns)[-1]
     joined = Table(f"views {', '.join(tables)}", {}, label=label, decimal=first.decimal)
-    shared = {label, spec.groups, *spec.drop}
+    shared = {label, *spec.drop, *filter(None, [spec.groups])}
     for view, table in tables.items():
         if len(table) != len(first) or table.decimal != first.decimal:
             raise InputError(
@@ -104,6 +104,10 @@ def _join_views(spec: DataSpec) -> Table:
                 )
             if not differs.any():
                 del table.columns[own_label]
+        for name in (shared - {label}) & table.columns.keys() & first.columns.keys() if table.named else ():
+            if (differs := table.words(name) != first.words(name)).any():
+                place = table.place(name, int(differs.argmax()))
+                raise InputError(f"{place}: it differs in {first.source}. Views must match row for row.")
         for name, column in table.columns.items():
             keeps_name = name in shared and (table.named or table is first)
             joined.columns.setdefault(name if keeps_name else f"{view}.{name}", column)

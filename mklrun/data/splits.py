@@ -51,7 +51,7 @@ class SplitOptions(Spec):
                     f"data set {data.name!r}: split {index} has no training row of class "
                     f"{data.classes[absent[0]]!r}, which "
                     f"has {(data.y == absent[0]).sum()} row(s) in all. Set `split.stratify: true`, "
-                    "or remove or merge the class."
+                    "or remove or merge the class. If the label is a quantity, set `task: regression`."
                 )
         return np.sort(train), np.sort(test)
 

@@ -97,7 +97,7 @@ class Table:
         """Refuse `Yes` beside `yes`, or `1` beside `1.0`: they would silently be two classes."""
         commonest: dict[str, str] = {}
         for word, _ in Counter(words).most_common():
-            key = re.sub(r"^\+|\.0*$", "", fold(word))
+            key = spelling_key(word)
             if (other := commonest.setdefault(key, word)) != word and key:
                 place = self.place(name, int((words == word).argmax()))
                 raise InputError(f"{place}: {word!r} is spelt {other!r} elsewhere. Spell them alike, or {remedy}")
@@ -105,6 +105,11 @@ class Table:
 
 def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def spelling_key(word: str) -> str:
+    """The same for `Yes` and `yes`, and for `2` and `2.0`."""
+    return re.sub(r"^\+|\.0*$", "", fold(word))
 
 
 def to_number(cell: str) -> float:

@@ -25,11 +25,12 @@ def prefix_rows(job: Job, fraction: float) -> Array:
     return np.sort(job.rng(3).permutation(job.bank.n)[: max(1, int(fraction * job.bank.n))])
 
 
-def fit_prior(method: Method, job: Job, rows: Array, nu: Array | None) -> Prior | None:
+def fit_prior(method: Method, job: Job, rows: Array, nu: Array | None) -> Prior:
     """The method fitted on these rows alone. With no `nu`, the feature map is the kernel that it learns."""
     part = job.restrict(rows)
     if not part.has_both_classes or (found := learn(method, part).solution).status == "not_separable":
-        return None
+        m = job.bank.m  # a prior at zero. The rows stay set aside, since their labels chose it.
+        return Prior(rows, np.full(m, 1 / m) if nu is None else nu, np.zeros(m), np.zeros(job.bank.n), 0.0)
     v = np.bincount(rows, found.V[0], job.bank.n)
     return Prior(rows, found.theta if nu is None else nu, found.theta, v, float(found.intercepts[0]))
 
@@ -55,7 +56,6 @@ class PacBayes(Learner):
         rows, costs = prefix_rows(job, self.prefix), sorted(self.costs)
         job = replace(job, C=costs[int(cross_validate(Simplex(), job.restrict(rows), costs, 5)[0].argmin())])
         prior = fit_prior(Simplex(), job, rows, None)
-        assert prior is not None  # cross-validation found both classes
         rest, y = np.delete(np.arange(job.bank.n), rows), job.targets[0]
         first = job.bank.apply(prior.nu, prior.v)
         length = np.sqrt(max(prior.v @ first + prior.intercept**2, 1e-300))

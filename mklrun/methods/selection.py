@@ -33,7 +33,10 @@ def inner_folds(job: Job, folds: int) -> Iterator[tuple[Array, Array]]:
     pairs = [(np.delete(np.arange(n), rows), rows) for rows in held_out]
     usable = [(train, rows) for train, rows in pairs if len(train) and job.restrict(train).has_both_classes]
     if not usable:
-        raise InputError("there are too few training rows or groups for cross-validation. Give a single C.")
+        raise InputError(
+            "there are too few training rows or groups for cross-validation. Use more, "
+            "or a method and a C that need none."
+        )
     yield from usable
 
 

@@ -157,7 +157,11 @@ class Trace(Constraint):
         return "`learn_C` needs `loss: squared_hinge`" if self.learn_C and loss.name != "squared_hinge" else None
 
     def shape(self, m: int, traces: Array) -> WeightSet:
-        return SignedTrace(traces, self.total) if self.signed else Polytope.simplex(traces, self.total)
+        return (
+            SignedTrace(traces, self.total)
+            if self.signed and m > 1 and traces.any()
+            else Polytope.simplex(traces, self.total)
+        )
 
 
 class Ball(Constraint):

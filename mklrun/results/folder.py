@@ -1,7 +1,6 @@
 """A run folder while a study runs: its lock, and the cells that are finished."""
 
 import json
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,8 +67,13 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def discard_derived(self) -> None:
-        for path in (self.path / name for name in DERIVED):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        """Of the files in plots/, ours are those that come in all three formats."""
+        figures = [
+            [png.with_suffix(suffix) for suffix in (".png", ".pdf", ".svg")] for png in self.path.glob("plots/*.png")
+        ]
+        ours = [path for formats in figures if all(map(Path.exists, formats)) for path in formats]
+        for path in (*ours, *(self.path / name for name in DERIVED if name != "plots")):
+            path.unlink(missing_ok=True)
 
     def tidy(self) -> None:
         """Remove what a killed run left half written."""

@@ -210,6 +210,7 @@ class Split:
             tuned_C=isinstance(cell.setting.C, CrossValidated),
             sweeping=self.batch.sweeping,
             target_range=options.target_range,
+            largest_target=float(np.abs(np.asarray(self.inputs.data.y)).max()),
             dependence=kernel_dependence(self.inputs, cell.m),
             sampling=sampling_flaw(self.inputs),
         )
@@ -218,7 +219,7 @@ class Split:
             bound["note"] = "; ".join(filter(None, ("the fit did not converge", bound.get("note"))))
         return found
 
-    def _prior(self, cell: Cell, theta: Array) -> Prior | None:
+    def _prior(self, cell: Cell, theta: Array) -> Prior:
         """The same method on half of the rows, at a C that the other half had no say in."""
         job, choice = self.training.job(cell.setting, cell.m), cell.setting.C
         job = replace(job, C=float(np.median(choice.cv))) if isinstance(choice, CrossValidated) else job

@@ -13,6 +13,7 @@ import numpy as np
 from mklrun.base import Array, InputError
 from mklrun.config.load import Study
 from mklrun.config.ranges import parse_sizes
+from mklrun.kernels.entries import MAX_KERNELS
 from mklrun.learning.checks import check_combination
 from mklrun.learning.options import CrossValidated, Setting
 from mklrun.machine import usable_cores, usable_memory
@@ -105,7 +106,11 @@ class Plan:
                     raise located(study, error, config.datasets.index(entry)) from None
         self.cell_count = self._count()
         self.least_memory = max(map(self._check, self.inputs))
-        self.batches = [batch for inputs in self.inputs for batch in self._batches(inputs, self._sizes(inputs))]
+        self.batches = [
+            batch
+            for inputs in self.inputs
+            for batch in self._batches(inputs, self._sizes(inputs), inputs.config.refit and not sweeping)
+        ]
 
     def _sizes(self, inputs: Inputs) -> list[int]:
         return self.sizes or [inputs.kernel_count]
@@ -132,6 +137,13 @@ class Plan:
                 f"{MAX_WEIGHTS:,}. Use fewer splits or values of m, or divide it into several runs."
             )
         return cells
+
+    def _all_sizes(self, inputs: Inputs) -> list[int]:
+        return sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= inputs.needed)})
+
+    @cached_property
+    def _rows_in_folder(self) -> int:
+        return sum(i.config.split.count(i.data) * len(self._fits(i)) * len(self._all_sizes(i)) for i in self.inputs)
 
     def _check(self, inputs: Inputs) -> int:
         """Refuse what cannot run, and return the bytes that it needs however small the budget is."""
@@ -165,6 +177,8 @@ class Plan:
         recipes, budget = inputs.recipes[:m], config.solver.budget()
         for method, setting in self._fits(inputs):
             try:
+                if method.options_for(inputs.kernel_count) != method.options_for(MAX_KERNELS):
+                    raise InputError(f"{method.label} lists more values than the {inputs.kernel_count} kernels.")
                 check_combination(
                     method, setting, recipes, (n, d), inputs.classes, config.solver, budget, config.approximation
                 )
@@ -172,20 +186,21 @@ class Plan:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         return need(vectors + sum(recipe.vectors(n, d) for recipe in recipes))
 
-    def _batches(self, inputs: Inputs, sizes: list[int]) -> Iterator[Batch]:
+    def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:
         config, data = inputs.config, inputs.data
-        delta = config.bounds.delta / (self.cell_count if config.bounds.simultaneous else 1)
+        delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
         study = {
             "the data": data.digest[:20],
             "`seed`": str(config.seed),
             "`preprocess`": config.preprocess,
             "`solver`": f"{config.solver.backend} {config.solver.tol}",
-            "`bounds`": digest_of([config.bounds.model_dump(exclude_defaults=True), delta]),
+            "`bounds`": digest_of(config.bounds.model_dump(exclude_defaults=True)),
+            "each row's share of δ": repr(delta),
             "`approximation`": digest_of(
                 config.approximation and config.approximation.model_dump(exclude_defaults=True)
             ),
         }
-        for split in [*range(config.split.count(data)), *[REFIT] * (config.refit and not self.sweeping)]:
+        for split in [*range(config.split.count(data)), *[REFIT] * refit]:
             rows = split_rows(inputs, split)
             shared = study | {"`split`": hashlib.sha256(b"|".join(part.tobytes() for part in rows)).hexdigest()[:20]}
             cells = []
@@ -205,14 +220,9 @@ class Plan:
             yield Batch(inputs, split, cells, self.sweeping, delta)
 
     def known_cells(self) -> dict[str, Cell]:
-        """The cells of this study, and those that it would have at the earlier values of m, in table order."""
-        cells: dict[str, Cell] = {}
-        for inputs in self.inputs:
-            sizes = sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= len(inputs.recipes))})
-            own = [batch for batch in self.batches if batch.inputs is inputs]
-            for batch in own if sizes == self._sizes(inputs) else self._batches(inputs, sizes):
-                cells |= {cell.key: cell for cell in batch.cells}
-        return cells
+        """The cells of this study, with those of earlier values of m and of refits, in table order."""
+        batches = (batch for inputs in self.inputs for batch in self._batches(inputs, self._all_sizes(inputs), True))
+        return {cell.key: cell for batch in batches for cell in batch.cells}
 
     def remaining(self, finished: Collection[str]) -> list[Batch]:
         batches = [

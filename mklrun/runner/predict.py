@@ -1,6 +1,6 @@
 """Apply a saved model to a new file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mklrun.base import InputError
+from mklrun.data.encoding import level_positions
 from mklrun.data.features import match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.matrices import read_matrix
@@ -30,7 +31,12 @@ def load_model(path: Path) -> Model:
 
 
 def predict_file(
-    model: Model, data: Sequence[str], options: ReadOptions, kernels: Sequence[Path], scores: bool
+    model: Model,
+    data: Sequence[str],
+    options: ReadOptions,
+    kernels: Sequence[Path],
+    scores: bool,
+    warn: Callable[[str], None],
 ) -> pd.DataFrame:
     about, kinds = model.about, model.encoder.kinds
     options = options.model_copy(update={"zero_based": about["zero_based"]})
@@ -40,6 +46,9 @@ def predict_file(
     table = table or read_table(Path(data[0]), options, about["columns"])
     match_columns(table, kinds, about["columns"], "the training data")
     sample = Sample(read_features(table, kinds), _kernel_rows(model, kernels, len(table)))
+    for name, levels in model.encoder.levels.items():
+        if len(new := np.flatnonzero(level_positions(levels, sample.features.words[name]) < 0)):
+            warn(f"warning: {table.place(name, new[0])}: training never saw this category ({len(new)} such rows).")
     values, classes = model.scores(sample, SolverOptions().budget()), about["classes"]
     frame = pd.DataFrame({"prediction": np.array(classes, dtype=object)[class_codes(values)] if classes else values[0]})
     if scores:

@@ -53,7 +53,8 @@ def run_in_folder(
 ) -> Outcome:
     """`finish` is called with the tables while the folder is still locked."""
     folder.check_not_foreign()
-    earlier = {record["cell"]["m"] for record in _stored(folder).values()} if not how.force else set()
+    afresh = how.force and study.config.bounds.simultaneous  # earlier rows would otherwise claim a share of δ
+    earlier = set() if afresh else {record["cell"]["m"] for record in _stored(folder).values()}
     plan = Plan(study, sweeping, earlier)
     observer.planned(plan)
     with folder.locked():
@@ -93,10 +94,11 @@ def _stored(folder: RunFolder) -> dict[str, Record]:
 
 
 def _is_finished(record: Record, folder: RunFolder, needs_model: bool) -> bool:
-    """A cell without an answer is tried again."""
+    """A cell is tried again if it has no answer, or lacks a bound for want of memory."""
     row = record["row"]
     has_model = not record["weights"] or ("model" in row and (folder.path / row["model"]).exists())
-    return row["status"] in ANSWERED and (has_model or not needs_model)
+    cramped = any("`solver.memory`" in bound["note"] for bound in record["bounds"])
+    return row["status"] in ANSWERED and not cramped and (has_model or not needs_model)
 
 
 def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, Cell], force: bool) -> None:

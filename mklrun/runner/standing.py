@@ -8,6 +8,7 @@ def sampling_flaw(inputs: Inputs) -> str:
     flaws = {
         "stratified splits are not independent draws": inputs.config.split.stratify,
         "rows of one group are not independent draws": inputs.data.groups is not None,
+        "most test rows are training rows too": inputs.data.test_repeats_training,
         "a repaired kernel depends on every row": any(getattr(r.family, "repair", False) for r in inputs.recipes),
     }
     return next((reason for reason, present in flaws.items() if present), "")

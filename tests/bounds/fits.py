@@ -10,4 +10,4 @@ def evidence(bank, y, constraint, loss, C, intercept):
     problem, solver = make_problem(bank, y, constraint, loss, C, intercept), Solver(SolverOptions(tol=1e-9))
     diagnostics = Diagnostics(bank, np.atleast_2d(y).astype(float), [0])
     method, solution = METHOD.validate_python(constraint), solver.solve(problem)
-    return Evidence(method, problem, solution, solver, diagnostics, lambda: None, 0.05, True, True, (0, 0))
+    return Evidence(method, problem, solution, solver, diagnostics, None, 0.05, True, True, (0, 0))

@@ -158,3 +158,31 @@ def test_training_on_the_bound_certifies_real_data():
     results = run_study(study | {"bounds": {"include": ["pac_bayes"], "calibration": 30}})
     assert results["bound_pac_bayes"][1] < min(0.3, results["bound_pac_bayes"][0])
     assert results["gap"].isna().tolist() == [False, True]
+
+
+@pytest.mark.usefixtures("no_report")
+def test_stability_uses_the_kernels_scale_and_every_target(tmp_path):
+    X, y = np.zeros((200, 2)), np.zeros(200)
+    X[::4] = 1
+    np.savez(tmp_path / "data.npz", X=X, y=y)
+    study = {
+        "datasets": [{"path": tmp_path / "data.npz", "task": "regression"}],
+        "preprocess": "none",
+        "kernels": ["cosine"],
+    }
+    study |= {"constraints": ["sum"], "model": {"lambda": 1, "intercept": False}, "bounds": {"target_range": 1}}
+    beta = standings(tmp_path / "a", **study).loc["stability", "complexity"]
+    assert beta > 4 * (1 + 2**0.5) ** 2 * 2 / 80  # about a quarter of the rows are not zero, so k(x, x) is about 4
+    np.savez(tmp_path / "test.npz", X=X[:2] + 5, y=[0, 100.5])
+    study["datasets"][0]["test_path"] = tmp_path / "test.npz"
+    assert "outside" in standings(tmp_path / "b", **study).loc["stability", "note"]
+
+
+@pytest.mark.usefixtures("no_report")
+def test_no_holdout_certificate_from_the_training_file_and_diagnostics_switch_off(tmp_path):
+    X = np.random.default_rng(0).normal(size=(90, 9))
+    np.savez(path := tmp_path / "data.npz", X=X, y=X[:, 0] > 0)
+    bounds = standings(tmp_path / "run", datasets=[{"path": path, "test_path": path}], bounds={"diagnostics": False})
+    assert "training rows too" in bounds["note"]["holdout"]
+    assert "switched off" in bounds["note"]["harmonic"]
+    assert Run.read(tmp_path / "run").kernels.empty

@@ -43,6 +43,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [
             "line 6: `constraints.0`: 'simplx' is not a known type. Did you mean 'simplex'?",
         ),
         (GOOD + "constraints: [subset]", "`constraints.0.size`: this is required"),
+        (GOOD + "constraints: [{type: fixed, weights: [1, 2, 3]}]", "more values than the 2 kernels"),
+        (GOOD.replace("heart", "~nobody-here/a.csv"), "no such file"),
         (GOOD + "constraints: [sum, sum]", "both called 'sum'"),
         (GOOD + "constraints: [{type: fixed, weights: [1]}]", "`weights` has 1 values for 2 kernels"),
         (

@@ -56,6 +56,8 @@ SPELLINGS = {
     "write.table": FRAME.to_csv(sep=" ", index_label=False, quoting=2),
     "spaces after separators": CLEAN.replace(",", ", "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "separators after the rows alone": HEAD + "\n" + BODY.replace("\n", ",\n"),
+    "numpy.savetxt": "# " + CLEAN.replace(",", " "),
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "numbered columns": "0,1,2,label\n" + BODY,
 }
@@ -101,6 +103,9 @@ def with_cell(row, column, value):
         (with_cell(3, "label", "No"), r"line 5.*'No' is spelt 'no'.*`classes`"),
         (FRAME.assign(dose=FRAME["dose"].astype(str) + " mg").to_csv(index=False), r"line 2, column 'dose'"),
         (CLEAN.replace("no", "yes"), "one class"),
+        (FRAME.assign(label=[0, 1] * 6 + [0, "nan"]).to_csv(index=False), "line 15.*label is missing"),
+        (FRAME.assign(dose=["<0.05"] * 10 + [0.1, 0.2, 0.3, 0.4]).to_csv(index=False), "line 2, column 'dose'"),
+        (FRAME.assign(dose=["5%", "10%"] * 6 + ["20%"] * 2).to_csv(index=False), "line 2, column 'dose'"),
         (FRAME.iloc[:, ::-1].to_csv(index=False), "`task: classification` or `task: regression`"),
         (CLEAN + "1,2\n", r"line 16: there are 2 fields.*skip_rows"),
         (CLEAN + '1,2,3,"yes\n', r"line 16: a quoted field"),
@@ -213,3 +218,16 @@ def test_openml_through_a_stand_in(monkeypatch):
     monkeypatch.setattr("sklearn.datasets.fetch_openml", offline)
     with pytest.raises(InputError, match=r"OpenML data set 40 is not in the cache.*`path`"):
         load_dataset(DataSpec(openml=40))
+
+
+def test_a_semicolon_in_every_text_field_is_not_the_separator(load):
+    data = load(FRAME.assign(size=["red;big", "red;small"] * 7).to_csv(index=False))
+    assert (data.classes, data.features.words["size"][0]) == (["no", "yes"], "red;big")
+
+
+def test_views_whose_ids_differ_are_refused(tmp_path):
+    views = {name: str(tmp_path / f"{name}.csv") for name in "ab"}
+    FRAME.reset_index().to_csv(views["a"], index=False)
+    FRAME.reset_index()[["index", "size"]][::-1].to_csv(views["b"], index=False)
+    with pytest.raises(InputError, match="'index': it differs"):
+        load_dataset(DataSpec(views=views, drop=["index"]))

@@ -99,3 +99,8 @@ def test_a_faulty_kernel_is_refused_by_name(matrix, fault):
 
 def test_repair_gives_the_nearest_kernel():
     assert checked_kernel("K", np.array([[1.0, 3], [1, 1]]), 2, repair=True) == pytest.approx(np.full((2, 2), 1.5))
+
+
+def test_a_category_matches_in_another_spelling():
+    features = Features({"c": "category"}, np.empty((4, 0)), {"c": np.array(["2", "Red", "2.0", "RED"], dtype=object)})
+    assert Encoder.learn(features[np.arange(2)], "none").encode(features)[0].tolist() == [[1, 0], [0, 1]] * 2

@@ -179,3 +179,24 @@ def test_a_failing_cell_does_not_stop_the_study_and_is_tried_again(tmp_path, mon
     assert Run.read(tmp_path / "all").results["status"].tolist() == ["ok", "failed", "ok"] * 4
     assert Run.read(tmp_path / "fast").results["status"].tolist() == ["ok", "failed"]
     assert command(*arguments, tmp_path / "all").exit_code == 0
+
+
+def test_a_rerun_keeps_what_is_still_valid_and_fills_what_memory_left_out(tmp_path):
+    study = small_study(constraints=["sum"], bounds={"include": ["spectral"]})
+    assert (
+        run_study(study | {"solver": {"memory": "100kB"}, "refit": True}, out=tmp_path)["bound_spectral"].isna().all()
+    )
+    (tmp_path / "plots").mkdir()
+    (tmp_path / "plots" / "mine.png").touch()
+    assert run_study(study, out=tmp_path)["bound_spectral"].notna().all()
+    assert run_study(study, kernels="2", out=tmp_path, force=True)["m"].tolist() == [2, 4] * 2
+    assert (len(list(tmp_path.glob("models/*_all_*"))), (tmp_path / "plots" / "mine.png").exists()) == (1, True)
+
+
+def test_a_simultaneous_delta_is_never_spent_twice(tmp_path):
+    study = small_study(bounds={"include": ["holdout"], "simultaneous": True})
+    run_study(study, kernels="1..2", out=tmp_path)
+    with pytest.raises(InputError, match="share of δ"):
+        run_study(study, kernels="3..4", out=tmp_path)
+    run_study(study, kernels="3..4", out=tmp_path, force=True)
+    assert Run.read(tmp_path).bounds["delta"].sum() == pytest.approx(0.05)

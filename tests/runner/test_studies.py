@@ -233,3 +233,15 @@ def test_every_pair_of_options_runs_or_is_refused_by_name(o):
     else:
         (row,) = run_study(study).itertuples()
         assert (row.status, row.gap <= 1e-6, row.test_error > 0) == ("ok", True, True), row.message
+
+
+def test_a_mixed_study_with_groups_and_a_given_split_runs_again_from_its_resolved_config(tmp_path):
+    dataset = given_split(tmp_path, "heart")[0] | {"groups": "f0"}
+    study = {"datasets": [dataset, {"name": "diabetes", "task": "regression"}], "kernels": RBF, "split": {"repeats": 1}}
+    study |= {
+        "constraints": [{"type": "lp", "p": np.inf}, {"type": "trace", "signed": True}],
+        "bounds": {"include": []},
+    }
+    results = run_study(study | {"model": {"loss": "hinge"}}, out=tmp_path / "run")
+    assert (results["loss"].tolist(), set(results["status"])) == (["hinge"] * 2 + ["squared"] * 2, {"ok"})
+    assert run_study(tmp_path / "run" / "config.yaml", out=tmp_path / "run").equals(results)

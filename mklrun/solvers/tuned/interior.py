@@ -105,7 +105,7 @@ class _Saddle:
     def factor(self, at: _Linearization, barrier: Array) -> Callable[[Array], Array]:
         """A solver for (∇F + diag(barrier)) dx = right."""
         start = self.v.stop
-        schur, factors, borders = np.diag(barrier[start:]), [], []
+        schur, factors, borders = np.diag(barrier[start:]).T, [], []
         theta = slice(self.theta.start - start, self.theta.stop - start)
         if self.learned:
             schur[theta, theta] += np.diag(at.curvature)
@@ -120,7 +120,7 @@ class _Saddle:
             factors.append(cholesky(matrix)[0])
             del matrix
             borders.append(solve_triangular(factors[-1], border, trans="T", overwrite_b=True, check_finite=False))
-            schur += borders[-1].T @ borders[-1]
+            schur += (borders[-1].T @ borders[-1]).T  # in Fortran order, which LAPACK factors in place
         scale = 1 / np.sqrt(np.maximum(np.abs(np.diagonal(schur)), 1e-300))
         if self.learned:
             scale[-1] = min(scale[-1], 1 / np.abs(at.normal * scale[theta]).max())
@@ -169,7 +169,7 @@ def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
         resting = np.where(pinned, saddle.lower, np.nan)
         active = d_slack / slack < dz / z  # the predictor sends the slack to zero, rather than its multiplier
         resting[index[active]] = bound[active]
-        yield x, resting, total / max(abs(at.value), 1e-300)
+        reached = x, resting, total / max(abs(at.value), 1e-300)
         centring = ((slack + length * d_slack) @ (z + length * dz) / total) ** 3 if len(z) else 0.0
         wanted = (
             max(centring * total, 1e-3 * total, 1e-14 * abs(at.value)) / max(len(z), 1) - length * d_slack * dz
@@ -179,7 +179,8 @@ def _path(saddle: _Saddle, size: float) -> Iterator[tuple[Array, Array, float]]:
         dz = wanted - z - z * d_slack / slack
         length = longest(d_slack / 0.99, dz / 0.99)
         x, slack, z = x + length * dx, slack + length * d_slack, z + length * dz
-        del at, solve  # before the next are built
+        del at, solve  # before the caller builds its own
+        yield reached
         if not np.isfinite(x).all():
             return
 
