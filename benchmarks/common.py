@@ -46,9 +46,9 @@ def random_kernels(m: int, d: int, width: int = 4, gammas: tuple[float, float] =
 
 
 def timed(work: Callable[[], Any], patience: float = 3.0) -> tuple[float, Any]:
-    """The best wall time of up to three runs, stopping once `patience` seconds are spent, and the result."""
+    """The best wall time of up to ten runs, stopping once `patience` seconds are spent, and the result."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < patience:
+    while len(times) < 10 and sum(times) < patience:
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)

@@ -88,12 +88,15 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def compiled(*, reorder: bool = False) -> Callable[[Callable[..., Any]], Any]:
-    """Compile with numba. `reorder` lets sums be reordered, which a vectorised reduction needs."""
+def compiled(*, reorder: bool = False, allocates: bool = True) -> Callable[[Callable[..., Any]], Any]:
+    """Compile with numba. `reorder` lets sums be reordered, which a vectorised reduction needs.
+
+    A function that allocates no array can skip reference counting, which costs more than a short inner loop does.
+    """
     import numba
 
     fastmath = {"contract", "reassoc"} if reorder else {"contract"}
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": allocates}
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:

@@ -18,6 +18,11 @@ _P = tuple(np.polynomial.polynomial.polyfit(_NODES, np.expm1(np.log(2) * _NODES)
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(t) + the exponent bias in the low bits
 
 
+def new_scratch() -> Array:
+    """Three buffers for a tile, padded so that they do not alias each other in the cache."""
+    return np.empty((3, TILE + 168))
+
+
 @intrinsic
 def _low_bits_as_exponent(_context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -27,7 +32,7 @@ def _low_bits_as_exponent(_context: Any, value: Any) -> Any:
     return types.float64(types.float64), generate
 
 
-@compiled()
+@compiled(allocates=False)
 def _reduce(rate: float, distances: Array, fractions: Array, powers: Array) -> None:
     """Write 2^(rate · distance), for rate < 0, as 2^fraction · power. A power too small for a normal float is 0.
 
@@ -49,7 +54,7 @@ def _two_to(r: float) -> float:
     return low + (s * s) * (middle + (s * s) * (_P[7] + r * _P[8] + s * _P[9]))
 
 
-@compiled()
+@compiled(allocates=False)
 def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out: Array) -> None:
     """out[j] = the distance from x to column start + j of Zt, over the given features."""
     size, stop = len(out), start + len(out)
@@ -77,20 +82,20 @@ def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out:
                 out[j] += abs(z0[j] - x0)
 
 
-@compiled()
+@compiled(allocates=False)
 def fill_distances(X: Array, Zt: Array, features: Array, kind: int, out: Array) -> None:
     for start in range(0, Zt.shape[1], TILE):
         for i in range(len(X)):
             _distances(X[i], Zt, features, kind, start, out[i, start : start + TILE])
 
 
-@compiled()
+@compiled(allocates=False)
 def _gather(row: Array, cols: Array, out: Array) -> None:
     for j in range(len(out)):
         out[j] = row[np.uint64(cols[j])]
 
 
-@compiled()
+@compiled(allocates=False)
 def _group_distances(groups: Any, g: int, x: Array, row: int, Zt: Array, cols: Array, start: int, out: Array) -> None:
     kinds, offsets, features, slots, stored = groups
     if kinds[g] == STORED:
@@ -99,12 +104,21 @@ def _group_distances(groups: Any, g: int, x: Array, row: int, Zt: Array, cols: A
         _distances(x, Zt, features[offsets[g] : offsets[g + 1]], kinds[g], start, out)
 
 
-@compiled()
+@compiled(allocates=False)
 def add_exponentials(
-    groups: Any, group: Array, rates: Array, weights: Array, X: Array, rows: Array, Zt: Array, cols: Array, out: Array
+    groups: Any,
+    group: Array,
+    rates: Array,
+    weights: Array,
+    X: Array,
+    rows: Array,
+    Zt: Array,
+    cols: Array,
+    scratch: Array,
+    out: Array,
 ) -> None:
     """out[i, j] += Σ_t weights[t] 2^(rates[t] distance). Neighbours in one group share their distances."""
-    buffer, fractions, powers = np.empty(TILE), np.empty(TILE), np.empty(TILE)
+    buffer, fractions, powers = scratch[0], scratch[1], scratch[2]
     for start in range(0, len(cols), TILE):
         distances = buffer[: min(TILE, len(cols) - start)]
         for i in range(len(rows)):
@@ -118,7 +132,7 @@ def add_exponentials(
                     target[j] += (weight * powers[j]) * _two_to(fractions[j])
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, allocates=False)
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -126,17 +140,26 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@compiled()
+@compiled(allocates=False)
 def exponential_products(
-    groups: Any, group: Array, rates: Array, v: Array, X: Array, rows: Array, Zt: Array, cols: Array, span: Any
-) -> Array:
-    """The share of K_t[rows, cols] v that comes from rows[first:last], for each kernel t.
+    groups: Any,
+    group: Array,
+    rates: Array,
+    v: Array,
+    X: Array,
+    rows: Array,
+    Zt: Array,
+    cols: Array,
+    span: Any,
+    scratch: Array,
+    out: Array,
+) -> None:
+    """out[t] += the share of K_t[rows, cols] v that comes from rows[first:last].
 
     If symmetric (rows and cols are the same), only entries left of the diagonal are evaluated, and used twice.
     """
     first, last, symmetric = span
-    out = np.zeros((len(group), len(rows)))
-    buffer, fractions, values = np.empty(TILE), np.empty(TILE), np.empty(TILE)
+    buffer, fractions, values = scratch[0], scratch[1], scratch[2]
     for start in range(0, last if symmetric else len(cols), TILE):
         for i in range(max(first, start + 1) if symmetric else first, last):
             size = min(TILE, (i if symmetric else len(cols)) - start)
@@ -158,10 +181,9 @@ def exponential_products(
         for t in range(len(group)):
             for i in range(first, last):
                 out[t, i] += v[i]
-    return out
 
 
-@compiled()
+@compiled(allocates=False)
 def add_entries(matrix: Array, weight: float, rows: Array, cols: Array, whole: bool, out: Array) -> None:
     """out += weight · matrix[rows, cols]. `whole` says that cols is every column, in order."""
     for i in range(len(rows)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class Exponentials(Part):
         kernels = self.groups, self.group[which], self.rates[which], weights[order] * self.scales[which]
 
         def add(s: slice) -> None:
-            loops.add_exponentials(*kernels, self.X, rows[s], Zt, cols, out[s])
+            loops.add_exponentials(*kernels, self.X, rows[s], Zt, cols, loops.new_scratch(), out[s])
 
         list(self.context.budget.map(add, self.context.shares(len(rows), out.size * self._cost(which))))
         self.context.queries += len(which) * out.size
@@ -150,8 +150,10 @@ class Exponentials(Part):
         ]
 
         def multiply(job: tuple[Array, tuple[int, int, bool]]) -> Array:
-            t = which[job[0]]
-            return loops.exponential_products(groups, self.group[t], self.rates[t], v, self.X, rows, Zt, cols, job[1])
+            t, share = which[job[0]], np.zeros((len(job[0]), len(rows)))
+            kernels = groups, self.group[t], self.rates[t]
+            loops.exponential_products(*kernels, v, self.X, rows, Zt, cols, job[1], loops.new_scratch(), share)
+            return share
 
         out = np.zeros((len(which), len(rows)))
         for (batch, _), share in zip(jobs, self.context.budget.map(multiply, jobs), strict=True):
@@ -236,26 +238,45 @@ class Vectors(Part):
         return np.bincount(owner, self._projections(features, v, rows) ** 2) * self.scales[which]
 
 
+class Held(NamedTuple):
+    """A block of a kernel that is in memory or in a mapped file: scale · matrix[rows, cols]."""
+
+    matrix: Array
+    scale: float
+    rows: Array
+    cols: Array
+    whole: bool  # cols is every column, in order
+
+
 class Matrices(Part):
-    """Any other kernel: stored on first use while the budget lasts, and else recomputed in stripes."""
+    """Any other kernel: read in place if precomputed, else stored while the budget lasts, else recomputed."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         super().__init__(kernels, context)
-        self.stored: dict[int, Array] = {}
+        self.known: dict[int, tuple[Array, float, int]] = {}  # the matrix, its scale and its layout
+        self.layouts = [(np.arange(len(context.left)), np.arange(len(context.right)), len(context.right))]
+        for t, kernel in enumerate(kernels):
+            if isinstance(kernel.family, Precomputed) and not kernel.unit_diagonal:
+                left, right = kernel.inputs(context.left), kernel.inputs(context.right)
+                layout = left.index, right.index, left.matrix.shape[1]
+                if not all(map(np.array_equal, layout, self.layouts[-1])):
+                    self.layouts.append(layout)
+                self.known[t] = left.matrix, kernel.scale, len(self.layouts) - 1
+        self.precomputed = set(self.known)
 
-    def _matrix(self, t: int, rows: Array, cols: Array) -> tuple[Array, float, Array, Array] | None:
-        """Kernel t as (matrix, scale, rows, cols) if it is in memory or in a mapped file."""
-        kernel, context = self.kernels[t], self.context
-        if isinstance(kernel.family, Precomputed) and not kernel.unit_diagonal:
-            left, right = kernel.inputs(context.left), kernel.inputs(context.right)
-            context.queries += len(rows) * len(cols)
-            return left.matrix, kernel.scale, left.index[rows], right.index[cols]
-        if t not in self.stored and context.reserve():
-            matrix = np.empty((len(context.left), len(context.right)))
-            for s, block in self._recompute(t, np.arange(len(context.left)), np.arange(len(context.right))):
-                matrix[s] = block
-            self.stored[t] = matrix
-        return (self.stored[t], 1.0, rows, cols) if t in self.stored else None
+    def _held(self, which: Array, rows: Array, cols: Array) -> list[Held | None]:
+        context = self.context
+        places = [(left[rows], right[cols], _is_whole(right[cols], width)) for left, right, width in self.layouts]
+        for t in which.tolist():
+            if t in self.precomputed:
+                context.queries += len(rows) * len(cols)
+            elif t not in self.known and context.reserve():
+                matrix = np.empty((len(context.left), len(context.right)))
+                for s, block in self._recompute(t, *self.layouts[0][:2]):
+                    matrix[s] = block
+                self.known[t] = matrix, 1.0, 0
+        found = map(self.known.get, which.tolist())
+        return [entry and Held(entry[0], entry[1], *places[entry[2]]) for entry in found]
 
     def _recompute(self, t: int, rows: Array, cols: Array) -> Iterator[tuple[slice, Array]]:
         kernel, context = self.kernels[t], self.context
@@ -265,46 +286,40 @@ class Matrices(Part):
             yield s, kernel.evaluate(left[rows[s]], right)
 
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
-        held = []
-        for t, weight in zip(which, weights, strict=True):
-            if found := self._matrix(t, rows, cols):
-                matrix, scale, i, j = found
-                held.append((matrix, weight * scale, i, j, _is_whole(j, matrix.shape[1])))
-            else:
-                for s, block in self._recompute(t, rows, cols):
-                    out[s] += weight * block
+        terms = list(zip(which, weights.tolist(), self._held(which, rows, cols), strict=True))
+        for t, weight, held in terms:
+            for s, block in () if held else self._recompute(t, rows, cols):
+                out[s] += weight * block
 
         def add(s: slice) -> None:
-            for matrix, weight, i, j, whole in held:
-                loops.add_entries(matrix, weight, i[s], j, whole, out[s])
+            for _, weight, held in terms:
+                if held:
+                    loops.add_entries(held.matrix, weight * held.scale, held.rows[s], held.cols, held.whole, out[s])
 
-        list(self.context.budget.map(add, chunks(len(rows), (1 << 17) // len(cols))))  # `out[s]` stays in the cache
+        list(
+            self.context.budget.map(add, chunks(len(rows), max(64, (1 << 16) // len(cols))))
+        )  # `out[s]` stays in the cache
 
     def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
         out, symmetric = np.empty((len(which), len(rows))), self.context.symmetric(rows, cols)
-        held = []
-        for position, t in enumerate(which):
-            if found := self._matrix(t, rows, cols):
-                held.append((position, *found))
-            else:
-                for s, block in self._recompute(t, rows, cols):
-                    out[position, s] = block @ v
+        blocks = self._held(which, rows, cols)
+        for position, held in enumerate(blocks):
+            for s, block in () if held else self._recompute(which[position], rows, cols):
+                out[position, s] = block @ v
 
-        def multiply(job: tuple[int, Array, float, Array, Array]) -> None:
-            position, matrix, scale, i, j = job
-            out[position] = scale * loops.matrix_product(matrix, v, i, j, symmetric)
+        def multiply(position: int) -> None:
+            if held := blocks[position]:
+                out[position] = held.scale * loops.matrix_product(held.matrix, v, held.rows, held.cols, symmetric)
 
-        list(self.context.budget.map(multiply, held))
+        list(self.context.budget.map(multiply, range(len(which))))
         return out
 
     def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
-        found = (
-            self._matrix(which[0], cols, rows) if len(which) == 1 and self.context.left is self.context.right else None
-        )
-        if not found:
+        alone = len(which) == 1 and self.context.left is self.context.right
+        if not (alone and (held := self._held(which, cols, rows)[0])):
             return super().apply(which, weights, v, rows, cols)
-        matrix, scale, i, j = found  # by symmetry, whole rows can be read in place of scattered columns
-        return loops.combine_rows(matrix, i, weights[0] * scale * v)[j]
+        # By symmetry, whole rows can be read in place of scattered columns.
+        return loops.combine_rows(held.matrix, held.rows, weights[0] * held.scale * v)[held.cols]
 
 
 def _is_whole(cols: Array, width: int) -> bool:

@@ -107,7 +107,9 @@ def test_polynomial_takes_precomputed_kernels():
 )
 def test_elimination_finds_the_relevant_features(name, problem, kernel, relevant, request):
     if (name, kernel) == ("span", "linear"):
-        request.applymarker(pytest.mark.xfail(reason="among 202 features the span criterion keeps one of noise"))
+        request.applymarker(
+            pytest.mark.xfail(reason="among 202 features the span criterion keeps one of noise", strict=True)
+        )
     X, y = problem(np.random.default_rng(0), 400)
     X /= X[:100].std(axis=0)
     model = MKLClassifier(constraint={"type": name, "kernel": kernel, "keep": 2}).fit(X[:100], y[:100])

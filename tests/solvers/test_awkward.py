@@ -94,7 +94,7 @@ def test_gradient_and_hessian_match_finite_differences(intercept):
 
     def at(theta):
         point = evaluate(problem, theta, problem.zeros(), Limits())
-        a, (slopes,) = _derivatives(problem, point)
+        a, (slopes,) = _derivatives(problem, point, np.ones(3, dtype=bool))
         return point.value, -a / 2, point.fits[0].system.whiten(slopes)
 
     _, gradient, root = at(theta)

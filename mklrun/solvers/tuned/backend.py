@@ -51,8 +51,11 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
         if found.status != "not_converged" or limits.expired:
             return found
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
-    answer = newton(problem, start.theta, start.V, limits, solves)
+    answer = newton(problem, start.theta, start.V, limits, solves, screen=True)
     solution = certify(problem, answer, limits.tol)
+    if solution.status == "not_converged" and isinstance(problem.weights, Polytope):  # the screening guessed wrong
+        answer = newton(problem, answer.theta, answer.V, limits, solves // 2)
+        solution = certify(problem, answer, limits.tol)
     if (
         solution.status == "not_converged"
         and not isinstance(problem.weights, Point)

@@ -34,19 +34,19 @@ def _key(value: float, index: int) -> int:
     return (_bits(value) & ~INDEX_MASK) | index  # type: ignore[call-arg]
 
 
-@compiled()
+@compiled(allocates=False)
 def _move(k: int, step: float, x: Array, lower: Array, upper: Array) -> None:
     """x[k] += step, landing exactly on a bound that the step reaches."""
     x[k] = upper[k] if step >= upper[k] - x[k] else lower[k] if step <= lower[k] - x[k] else x[k] + step
 
 
-@compiled()
+@compiled(allocates=False)
 def _mark(k: int, x: Array, lower: Array, upper: Array, no_rise: Array, no_fall: Array) -> None:
     """Penalties that keep a variable at a bound from being chosen, without a branch in the search."""
     no_rise[k], no_fall[k] = (0.0 if x[k] < upper[k] else BLOCKED), (0.0 if x[k] > lower[k] else BLOCKED)
 
 
-@compiled()
+@compiled(allocates=False)
 def _steepest_rise(g: Array, no_rise: Array) -> int:
     best = 0
     for k in range(len(g)):
@@ -113,7 +113,7 @@ def coordinate_descent(
     return UNFINISHED
 
 
-@compiled(reorder=True)
+@compiled(reorder=True, allocates=False)
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -121,13 +121,13 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@compiled()
+@compiled(allocates=False)
 def _axpy(weight: float, source: Array, target: Array) -> None:
     for k in range(len(target)):
         target[k] += weight * source[k]
 
 
-@compiled()
+@compiled(allocates=False)
 def _forward(R: Array, w: Array) -> None:
     """Solve Rᵀu = w in place, for the leading block of an upper triangular R."""
     size = len(w)
@@ -136,14 +136,14 @@ def _forward(R: Array, w: Array) -> None:
         _axpy(-w[i], R[i, i + 1 : size], w[i + 1 :])
 
 
-@compiled()
+@compiled(allocates=False)
 def _backward(R: Array, w: Array) -> None:
     size = len(w)
     for i in range(size - 1, -1, -1):
         w[i] = (w[i] - _dot(R[i, i + 1 : size], w[i + 1 :])) / R[i, i]
 
 
-@compiled()
+@compiled(allocates=False)
 def _drop(R: Array, free: Array, size: int, position: int) -> None:
     """Remove a column of R, and restore the triangle by Givens rotations."""
     for i in range(size):

@@ -7,7 +7,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Point
+from mklrun.problems.sets import NormBall, Point, Polytope
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.steps import newton_target
 from mklrun.solvers.tuned.svm import TaskFit, solve_task
@@ -36,25 +36,32 @@ def evaluate(problem: Problem, theta: Array, V: Array, limits: Limits, ceiling: 
     return Iterate(theta, [solve_task(problem.bank, theta, task, v, limits, ceiling) for task, v in tasks])
 
 
-def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves: int) -> Answer:
-    """Descend from θ until the gap closes, the steps stall or the solves run out."""
+def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves: int, screen: bool = False) -> Answer:
+    """Descend from θ until the gap closes, the steps stall or the solves run out.
+
+    With `screen`, the last steps on a simplex leave out kernels that are far from being used. That is a guess.
+    """
     weights = problem.weights
     current = evaluate(problem, theta, V, limits)
     if isinstance(weights, Point) or current.value > problem.divergence(theta):
         return Answer(theta, current.V)
     # On a curved set the gap is quadratic in the error of θ, and so of αᵀKα: it must be driven further.
     goal = min(limits.tol / 2, 100 * limits.tol**2) if isinstance(weights, NormBall) else limits.tol / 2
-    solves = 1
+    solves, live = 1, np.ones(problem.bank.m, dtype=bool)
     while True:
-        a, slopes = _derivatives(problem, current)
+        a, slopes = _derivatives(problem, current, live)
         excess = (weights.support(a) - current.theta @ a) / 2
         if excess <= goal * current.value or solves >= most_solves or limits.expired:
             break
+        if screen and isinstance(weights, Polytope) and weights.is_simplex and excess < 0.15 * current.value:
+            worth, slack = a / weights.costs, 0.03 + 2 * excess / (current.theta @ a)
+            live &= (current.theta > 0) | (worth > (1 - slack) * worth[current.theta > 0].min())
         roots = [fit.system.whiten(G) for fit, G in zip(current.fits, slopes, strict=True)]
         step = (
             newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta
         )
         del roots, slopes
+        live |= step > 0
         found, used = _line_search(problem, current, step, a @ step / 2, limits)
         solves += used
         if found is None:
@@ -63,19 +70,23 @@ def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves
     return Answer(current.theta, current.V)
 
 
-def _derivatives(problem: Problem, point: Iterate) -> tuple[Array, list[Array]]:
-    """a, and G for each task, from one pass over the kernels on the support vectors."""
-    bank = problem.bank
-    a, slopes = np.zeros(bank.m), []
+def _derivatives(problem: Problem, point: Iterate, live: Array) -> tuple[Array, list[Array]]:
+    """a, and G for each task, from one pass over the live kernels on the support vectors. The others count as zero."""
+    bank = problem.bank.select(live)
+    a, slopes = np.zeros(len(live)), []
     for fit in point.fits:
         support, free = np.flatnonzero(fit.v), fit.system.free
-        if bank.ranks is not None or not np.isin(free, support).all():
-            a += bank.quadratic(fit.v)
-            slopes.append(bank.products(fit.v, free).T)
+        if bank.ranks is not None or not fit.v[free].all():
+            a[live] += bank.quadratic(fit.v)
+            G = bank.products(fit.v, free)
         else:
             products = bank.products(fit.v, support)
-            a += np.maximum(products @ fit.v[support], 0)
-            slopes.append(products.take(np.searchsorted(support, free), axis=1).T)
+            a[live] += np.maximum(products @ fit.v[support], 0)
+            G = products.take(np.searchsorted(support, free), axis=1)
+        if not live.all():
+            G, known = np.zeros((len(live), len(free))), G
+            G[live] = known
+        slopes.append(G.T)
     return a, slopes
 
 
