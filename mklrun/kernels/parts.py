@@ -275,7 +275,7 @@ class Matrices(Part):
                 for s, block in self._recompute(t, *self.layouts[0][:2]):
                     matrix[s] = block
                 self.known[t] = matrix, 1.0, 0
-        found = map(self.known.get, which.tolist())
+        found = [self.known.get(t) for t in which.tolist()]
         return [entry and Held(entry[0], entry[1], *places[entry[2]]) for entry in found]
 
     def _recompute(self, t: int, rows: Array, cols: Array) -> Iterator[tuple[slice, Array]]:
