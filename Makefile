@@ -60,7 +60,7 @@ $(VENV)/.run: pyproject.toml
 
 $(VENV)/.dev: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q $(PIP_FLAGS) -e '.[dev]'
 	touch $(VENV)/.run $@
 
 $(PEERS)/.peers: pyproject.toml

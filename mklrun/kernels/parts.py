@@ -259,7 +259,7 @@ class Matrices(Part):
             if isinstance(kernel.family, Precomputed) and not kernel.unit_diagonal:
                 left, right = kernel.inputs(context.left), kernel.inputs(context.right)
                 layout = left.index, right.index, left.matrix.shape[1]
-                if not all(map(np.array_equal, layout, self.layouts[-1])):
+                if not all(np.array_equal(*pair) for pair in zip(layout, self.layouts[-1], strict=True)):
                     self.layouts.append(layout)
                 self.known[t] = left.matrix, kernel.scale, len(self.layouts) - 1
         self.precomputed = set(self.known)
