@@ -254,11 +254,11 @@ class Matrices(Part):
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         super().__init__(kernels, context)
         self.known: dict[int, tuple[Array, float, int]] = {}  # the matrix, its scale and its layout
-        self.layouts = [(np.arange(len(context.left)), np.arange(len(context.right)), len(context.right))]
+        self.layouts: list[Any] = [(np.arange(len(context.left)), np.arange(len(context.right)), len(context.right))]
         for t, kernel in enumerate(kernels):
             if isinstance(kernel.family, Precomputed) and not kernel.unit_diagonal:
                 left, right = kernel.inputs(context.left), kernel.inputs(context.right)
-                layout = left.index, right.index, left.matrix.shape[1]
+                layout: Any = left.index, right.index, left.matrix.shape[1]
                 if not all(np.array_equal(*pair) for pair in zip(layout, self.layouts[-1], strict=True)):
                     self.layouts.append(layout)
                 self.known[t] = left.matrix, kernel.scale, len(self.layouts) - 1
