@@ -1,0 +1,26 @@
+format: 1
+name: study
+seed: 0
+datasets:
+- {name: data, path: ../data.csv}
+preprocess: standardize
+split: {test_fraction: null, train_size: null, folds: null, repeats: 1, stratify: false}
+kernels:
+- type: rbf
+  features: {random: 2}
+  count: 4
+  gamma:
+    log_uniform: [0.1, 1.0]
+normalize: trace
+constraints:
+- {type: sum}
+baselines: []
+model: {loss: null, C: null, lambda: null, intercept: true, class_weight: null, multiclass: shared}
+solver: {backend: auto, tol: 1.0e-06, memory: null, threads: null, time_limit: null, node_limit: 2000}
+bounds: {delta: 0.05, include: null, calibration: 0, simultaneous: false, diagnostics: null, target_range: null}
+approximation: null
+cluster: {k: null, method: null, weights: null, starts: 10, iterations: 300, epsilon: 0.1, exact_cost: null}
+refit: false
+sweep: 1..2
+vary:
+  split.train_size: ['20', '28']
