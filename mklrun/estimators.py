@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
@@ -15,24 +17,28 @@ from mklrun.base import Array, InputError
 from mklrun.config.document import Document
 from mklrun.config.load import plain_data, validated
 from mklrun.config.schema import Config
-from mklrun.data.features import Features, read_features
-from mklrun.data.formats import from_frame
-from mklrun.data.matrices import checked_kernel
+from mklrun.data.features import Features, match_columns, read_features
+from mklrun.data.frames import from_frame
+from mklrun.data.in_memory import frame_features, match_rows, names_of, rows_of
+from mklrun.data.precomputed import uneven_traces
 from mklrun.kernels.entries import Columns, expand
-from mklrun.kernels.points import MatrixRows
 from mklrun.learning.checks import check_combination
+from mklrun.learning.given_matrices import GivenMatrices
 from mklrun.learning.model import Model
 from mklrun.learning.training import Sample, Training
 from mklrun.methods.selection import class_codes
 
-KernelList = Sequence[Mapping[str, Any]] | str | None
+KernelList = Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str | None
 DEFAULT_KERNELS = ({"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]})
+ASK_TO_NORMALIZE = 'To normalise them, use kernels={"type": "precomputed", "normalize": "trace"}.'
 MODEL_KEYS = ("loss", "intercept", "class_weight", "multiclass")
 SOLVER_KEYS = ("backend", "tol", "memory", "threads", "time_limit", "node_limit")
 
 
 class _MKL(BaseEstimator):
     """The arguments are the config's keys, with `reg_lambda` for `lambda` (it replaces C). See docs/python.md."""
+
+    _frame_columns: list[str]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -41,54 +47,78 @@ class _MKL(BaseEstimator):
         return tags
 
     @property
+    def _matrix_entry(self) -> dict[str, Any] | None:
+        """The options of "precomputed" or {"type": "precomputed", ...}, under which X holds the matrices."""
+        entry = self.kernels[0] if isinstance(self.kernels, list | tuple) and len(self.kernels) == 1 else self.kernels
+        entry = {"type": entry} if isinstance(entry, str) else entry
+        is_matrices = isinstance(entry, Mapping) and entry.get("type") == "precomputed" and "path" not in entry
+        return dict(entry) if is_matrices else None
+
+    @property
     def _precomputed(self) -> bool:
-        return isinstance(self.kernels, str) and self.kernels == "precomputed"
+        return self._matrix_entry is not None
 
     def _config(self, matrices: Sequence[str]) -> Config:
         given = self.get_params(deep=False)
         model = {key: given[key] for key in MODEL_KEYS if key in given and not isinstance(given[key], Mapping)}
         model |= {"C": self.C} if self.reg_lambda is None else {"lambda": self.reg_lambda}
-        kernels = [{"type": "precomputed", "path": key} for key in matrices] or self.kernels or DEFAULT_KERNELS
-        keys = {"datasets": ["X"], "kernels": kernels, "constraints": [self.constraint], "normalize": self.normalize}
+        kernels = [{**(self._matrix_entry or {}), "path": key} for key in matrices] or self.kernels or DEFAULT_KERNELS
+        keys = {
+            "datasets": ["X"],
+            "kernels": kernels,
+            "constraints": [self.constraint],
+            "normalize": self.normalize or "trace",
+        }
         keys |= {"seed": self.random_state or 0, "model": model, "solver": {key: given[key] for key in SOLVER_KEYS}}
         keys["approximation"] = self.approximation
         return validated(Config, Document(type(self).__name__, plain_data(keys)))
 
-    def _matrices(self, X: Any, fitting: bool) -> Sample:
-        stack = list(X) if isinstance(X, list | tuple) else np.moveaxis(np.atleast_3d(X), 2, 0)
-        checks = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": not fitting}
-        matrices = [check_array(K, input_name="a kernel", **checks) for K in stack]
-        if fitting:
-            self.n_features_in_, self._m = matrices[0].shape[1], len(matrices)
-            for t, K in enumerate(matrices):
-                checked_kernel(f"kernel {t}", K, len(matrices[0]), definite=self.check_kernels)
-        elif len(matrices) != self._m or {K.shape for K in matrices} != {(len(matrices[0]), self.n_features_in_)}:
-            raise InputError(
-                f"prediction needs {self._m} matrices of new rows by the {self.n_features_in_} training rows."
-            )
-        rows = {f"kernel {t}": MatrixRows.whole(K, same_points=fitting) for t, K in enumerate(matrices)}
-        return Sample(Features({}, np.empty((len(matrices[0]), 0)), {}), rows)
+    def _training_sample(self, X: Any, y: Any) -> tuple[Sample, Array]:
+        """The rows in the order of y, and the place of each in X."""
+        if self._precomputed:
+            entry: Any = (self._config(["X"]).kernels or [])[0]
+            self._matrices, sample, order = GivenMatrices.for_training(X, y, entry, self.check_kernels)
+            self.n_features_in_ = self._matrices.columns[0].width
+            if not entry.normalize and self.normalize not in (None, "none"):
+                warnings.warn(f"`normalize` leaves precomputed kernels as given. {ASK_TO_NORMALIZE}", stacklevel=3)
+            elif not entry.normalize and not entry.distance:
+                sizes = {key: float(rows.diagonal.mean()) for key, rows in sample.matrices.items()}
+                for text in uneven_traces(sizes, ASK_TO_NORMALIZE):
+                    warnings.warn(text, stacklevel=3)
+            return sample, order
+        sample = self._sample(X, fitting=True)
+        found = (
+            match_rows(rows_of("y", y), rows_of("X", X)) if names_of(X) is not None or names_of(y) is not None else None
+        )
+        return (sample[found.rows], found.rows) if found else (sample, np.arange(len(sample.features)))
 
     def _sample(self, X: Any, fitting: bool) -> Sample:
         if self._precomputed:
-            return self._matrices(X, fitting)
+            return self._matrices.for_prediction(X, self._model.support.matrices)
         has_words = hasattr(X, "columns") and any(getattr(kind, "kind", "f") not in "fiub" for kind in X.dtypes)
         if not has_words and (fitting or set(self._model.encoder.kinds.values()) == {"number"}):
             X = validate_data(self, X, reset=fitting, dtype=np.float64, ensure_all_finite="allow-nan")
             names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+            self._frame_columns = list(names) if fitting else self._frame_columns
             return Sample(Features(dict.fromkeys(names, "number"), X, {}))
         validate_data(self, X, reset=fitting, skip_check_array=True)
-        table = from_frame("X", X)
-        if not fitting:
-            return Sample(read_features(table, self._model.encoder.kinds))
-        wordy = [name for name, column in table.columns.items() if column.dtype.kind != "f"]
-        text = {entry.column or wordy[0] for entry in self._config([]).kernels or () if entry.family.reads == "text"}
-        kinds: Any = {
-            name: "text" if name in text else "category" if name in wordy else "number" for name in table.columns
-        }
-        return Sample(read_features(table, kinds))
+        table = from_frame("X", X if hasattr(X, "columns") else pd.DataFrame(X, columns=self._frame_columns))
+        if fitting:
+            self._frame_columns = list(table.columns)
+            text = {entry.column for entry in self._config([]).kernels or () if entry.family.reads == "text"}
+            return Sample(frame_features(table, text))
+        encoder = self._model.encoder
+        match_columns(table, encoder.kinds, self._frame_columns, "the training data")
+        return Sample(read_features(table, encoder.kinds, encoder.levels))
 
-    def _fit(self, sample: Sample, y: Array, classes: int, row_weights: Array | None = None) -> Self:
+    def _scored_rows(self, X: Any, y: Any) -> Array | slice:
+        """Which of the predictions for X belong to the rows of y."""
+        first = X[0] if self._precomputed and isinstance(X, list | tuple) else X
+        named = names_of(first) is not None or names_of(y) is not None
+        found = match_rows(rows_of("y", y), rows_of("X", first)) if named else None
+        return found.rows if found else slice(None)
+
+    def _fit(self, sample: Sample, order: Array, y: Array, classes: int, row_weights: Array | None = None) -> Self:
         check_consistent_length(sample.features.numbers, y)
         config, features = self._config(list(sample.matrices)), sample.features
         if not sample.matrices and any(entry.family.reads == "matrix" for entry in config.kernels or ()):
@@ -139,8 +169,9 @@ class _MKL(BaseEstimator):
         )
         self.status_, self.kernel_queries_ = fit.status, (training.approximated or training.bank).queries
         V = np.vstack([part.solution.V for part in fit.parts])
-        self.support_ = np.flatnonzero(V.any(axis=0))
-        self.dual_coef_ = V[:, self.support_]
+        support = np.flatnonzero(V.any(axis=0))
+        support = support[np.argsort(order[support])]
+        self.support_, self.dual_coef_ = order[support], V[:, support]
         self.intercept_ = np.concatenate([part.solution.intercepts for part in fit.parts])
         return self
 
@@ -163,7 +194,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         intercept: bool = True,
         class_weight: str | Mapping[Any, float] | None = None,
         multiclass: str = "shared",
-        normalize: str = "trace",
+        normalize: str | None = None,
         approximation: Mapping[str, Any] | None = None,
         backend: str = "auto",
         tol: float = 1e-6,
@@ -177,7 +208,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any) -> Self:
-        sample, y = self._sample(X, fitting=True), _targets(y, None)
+        (sample, order), y = self._training_sample(X, y), _targets(y, None)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -185,7 +216,7 @@ class MKLClassifier(ClassifierMixin, _MKL):
         weights = compute_sample_weight(self.class_weight, y) if isinstance(self.class_weight, Mapping) else None
         if weights is not None and not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("each value of class_weight must be a positive number.")
-        return self._fit(sample, codes, len(self.classes_), weights)
+        return self._fit(sample, order, codes, len(self.classes_), weights)
 
     def decision_function(self, X: Any) -> Array:
         scores = self._scores(X)
@@ -194,6 +225,10 @@ class MKLClassifier(ClassifierMixin, _MKL):
     def predict(self, X: Any) -> Array:
         codes = class_codes(self._scores(X))
         return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, with the rows of DataFrames matched by name."""
+        return float(accuracy_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
 
 
 class MKLRegressor(RegressorMixin, _MKL):
@@ -208,7 +243,7 @@ class MKLRegressor(RegressorMixin, _MKL):
         reg_lambda: float | None = None,
         loss: str = "squared",
         intercept: bool = True,
-        normalize: str = "trace",
+        normalize: str | None = None,
         approximation: Mapping[str, Any] | None = None,
         backend: str = "auto",
         tol: float = 1e-6,
@@ -222,10 +257,14 @@ class MKLRegressor(RegressorMixin, _MKL):
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(self._sample(X, fitting=True), _targets(y, np.float64), 0)
+        return self._fit(*self._training_sample(X, y), _targets(y, np.float64), 0)
 
     def predict(self, X: Any) -> Array:
         return self._scores(X)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with the rows of DataFrames matched by name."""
+        return float(r2_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
 
 
 def _targets(y: Any, dtype: Any) -> Array:

@@ -18,7 +18,7 @@ from mklrun.runner.session import Observer, run_in_folder
 
 class _Warner(Observer):
     def planned(self, plan: Plan) -> None:
-        for text in dict.fromkeys(f"{i.data.name}: {warning}" for i in plan.inputs for warning in i.data.warnings):
+        for text in dict.fromkeys(f"{i.data.name}: {warning}" for i in plan.inputs for warning in i.warnings):
             warnings.warn(text, stacklevel=4)
 
 

@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "base": set(),
     "machine": set(),
     "data": set(),
-    "kernels": set(),
+    "kernels": {"data"},
     "problems": {"kernels"},
     "solvers": {"kernels", "problems"},
     "bounds": NUMERICS,

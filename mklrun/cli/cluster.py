@@ -42,8 +42,8 @@ def cluster(
     name = f"{study.config.name}-clusters"
     folder = out or Path("results", name if safe_name(name.lower()) == name.lower() else safe_name(name))
     cases = load_cases(study)
-    for data in dict.fromkeys(case.inputs.data for case in cases):
-        for line in [data.describe()] * (not quiet) + [f"warning: {warning}" for warning in data.warnings[:10]]:
+    for inputs in {case.inputs.data: case.inputs for case in cases}.values():
+        for line in [inputs.describe()] * (not quiet) + [f"warning: {warning}" for warning in inputs.warnings[:10]]:
             say(line)
     results = cluster_in_folder(study, cases, RunFolder(folder), force)
     if not quiet:

@@ -28,7 +28,7 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...]) -> None:
             Split(batch, budget, save_models=False).training.bank.n,
         )  # learns the kernels, as a run would
         methods = ", ".join(dict.fromkeys(cell.method.label for cell in batch.cells))
-        lines = [inputs.data.describe(), *(f"  warning: {warning}" for warning in inputs.data.warnings[:10])]
+        lines = [inputs.describe(), *(f"  warning: {warning}" for warning in inputs.warnings[:10])]
         lines += [f"  with {key} = {value}" for key, value in inputs.varied.items()]
         lines.append(
             f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; "
@@ -43,14 +43,15 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("data", type=options.FILE, required=False)
+@click.argument("data", type=options.FILE, nargs=-1)
 @click.option("--label", help="The label column.  [default: the last]")
+@click.option("--id", "id_column", help="The column that names the rows.  [default: the one that the files share]")
 @options.reading
-def init(data: Path | None, label: str | None, **reading: Any) -> None:
-    """Print a commented starter config, for DATA if it is given."""
+def init(data: tuple[Path, ...], label: str | None, id_column: str | None, **reading: Any) -> None:
+    """Print a commented starter config, for DATA if it is given: one table, or views, labels and kernels to join."""
     from mklrun.config.starter import starter
 
-    click.echo(starter(data, options.read_options(reading), label).encode(), nl=False)
+    click.echo(starter(data, options.read_options(reading), label, id_column).encode(), nl=False)
 
 
 @click.command()

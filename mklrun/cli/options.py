@@ -33,6 +33,8 @@ reading = together(
     click.option("--encoding", help="The text encoding.  [default: utf-8]"),
     click.option("--skip-rows", type=int, help="Lines to skip at the top."),
     click.option("--sheet", help="The sheet of an Excel file."),
+    click.option("--transpose/--no-transpose", default=None, help="Whether the samples are the file's columns."),
+    click.option("--missing", multiple=True, metavar="CODE", help="A further spelling of a missing value. Repeatable."),
     click.option("--format", help="The file format, if the suffix does not tell."),
 )
 
@@ -42,6 +44,7 @@ def read_options(given: dict[str, Any]) -> "ReadOptions":
     from mklrun.config.load import validated
     from mklrun.data.spec import ReadOptions
 
-    return validated(
-        ReadOptions, Document("the command line", {key: value for key, value in given.items() if value is not None})
-    )
+    stated = {
+        key: list(value) if key == "missing" else value for key, value in given.items() if value not in (None, ())
+    }
+    return validated(ReadOptions, Document("the command line", stated))

@@ -11,11 +11,11 @@ from mklrun.runner.session import Observer
 
 
 def describe_data(plan: Plan, quiet: bool = False) -> None:
-    for data in {inputs.data.name: inputs.data for inputs in plan.inputs}.values():
+    for name, inputs in {inputs.data.name: inputs for inputs in plan.inputs}.items():
         if not quiet:
-            say(data.describe())
-        for warning in data.warnings[:10]:
-            say(f"warning: {data.name}: {warning}")
+            say(inputs.describe())
+        for warning in inputs.warnings[:10]:
+            say(f"warning: {name}: {warning}")
 
 
 class Progress(Observer):

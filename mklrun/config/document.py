@@ -118,6 +118,12 @@ class Document:
             elif isinstance(node, list) and isinstance(node[step], str):  # an entry in its short form
                 short = "type" if parts[depth - 1] != "datasets" else "path" if {".", "/"} & set(node[step]) else "name"
                 node[step] = {short: node[step]}
+            elif (
+                isinstance(node, dict)
+                and isinstance(node.get(step), str)
+                and (step == "labels" or parts[depth - 1] == "views")
+            ):
+                node[step] = {"path": node[step]}
             elif isinstance(node, dict) and not isinstance(node.get(step), dict | list):
                 node[step] = {}
             node = node[step]

@@ -10,12 +10,14 @@ def editor_schema() -> dict[str, Any]:
     properties, entry = schema["properties"], schema["$defs"]["DatasetEntry"]["properties"]
     properties["datasets"]["items"] = {"anyOf": [{"type": "string"}, properties["datasets"]["items"]]}
     properties["sweep"] = {"type": ["string", "integer", "array", "null"]}
-    for key in ("classes", "positive", "drop", "categorical", "text"):
+    for key in ("classes", "positive", "drop", "categorical", "text", "missing"):
         entry[key] = {
             "type": ["array", "string", "integer", "null"],
             "items": {"type": ["string", "number", "boolean"]},
         }
-    entry["label"] = entry["groups"] = {"type": ["string", "integer", "null"]}
+    schema["$defs"]["FileSpec"]["properties"]["missing"] = entry["missing"]
+    schema["$defs"]["FileSpec"] = {"anyOf": [{"type": "string"}, schema["$defs"]["FileSpec"]]}
+    entry["label"] = entry["groups"] = entry["id"] = {"type": ["string", "integer", "null"]}
     return schema
 
 

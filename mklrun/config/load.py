@@ -67,7 +67,7 @@ def load_study(
     paths = {
         key: [str((folder / str(value)).resolve()) for value in values]
         for key, values in config.vary.items()
-        if key.endswith("path")
+        if key.endswith(("path", ".labels", ".sets"))
     }
     config = config.model_copy(update={"vary": config.vary | paths})
     if (count := math.prod(map(len, config.vary.values()))) > MAX_VARIANTS:

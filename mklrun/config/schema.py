@@ -102,11 +102,13 @@ class Config(Spec):
 
         def placed(part: Any) -> Any:
             changes: dict[str, Any] = {
-                key: absolute(path) for key in ("path", "test_path") if (path := getattr(part, key, None))
+                key: absolute(path) for key in ("path", "test_path", "sets") if (path := getattr(part, key, None))
             }
             if views := getattr(part, "views", None):
-                changes["views"] = {view: absolute(path) for view, path in views.items()}
-            if isinstance(part, DatasetEntry) and part.path and not part.name:
+                changes["views"] = {view: placed(file) for view, file in views.items()}
+            for key in ("labels", "features"):
+                changes |= {key: placed(inner)} if isinstance(inner := getattr(part, key, None), Spec) else {}
+            if isinstance(part, DatasetEntry) and (part.path or part.labels) and not part.name:
                 changes["name"] = part.title  # before a link is followed
             for key in ("datasets", "kernels"):
                 changes |= {key: list(map(placed, parts))} if (parts := getattr(part, key, None)) else {}

@@ -1,13 +1,13 @@
 """A commented config to start from."""
 
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from mklrun.base import InputError
-from mklrun.data.dataset import load_dataset
-from mklrun.data.formats import read_table
-from mklrun.data.labels import decide_task
-from mklrun.data.spec import DataSpec, ReadOptions
+from mklrun.config.survey import Survey, survey
+from mklrun.data.spec import ReadOptions
 
 TEMPLATE = """\
 # Run it with `mklrun fit FILE`, or `mklrun sweep FILE --kernels 1..{m}`. `mklrun check FILE` shows the plan.
@@ -21,49 +21,68 @@ constraints: [uniform, simplex, {{type: lp, p: 2}}]
 model: {{loss: {loss}, C: 1}}                # C: {{cv: [0.1, 1, 10]}} chooses it by cross-validation
 # baselines: [knn, rbf_svm]
 """
-NUMERIC = """\
-  - {type: linear}
-  - {type: polynomial, degree: 2}
-  - {type: rbf, gamma: median, multiplier: [0.25, 1, 4]}   # a kernel for each multiple of the median width"""
-STRINGS = "  - {type: spectrum, k: [1, 2, 3, 4, 5]}   # counts of runs of k characters; `unit: word` counts words"
+NUMERIC = [
+    "{type: linear}",
+    "{type: polynomial, degree: 2}",
+    "{type: rbf, gamma: median, multiplier: [0.25, 1, 4]}   # a kernel for each multiple of the median width",
+]
+EACH_VIEW = ["{type: linear, features: each_view}", "{type: rbf, features: each_view}"]
+STRINGS = "{type: spectrum, k: [1, 2, 3, 4, 5]}   # counts of runs of k characters; `unit: word` counts words"
+REMARKS = {"join": "some samples lack a view or kernel: outer keeps them, and inner leaves them out"}
 
 
-def starter(path: Path | None, options: ReadOptions, label: str | None = None) -> str:
-    if path is None:
-        return TEMPLATE.format(
-            m=5,
-            notes="",
-            dataset="  - breast_cancer   # or {path: mine.csv, label: diagnosis}",
-            kernels=NUMERIC,
-            loss="hinge",
-        )
-    table = read_table(path, options, [label] if label else [])
-    label = table.find(label, "--label") if label else table.label or list(table.columns)[-1]
-    try:
-        task, remark = decide_task(table, table.find(label, "--label")), ""
-    except InputError:
-        task = "classification" if len(set(table.words(label))) <= 20 else "regression"
-        remark = "   # a guess: whole numbers can be classification or regression"
-    others = [name for name in table.columns if name != label]
-    wordy = [
-        name for name in others if table.parse(name)[1].mean() > 0.5 and 2 * len(set(table.words(name))) > len(table)
-    ]
-    text = wordy if wordy == others else []
-    given = options.model_dump(exclude_defaults=True) | {"label": label}
-    given |= {"text": text} if text else {"drop": wordy} if wordy else {}
-    data = load_dataset(DataSpec(path=str(path), task=task, **given))
-    lines = [
-        f"  - path: {_quoted(str(path.resolve()))}",
-        *(f"    {key}: {_quoted(value)}" for key, value in given.items()),
-    ]
-    notes = "".join(
-        f"# {' '.join(filter(str.isprintable, note.split()))}\n" for note in (data.describe(), *data.warnings)
+def starter(paths: Sequence[Path], options: ReadOptions, label: str | None = None, id: str | None = None) -> str:
+    if not paths:
+        dataset = "  - breast_cancer   # or {path: mine.csv, label: diagnosis}"
+        return TEMPLATE.format(m=5, notes="", dataset=dataset, kernels=_listed(NUMERIC), loss="hinge")
+    found = survey(paths, options, label, id)
+    remarks = REMARKS | (
+        {"task": "a guess: whole numbers can be classification or regression"} if found.guessed else {}
     )
-    dataset = "\n".join([*lines, f"    task: {task}{remark}"])
-    loss = "squared" if task == "regression" else "hinge"
-    return TEMPLATE.format(m=5, notes=notes, dataset=dataset, kernels=STRINGS if text else NUMERIC, loss=loss)
+    lines = []
+    for key, value in found.keys.items():
+        if key == "views":
+            lines += ["views:", *(f"  {_flow(view)}: {_flow(file)}" for view, file in value.items())]
+        else:
+            lines.append(f"{key}: {_flow(value)}" + (f"   # {remarks[key]}" if key in remarks else ""))
+    notes = [found.data.describe(), *found.data.warnings]
+    kernels, m = _kernels(found)
+    return TEMPLATE.format(
+        m=m,
+        notes="".join(f"# {' '.join(filter(str.isprintable, note.split()))}\n" for note in notes),
+        dataset="  - " + "\n    ".join(lines),
+        kernels=_listed(kernels),
+        loss="squared" if found.keys["task"] == "regression" else "hinge",
+    )
 
 
-def _quoted(value: object) -> str:
+def _kernels(found: Survey) -> tuple[list[str], int]:
+    """The entries, and how many kernels they make."""
+    features = found.data.features
+    numeric = features.names("number", "category")
+    views = len({name.partition(".")[0] for name in numeric}) if "views" in found.keys or found.in_cells else 0
+    entries, m = (list(EACH_VIEW), 2 * views) if views else (list(NUMERIC), 5) if numeric else ([], 0)
+    for column in features.names("text"):
+        entries.append(STRINGS.replace("]}", f"], column: {_flow(column)}}}") if "views" in found.keys else STRINGS)
+        m += 5
+    for file in found.kernels:
+        keys = {"type": "precomputed", "path": file.spec.path} | ({"distance": True} if file.spec.distance else {})
+        entries.append(_flow(keys | {"normalize": "trace"}))
+        m += len(file.keys)
+    return entries, m
+
+
+def _listed(entries: list[str]) -> str:
+    return "\n".join(f"  - {entry}" for entry in entries)
+
+
+def _flow(value: Any) -> str:
+    """YAML on one line. Text that is more than a word is quoted."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.]*", value) and value.lower() != "null":
+        return value
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else json.dumps(value)

@@ -1,23 +1,20 @@
 """A data set, loaded and checked."""
 
 import hashlib
-import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from mklrun.base import Array, InputError
-from mklrun.data.features import Features, infer_features, match_columns, read_features
-from mklrun.data.formats import read_table
-from mklrun.data.labels import MAX_CLASSES, decide_task, merge_classes, read_classes, read_targets
-from mklrun.data.sources import open_source
+from mklrun.data.assembly import Assembly, assemble
+from mklrun.data.features import Features, infer_features, read_features
+from mklrun.data.frames import spread_lists
+from mklrun.data.labels import decide_task, merge_classes, missing_code, read_classes, read_targets
+from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec
-from mklrun.data.table import Table, fold
-
-LABEL_NAMES = ("label", "class", "target", "y")
+from mklrun.data.table import ID_HEADING, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +31,11 @@ class Dataset:
     zero_based: bool | None
     notes: list[str]
     warnings: list[str]
+    names: Array | None  # of the rows
+    kernel_rows: dict[str, Array]  # each row's place in the file of each precomputed kernel
+    reordered: bool  # some file's rows were not paired by position
+    lead: str  # the view that holds the label
+    reading: dict[str, dict]  # for each view, how a new file of it is to be read
 
     def __len__(self) -> int:
         return len(self.features)
@@ -46,6 +48,8 @@ class Dataset:
         digest = hashlib.sha256(repr((features.kinds, words, self.classes, self.given_test)).encode())
         for array in (*features.numbers.T, self.y, self.groups):
             digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float).data)
+        for view in sorted(features.absent.keys() & features.views.values()):
+            digest.update(view.encode() + features.absent[view].tobytes())
         return digest.hexdigest()
 
     @cached_property
@@ -60,7 +64,7 @@ class Dataset:
         ]
         return bool(features.kinds) and np.isin(rows[n:], rows[:n]).mean() > 0.5
 
-    def describe(self) -> str:
+    def describe(self, notes: Collection[str] = ()) -> str:
         counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}
         parts = [f"{len(self):,} rows", f"{counts['number']:,} numeric features"]
         parts += [f"{counts['category']} categorical (one-hot encoded)"] * bool(counts["category"])
@@ -71,7 +75,7 @@ class Dataset:
         if self.classes and self.y is not None:
             sizes = [f"{name}: {size}" for name, size in zip(self.classes, np.bincount(self.y), strict=True)]
             label = f"label {self.label!r} as classes ({', '.join(sizes[:10])}{', ...' * (len(sizes) > 10)})"
-        return f"{self.name} ({'; '.join([self.source, *self.notes])}): {', '.join(parts)}; {label}"
+        return f"{self.name} ({'; '.join([self.source, *self.notes, *notes])}): {', '.join(parts)}; {label}"
 
 
 def load_dataset(
@@ -80,13 +84,13 @@ def load_dataset(
     task: str | None = None,
     text: Collection[str | None] = (),
     needs_label: bool = True,
+    kernels: Mapping[str, KernelFile] = {},
 ) -> Dataset:
     """`task` is what the loss implies. `text` holds each string kernel's column, or None where it names none."""
-    table, known_task = open_source(spec, seed)
-    label, order = _label_column(table, spec, needs_label), list(table.columns)
+    found = assemble(spec, seed, needs_label, kernels)
+    table, test = found.train, found.test
     groups = table.find(spec.groups, "groups") if spec.groups else None
-    unused = {label, groups, *(table.find(name, "drop") for name in spec.drop)}
-    test = _read_test(spec, table, [name for name in order if name not in unused or name == label])
+    unused = {found.label, groups, *found.unused, *(table.find(name, "drop") for name in spec.drop)}
     features = infer_features(
         table,
         [name for name in table.columns if name not in unused],
@@ -94,78 +98,55 @@ def load_dataset(
         {table.find(name, "text") for name in [*spec.text, *text] if name},
         needs_text=None in text,
     )
-    warnings = _suspicious_columns(table, features)
-    if spec.label is None and label and fold(label) not in LABEL_NAMES:
-        likelier = [name for name in features.kinds if fold(name) in LABEL_NAMES[:3]]
-        warnings += [
-            f"the last column, {label!r}, is the label. Set `label: {name}` if that is meant." for name in likelier
-        ]
-    y = classes = None
-    if label:
-        task = (
-            spec.task
-            or task
-            or (None if spec.label else known_task)
-            or ("classification" if spec.classes or spec.positive else None)
+    warnings = table.warnings + _suspicious_columns(table, features, joined=len(found.reading) > 1 or bool(spec.labels))
+    y, classes = _labels(spec, found, task, needs_label)
+    if y is not None and not classes and (code := missing_code(y)):
+        warnings.append(
+            f"{(y == code).sum():,} labels are {code:g}, and no other is negative. If that stands for a missing one, "
+            f"set `missing: [{code:g}]` and `drop_unlabelled: true`."
         )
-        if (task or decide_task(table, label, guess=not needs_label)) == "regression":
-            y = np.concatenate([read_targets(part, label) for part in (table, test) if part])
-        else:
-            y, classes = read_classes(table, label, spec.classes)
-            if needs_label:
-                _check_classes(table, label, y, classes)
-            y = np.concatenate([y, read_classes(test, label, classes)[0]]) if test else y
-            y, classes = merge_classes(table, y, classes, spec.positive) if spec.positive else (y, classes)
     if test:
-        features = features.followed_by(read_features(test, features.kinds))
-    codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
+        spread_lists(test, [name for name in test.columns if f"{name}.x1" in features.kinds])
+        levels = {name: set(features.words[name]) for name in features.names("category")}
+        features = features.followed_by(read_features(test, features.kinds, levels))
+    views = {name: found.views.get(name) or found.views.get(name.rpartition(".")[0], "") for name in features.kinds}
     given = len(test) if test else 0
-    codes = codes if codes is None else np.pad(codes, (0, given), constant_values=-1)  # a given test set is never split
+    codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
     return Dataset(
-        spec.title,
-        table.source,
-        features,
-        y,
-        classes,
-        label,
-        codes,
-        given,
-        order,
-        table.zero_based,
-        table.notes,
-        warnings,
+        name=spec.title,
+        source=table.source,
+        features=replace(features, views=views, absent=found.absent),
+        y=y,
+        classes=classes,
+        label=found.label,
+        groups=None if codes is None else np.pad(codes, (0, given), constant_values=-1),  # a test file is never split
+        given_test=given,
+        file_columns=found.file_columns,
+        zero_based=table.zero_based,
+        notes=table.notes,
+        warnings=warnings,
+        names=found.names,
+        kernel_rows=found.kernel_rows,
+        reordered=found.reordered,
+        lead=found.lead,
+        reading=found.reading,
     )
 
 
-def _label_column(table: Table, spec: DataSpec, needed: bool) -> str | None:
-    """The named column, or else the last. Where no label is needed, the last is one only if it looks like one."""
-    if spec.label or (table.label and needed):
-        return table.find(spec.label or str(table.label), "label")
-    if table.label in table.columns:
-        return table.label
-    reserved = {table.find(name, "drop") for name in spec.drop} | {
-        table.find(spec.groups, "groups") if spec.groups else ""
-    }
-    candidates = [name for name in table.columns if name not in reserved]
-    if not candidates:
-        raise InputError(f"{table.source}: `drop` leaves no column.")
-    last = candidates[-1]
-    if needed or fold(last) in LABEL_NAMES:
-        return last
-    declared = last in {table.find(name, "categorical") for name in [*spec.categorical, *spec.text]}
-    wordy = len(candidates) > 1 and not declared and table.parse(last)[1].all()
-    return last if wordy and len(set(table.words(last))) <= min(MAX_CLASSES, len(table) / 2) else None
-
-
-def _read_test(spec: DataSpec, train: Table, wanted: list[str]) -> Table | None:
-    if not spec.test_path:
-        return None
-    options = spec.model_copy(update={"zero_based": train.zero_based})
-    test = read_table(Path(spec.test_path), options, wanted if train.named else ())
-    match_columns(test, wanted, list(train.columns), train.source)
-    if train.zero_based is not None:  # features that are zero in every training row
-        train.columns |= {name: np.zeros(len(train)) for name in test.columns if name not in train.columns}
-    return test
+def _labels(spec: DataSpec, found: Assembly, task: str | None, needed: bool) -> tuple[Array | None, list[str] | None]:
+    """Class codes with the classes, or regression targets, for the training rows and then the test rows."""
+    table, test, label = found.train, found.test, found.label
+    if not label:
+        return None, None
+    implied = "classification" if spec.classes or spec.positive else None
+    task = spec.task or task or (None if spec.label else found.task) or implied
+    if (task or decide_task(table, label, guess=not needed)) == "regression":
+        return np.concatenate([read_targets(part, label) for part in (table, test) if part]), None
+    y, classes = read_classes(table, label, spec.classes)
+    if needed:
+        _check_classes(table, label, y, classes)
+    y = np.concatenate([y, read_classes(test, label, classes)[0]]) if test else y
+    return merge_classes(table, y, classes, spec.positive) if spec.positive else (y, classes)
 
 
 def _check_classes(table: Table, label: str, y: Array, classes: list[str]) -> None:
@@ -179,16 +160,21 @@ def _check_classes(table: Table, label: str, y: Array, classes: list[str]) -> No
         raise InputError(f"{table.source}: no row has the class {classes[sizes.argmin()]!r}. Remove it from `classes`.")
 
 
-def _suspicious_columns(table: Table, features: Features) -> list[str]:
-    n, alike = len(table), []
-    for name, values in zip(features.names("number"), features.numbers.T, strict=True):
-        if n >= 10 and (values[:10] == np.round(values[:10])).all() and (values == np.round(values)).all():
+def _suspicious_columns(table: Table, features: Features, joined: bool) -> list[str]:
+    n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
+    first = next(iter(table.columns))
+    rising = (np.diff(numbers[:10], axis=0) == 1).all(axis=0)
+    for j in np.flatnonzero((numbers[:10] % 1 == 0).all(axis=0)) if n >= 10 else ():
+        name, values = numeric[j], numbers[:, j]
+        headed_so = ID_HEADING.search(name)
+        if (rising[j] or name == first or headed_so) and (values % 1 == 0).all():
             distinct = len(np.unique(values)) / n
-            named_so = re.search(r"(^|[\W_])(id|index|no)$", fold(name)) or name.endswith(("ID", "Id"))
-            first = name == next(iter(table.columns))
-            if (np.diff(values) == 1).all() or (distinct > 0.9 and first) or (distinct > 0.3 and named_so):
+            if (np.diff(values) == 1).all() or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
                 alike.append(name)
     alike += [name for name in features.names("category") if n >= 10 and len(set(features.words[name])) > n / 2]
-    warnings = [f"column {name!r} looks like an ID. If it is one, add `drop: [{name}]`." for name in alike]
-    empty = np.array(features.names("number"), dtype=object)[np.isnan(features.numbers).all(axis=0)]
+    warnings = []
+    for name in alike:
+        remedy = f"`id: {table.origins.get(name, (table, name))[1]}`" if joined else f"`drop: [{name}]`"
+        warnings.append(f"column {name!r} looks like an ID. If it is one, add {remedy}.")
+    empty = [numeric[j] for j in np.flatnonzero(np.isnan(numbers).all(axis=0))]
     return warnings + [f"column {name!r} has no values, and counts as constant." for name in empty]

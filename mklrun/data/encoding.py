@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Encoder:
 
     @classmethod
     def learn(cls, train: Features, scaling: Scaling) -> "Encoder":
-        d = train.numbers.shape[1]
+        d, names = train.numbers.shape[1], train.names("number")
         fill, offset, spread = np.zeros(d), np.zeros(d), np.ones(d)
         for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
             s = slice(start, start + 256)
@@ -37,11 +37,13 @@ class Encoder:
             X = np.where(missing, fill[s], X)
             low, high = X.min(axis=0), X.max(axis=0)
             if scaling != "none":
-                middle, width = (
-                    (X.mean(axis=0), X.std(axis=0))
-                    if scaling == "standardize"
-                    else ((high + low) / 2, (high - low) / 2)
-                )
+                middle, width = (high + low) / 2, (high - low) / 2
+                if scaling == "standardize":
+                    counted: Any = True
+                    if train.absent:  # a row that lacks a view has no say in its scaling, unless every row does
+                        absent = train.absent_cells(names[s])
+                        counted = ~absent | absent.all(axis=0)
+                    middle, width = X.mean(axis=0, where=counted), X.std(axis=0, where=counted)
                 constant = (low == high) | (width == 0)
                 offset[s], spread[s] = np.where(constant, low, middle), np.where(constant, 1, width)
         counts = {name: Counter(filter(None, train.words[name])) for name in train.names("category")}

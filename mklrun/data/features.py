@@ -1,13 +1,14 @@
 """Feature columns with their kinds decided: numbers, categories or text."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
+from mklrun.data.frames import spread_lists
 from mklrun.data.table import DRESSED_NUMBER, MISSING_WORDS, Table, fold
 
 Kind = Literal["number", "category", "text"]
@@ -25,12 +26,15 @@ class Features:
     kinds: dict[str, Kind]
     numbers: Array
     words: dict[str, Array]
+    views: dict[str, str] = field(default_factory=dict)  # the view of each column, if the data set has views
+    absent: dict[str, Array] = field(default_factory=dict)  # for a view or kernel that some rows lack, which rows
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: Array) -> "Features":
-        return Features(self.kinds, self.numbers[rows], {name: column[rows] for name, column in self.words.items()})
+        words, absent = ({name: column[rows] for name, column in own.items()} for own in (self.words, self.absent))
+        return replace(self, numbers=self.numbers[rows], words=words, absent=absent)
 
     def names(self, *kinds: Kind) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind in kinds)
@@ -39,10 +43,15 @@ class Features:
         words = {name: np.concatenate([column, other.words[name]]) for name, column in self.words.items()}
         return Features(self.kinds, np.vstack([self.numbers, other.numbers]), words)
 
+    def absent_cells(self, names: Sequence[str]) -> Array:
+        """(n, len(names)): whether the row lacks the column's whole view."""
+        nowhere = np.zeros(len(self), dtype=bool)
+        return np.array([self.absent.get(self.views.get(name, ""), nowhere) for name in names], dtype=bool).T
+
     def missing_cells(self) -> int:
-        return int(
-            np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category"))
-        )
+        """Without those of views that a row lacks."""
+        gaps = np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category"))
+        return int(gaps - (self.absent_cells(self.names("number", "category")).sum() if self.absent else 0))
 
 
 def infer_features(
@@ -50,6 +59,7 @@ def infer_features(
 ) -> Features:
     """A column is numeric if most of its cells are. `needs_text` takes the wordiest column as text if none is named."""
     kinds: dict[str, Kind] = {}
+    names = spread_lists(table, names, spared=[*categorical, *text])
     for name in names:
         declared = name in categorical or name in table.categorical
         kinds[name] = "text" if name in text else "category" if declared or not _is_numeric(table, name) else "number"
@@ -71,6 +81,8 @@ def infer_features(
 
 
 def _is_numeric(table: Table, name: str) -> bool:
+    if table.columns[name].dtype.kind in "fiub":
+        return True
     values, stray = table.parse(name)
     numbers = values[~np.isnan(values)]
     if stray.sum() <= len(numbers) or len(np.unique(numbers[numbers != np.round(numbers)])) > 2:
@@ -82,20 +94,19 @@ def _is_numeric(table: Table, name: str) -> bool:
     return one_unit or (len(spellings) > 10 and 2 * len(dressed) > len(spellings))
 
 
-def read_features(table: Table, kinds: dict[str, Kind]) -> Features:
-    numeric = [name for name, kind in kinds.items() if kind == "number"]
-    numbers = np.empty((len(table), len(numeric)), order="F")
-    for j, name in enumerate(numeric):
-        numbers[:, j] = table.numbers(name, STRAY_REMEDY)
+def read_features(table: Table, kinds: dict[str, Kind], levels: Mapping[str, Collection[str]] = {}) -> Features:
+    """A word such as NA is missing, unless the file declares it a category, or it is among training's `levels`."""
+    numbers = table.block([name for name, kind in kinds.items() if kind == "number"], STRAY_REMEDY)
     words = {name: table.words(name) for name, kind in kinds.items() if kind != "number"}
     for name, column in words.items():
-        if kinds[name] == "category":
-            column[np.isin(column, MISSING_WORDS)] = ""
+        if kinds[name] == "category" and name not in table.categorical:
+            column[np.isin(column, [word for word in MISSING_WORDS if word not in levels.get(name, ())])] = ""
     return Features(kinds, numbers, words)
 
 
 def match_columns(table: Table, wanted: Collection[str], order: list[str], origin: str) -> None:
     """Give the table's columns the names that they had in `origin`, whose columns were `order`."""
+    spread_lists(table, [name for name in table.columns if name not in wanted and f"{name}.x1" in wanted])
     if table.zero_based is not None:
         table.columns |= {name: np.zeros(len(table)) for name in wanted if name not in table.columns}
     elif not table.named:
@@ -108,10 +119,9 @@ def match_columns(table: Table, wanted: Collection[str], order: list[str], origi
                 "Add a header, or give the same columns."
             )
         table.columns = dict(zip(names, table.columns.values(), strict=True))
-    alike = {fold(name): name for name in table.columns}
-    for name in wanted:
-        if name in table.columns:
-            continue
+    lacking = [name for name in wanted if name not in table.columns]
+    alike = {fold(name): name for name in table.columns} if lacking else {}
+    for name in lacking:
         if fold(name) not in alike:
             raise InputError(
                 f"{table.source}: the column {name!r} of {origin} is missing. {suggest(name, table.columns)}"

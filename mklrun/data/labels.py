@@ -3,9 +3,10 @@
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
-from mklrun.data.table import MISSING_WORDS, Table, to_number
+from mklrun.data.table import MISSING_NUMBERS, MISSING_WORDS, Table, to_number
 
 MAX_CLASSES = 500
+MISSING_CODES = (-9, -99, -999, -9999)
 
 
 def decide_task(table: Table, label: str, guess: bool = False) -> str:
@@ -25,18 +26,36 @@ def decide_task(table: Table, label: str, guess: bool = False) -> str:
     )
 
 
+def unlabelled(table: Table, label: str, classes: list[str] | None) -> Array:
+    """The rows that `drop_unlabelled` leaves out: every spelling of a missing value that is not a declared class."""
+    words = table.words(label)
+    if label in table.categorical:
+        return words == ""
+    values, stray = table.parse(label)
+    spellings = MISSING_NUMBERS if (~np.isnan(values)).sum() > stray.sum() else MISSING_WORDS
+    return np.isin(words, [word for word in spellings if word not in (classes or ())])
+
+
 def read_targets(table: Table, label: str) -> Array:
     values = table.numbers(label, "Correct it, or set `task: classification`.")
     _refuse_missing(table, label, np.isnan(values))
     return values
 
 
+def missing_code(targets: Array) -> float | None:
+    """A common code for a missing value, if it is the only negative target."""
+    negative = np.unique(targets[targets < 0])
+    return float(negative[0]) if len(negative) == 1 and negative[0] in MISSING_CODES else None
+
+
 def _refuse_missing(table: Table, label: str, missing: Array) -> None:
-    if missing.any():
-        raise InputError(
-            f"{table.place(label, int(missing.argmax()))}: the label is missing. Fill it in, or, "
-            "if the line is not data (such as a row of units), list it under `skip_rows`."
-        )
+    if not missing.any():
+        return
+    row, lines = int(missing.argmax()), table.origin(label).lines
+    remedy = f"Fill it in, or set `drop_unlabelled: true` to leave out the {missing.sum():,} such row(s)."
+    if lines is not None:
+        remedy += f" If the line is not data (such as a row of units), set `skip_rows: [{lines[row]}]`."
+    raise InputError(f"{table.place(label, row)}: the label is missing. {remedy}")
 
 
 def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[Array, list[str]]:
@@ -47,9 +66,8 @@ def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[A
         table.check_spellings(label, words, "list every class under `classes` if they differ.")
         classes = sorted(set(words))
         others = [name for name in classes if name not in MISSING_WORDS]
-        if (
-            len(others) > 1 and not np.isnan([to_number(name) for name in others]).any()
-        ):  # among numbers, NA is no class
+        are_numbers = len(others) > 1 and not np.isnan([to_number(name) for name in others]).any()
+        if are_numbers and label not in table.categorical:  # among numbers, NA is no class
             _refuse_missing(table, label, np.isin(words, MISSING_WORDS))
         if not np.isnan([to_number(name) for name in classes]).any():
             classes.sort(key=to_number)
@@ -58,22 +76,28 @@ def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[A
                 f"{table.source}: the label column {label!r} has {len(classes):,} different values, and the limit is "
                 f"{MAX_CLASSES} classes. Name the right column with `label`, or set `task: regression`."
             )
-    codes = {name: code for code, name in enumerate(classes)}
-    for word in dict.fromkeys(words):
-        if word not in codes:
+    codes = {word: _class_of(word, classes) for word in dict.fromkeys(words)}
+    for word, code in codes.items():
+        if code is None:
             place = table.place(label, int((words == word).argmax()))
             raise InputError(f"{place}: {word!r} is not one of the classes. {suggest(word, classes)}")
     return np.array([codes[word] for word in words]), classes
 
 
+def _class_of(word: str, classes: list[str]) -> int | None:
+    """The position of the class that is spelt so, or else of the only one that is the same number: +1 for 1."""
+    equal = [code for code, name in enumerate(classes) if to_number(name) == to_number(word)]
+    return classes.index(word) if word in classes else equal[0] if len(equal) == 1 else None
+
+
 def merge_classes(table: Table, y: Array, classes: list[str], positive: list[str]) -> tuple[Array, list[str]]:
     """The `positive` classes against the rest."""
     for name in positive:
-        if name not in classes:
+        if _class_of(name, classes) is None:
             raise InputError(
                 f"{table.source}: `positive` lists {name!r}, which is not a class. {suggest(name, classes)}"
             )
-    chosen = np.isin(classes, positive)
+    chosen = np.array([any(_class_of(name, classes) == code for name in positive) for code in range(len(classes))])
     if chosen.all():
         raise InputError(f"{table.source}: `positive` lists every class. Leave at least one out.")
     return chosen[y].astype(int), ["+".join(np.array(classes)[side]) for side in (~chosen, chosen)]

@@ -1,90 +1,229 @@
-"""Precomputed kernel matrices: reading, checking and, on request, repairing them."""
+"""Read precomputed matrices from a file, with the names of their rows and columns."""
 
-import hashlib
-import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mklrun.base import Array, InputError
-from mklrun.data.formats import read_table
-from mklrun.data.spec import ReadOptions
+from mklrun.base import Array, InputError, suggest
+from mklrun.data import arrays, libsvm
+from mklrun.data.formats import format_of, read_as_saved, reading
+from mklrun.data.names import Names, Roster, loose_key, match
+from mklrun.data.spec import MatrixSpec, ReadOptions
+from mklrun.data.table import Table, as_words, check_size, to_number
+from mklrun.data.transposing import are_serial_numbers, is_wordy
 
-CHECKED_ROWS = 5000  # a larger matrix is checked for definiteness in random principal blocks of this size
-REPAIRED_ROWS = 10_000
-ROUNDING = 2e-6  # of an entry, relative to the diagonal: single precision, or six digits in a text file
-
-
-def read_matrix(path: Path) -> Array:
-    """A .npy file is memory-mapped. A .npz or .mat file must hold one matrix; any other file is read as a table."""
-    suffix = path.suffix.lower()
-    if suffix not in (".npy", ".npz", ".mat") or not path.is_file():
-        table = read_table(path, ReadOptions(header=None if path.is_file() and _has_words(path) else False))
-        return np.column_stack([table.numbers(name, "Save the matrix as numbers alone.") for name in table.columns])
-    try:
-        if suffix == ".mat":
-            from scipy.io import loadmat
-
-            arrays = [array for name, array in loadmat(path).items() if not name.startswith("__")]
-        else:
-            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-            arrays = [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
-    except (OSError, ValueError, EOFError, NotImplementedError, IndexError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: cannot read a matrix from it ({error}). Save it with numpy.save.") from None
-    if len(arrays) != 1 or arrays[0].ndim != 2 or arrays[0].dtype.kind not in "fiub" or not hasattr(arrays[0], "flags"):
-        found = ", ".join(f"{array.dtype} {array.shape}" for array in arrays)
-        raise InputError(f"{path}: it must hold one dense matrix of real numbers, but holds: {found}.")
-    matrix = np.asarray(arrays[0])
-    return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(float)
+NOT_NUMBERS = "Correct it: besides the names of its rows and columns, a matrix holds numbers alone."
 
 
-def _has_words(path: Path) -> bool:
-    """Whether the first line starts with an empty or quoted cell or a word, as the header of a saved frame does."""
-    with path.open("rb") as stream:
-        return stream.read(16).removeprefix(b"\xef\xbb\xbf").lstrip(b" ")[:1] not in b"+-.0123456789\x1f"
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """One matrix, or a stack of them over the same samples."""
 
+    source: str
+    layers: Sequence[Array]
+    row_names: Array | None = None
+    column_names: Array | None = None
+    stack_axis: int = 2  # of the array that they came from
+    reordered: bool = False  # the file has its columns in another order
 
-def digest(matrix: Array) -> str:
-    hasher = hashlib.sha256()
-    for start in range(0, len(matrix), 256):
-        hasher.update(np.ascontiguousarray(matrix[start : start + 256], dtype=float).data)
-    return hasher.hexdigest()
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layers[0].shape
 
+    @property
+    def rows(self) -> Roster:
+        return Roster.of_names(self.source, self.shape[0], self.row_names)
 
-def checked_kernel(name: str, matrix: Array, n: int, repair: bool = False, definite: bool = True) -> Array:
-    """The matrix, if it is an n×n kernel up to rounding. Without `definite`, its shape alone is checked."""
-    from scipy.linalg.lapack import dpotrf
+    @property
+    def columns(self) -> Roster:
+        return Roster.of_names(f"{self.source} (its columns)", self.shape[1], self.column_names)
 
-    if matrix.shape != (n, n):
-        raise InputError(f"{name}: its shape is {matrix.shape}, but the data has {n} rows. It must be ({n}, {n}).")
-    if not definite:
-        return matrix
-    remedy = "Mend it, or set `repair: true` to use the nearest kernel matrix."
-    scale = float(np.abs(np.diagonal(matrix)).max())
-    for i in range(0, n, 256):
-        for j in range(0, i + 1, 256):
-            with np.errstate(invalid="ignore"):
-                difference = np.abs(matrix[i : i + 256, j : j + 256] - matrix[j : j + 256, i : i + 256].T)
-            if not (largest := difference.max()) <= 5 * ROUNDING * scale and not (repair and np.isfinite(largest)):
-                row, col = np.add(np.unravel_index(difference.argmax(), difference.shape), (i, j))
-                pair = (
-                    f"entry ({row}, {col}) is {matrix[row, col]:.6g} and entry ({col}, {row}) is {matrix[col, row]:.6g}"
-                )
-                if not np.isfinite(largest):
-                    raise InputError(f"{name}: it is not finite: {pair}. Mend it.")
-                raise InputError(f"{name}: it is not symmetric: {pair}. {remedy}")
-    if repair:
-        if n > REPAIRED_ROWS:
+    def _named_alike(self) -> "Matrices":
+        names = self.column_names if self.row_names is None else self.row_names
+        return replace(self, row_names=names, column_names=names)
+
+    def with_shared_names(self) -> "Matrices":
+        """A symmetric matrix that names only its rows, or only its columns, has the same names for both."""
+        first, half_named = self.layers[0], (self.row_names is None) != (self.column_names is None)
+        symmetric = half_named and self.shape[0] == self.shape[1] and np.allclose(first, first.T)
+        return self._named_alike() if symmetric else self
+
+    def squared(self) -> "Matrices":
+        """With its columns in the order of its rows, and one list of names for both."""
+        height, width = self.shape
+        if height != width:
             raise InputError(
-                f"{name}: `repair` takes at most {REPAIRED_ROWS:,} rows, not {n:,}. Mend the matrix yourself."
+                f"{self.source}: its shape is {self.shape}, and a kernel is square. If it holds features, make it the "
+                "data set's `path` or a view, and use `{type: linear}`. If it is test rows by training rows, make it "
+                "the kernel's `test_path`."
             )
-        values, vectors = np.linalg.eigh((matrix.astype(float) + matrix.T) / 2)
-        roots = vectors * np.sqrt(np.maximum(values, 0))
-        return roots @ roots.T
-    for rows in np.array_split(np.random.default_rng(0).permutation(n), -(-n // CHECKED_ROWS)):
-        block = np.array(matrix if len(rows) == n else matrix[np.ix_(np.sort(rows), np.sort(rows))], dtype=float)
-        block[np.diag_indices_from(block)] += ROUNDING * scale * np.sqrt(len(rows)) + 1e-300
-        if dpotrf(block.T, lower=True, overwrite_a=True, clean=False)[1]:
-            least = np.linalg.eigvalsh(matrix[np.ix_(rows, rows)].astype(float))[0]
-            raise InputError(f"{name}: it is not positive semidefinite: an eigenvalue is {least:.3g} or less. {remedy}")
-    return matrix if matrix.flags.c_contiguous or not matrix.flags.f_contiguous else matrix.T
+        if self.row_names is None or self.column_names is None:
+            return self._named_alike()
+        names, layers = self.row_names, self.layers
+        mine, other = (np.array([loose_key(name) for name in own], dtype=object) for own in (names, self.column_names))
+        if set(names) == set(self.column_names) or set(mine) != set(other):
+            mine, other = names, self.column_names  # R changes the names of columns, and never those of rows
+        found = match(Roster.of_names(self.source, height, mine), replace(self.columns, candidates=[Names(other)]))
+        if found.reorders:
+            layers = [layer.take(found.rows, axis=1) for layer in layers]
+        elif not found.names and Names(names).are_row_numbers:
+            names = names if _are_default_headings(self.column_names) else self.column_names
+        return replace(self, layers=layers, row_names=names, column_names=names, reordered=found.reorders)
+
+
+def _are_default_headings(names: Array) -> bool:
+    """0, 1, ... from pandas, or V1, V2, ... from R."""
+    return Names(np.array([name.lstrip("VX") for name in names], dtype=object)).are_row_numbers
+
+
+def read_matrices(spec: MatrixSpec, like: tuple[int, int, int] | None = None) -> Matrices:
+    """A .npy file is memory-mapped. For new rows, `like` is the training stack's (layers, columns, stack axis)."""
+    path = Path(spec.path)
+    with reading(path, spec):
+        kind = _kind_of(path, spec)
+        if spec.variable and kind not in ("mat", "npz") and not like:
+            raise InputError(f"{path}: `variable` names an array of a .mat or .npz file. Remove it.")
+        if kind == "npy":
+            found = from_arrays(str(path), [np.load(path, mmap_mode="r", allow_pickle=False)], like)
+        elif kind in ("mat", "npz"):
+            found = _from_variables(spec, arrays.load_mat(path) if kind == "mat" else arrays.load_npz(path), like)
+        elif kind == "gcta":
+            found = _from_gcta(path)
+        elif kind == "libsvm":
+            found = _from_libsvm(path, spec, like)
+        else:
+            found = _from_table(read_as_saved(path, spec.model_copy(update={"transpose": True})), spec, like)
+    if spec.transpose:
+        found = replace(
+            found, layers=[K.T for K in found.layers], row_names=found.column_names, column_names=found.row_names
+        )
+    if found.row_names is None and found.column_names is None and (listed := Path(f"{path}.id")).is_file():
+        found = replace(found, row_names=_listed_names(listed, found.shape[0]))
+    return found
+
+
+def _kind_of(path: Path, spec: MatrixSpec) -> str:
+    name = path.name.lower()
+    if not spec.format and name.endswith((".npy", ".grm.bin", ".grm.gz", ".grm")):
+        is_list = name.endswith(".grm.bin") or (path.parent / f"{path.name.removesuffix('.gz')}.id").is_file()
+        return "npy" if name.endswith(".npy") else "gcta" if is_list else "csv"
+    return format_of(path, spec)
+
+
+def from_arrays(source: str, given: Sequence[Any], like: tuple[int, int, int] | None = None) -> Matrices:
+    """Matrices, or one stack of the shape (n, n, m) or (m, n, n)."""
+    if not all(arrays.matrices_in(array) and array.dtype != object for array in given):
+        found = ", ".join(f"{array.dtype} {array.shape}" for array in given)
+        raise InputError(f"{source}: it must hold a matrix of real numbers, or a stack of them, but holds {found}.")
+    layers, axis = [], 2
+    for array in (arrays.dense(source, array) for array in given):
+        if array.ndim == 3:
+            axis = stack_axis(array, like)
+        layers += list(np.moveaxis(array, axis, 0)) if array.ndim == 3 else [array]
+    if len({layer.shape for layer in layers}) != 1 or not layers[0].size:
+        raise InputError(f"{source}: its matrices are empty, or differ in shape. Save them over the same samples.")
+    return Matrices(
+        source, [K if K.dtype in (np.float32, np.float64) else K.astype(float) for K in layers], stack_axis=axis
+    )
+
+
+def stack_axis(stack: Array, like: tuple[int, int, int] | None) -> int:
+    """Whether the first or the last axis counts the kernels."""
+    first, middle, last = stack.shape
+    if like:
+        count, _, axis = like
+        return axis if stack.shape[axis] == count else 2 - axis
+    if first == middle == last:
+        return 2 if np.allclose(stack[:, :, -1], stack[:, :, -1].T, equal_nan=True) else 0
+    return 0 if middle == last else 2
+
+
+def _from_variables(spec: MatrixSpec, variables: Mapping[str, Any], like: tuple[int, int, int] | None) -> Matrices:
+    name = spec.variable
+    if name and name not in variables and not like:
+        raise InputError(f"{spec.path}: it has no variable {name!r}. {suggest(name, variables)}")
+    if name not in variables:
+        usable = [name for name, array in variables.items() if arrays.matrices_in(array)]
+        if len(usable) > 1 and like:
+            usable = [name for name in usable if _is_block(variables[name], like[1])]
+        elif len(usable) > 1:
+            usable = [name for name in usable if arrays.is_square(variables[name])]
+        if len(usable) != 1:
+            raise InputError(f"{spec.path}: it holds {arrays.inventory(variables)}. Name the kernel with `variable`.")
+        name = usable[0]
+    array = variables[str(name)]
+    found = from_arrays(spec.path, arrays.matrices_in(array) or [array], like)
+    return replace(found, row_names=arrays.sample_names(variables, found.shape[0]))
+
+
+def _is_block(array: Any, columns: int) -> bool:
+    return all(columns in matrix.shape[1:] for matrix in arrays.matrices_in(array))
+
+
+def _from_libsvm(path: Path, options: ReadOptions, like: tuple[int, int, int] | None) -> Matrices:
+    X = libsvm.load_sparse(path, options)[0]
+    serials = libsvm.serial_numbers(X)
+    if serials is None and not like:
+        raise InputError(
+            f"{path}: in a LIBSVM kernel, each of the n rows has its serial number as `0:`, and then n values. "
+            "If this file holds features, make it the data set's `path`, and use `{type: linear}`."
+        )
+    K = X.toarray()[:, 1:]
+    columns = as_words(np.arange(1, K.shape[1] + 1))
+    return Matrices(str(path), [K], None if like else as_words(np.asarray(serials)), columns)
+
+
+def _from_gcta(path: Path) -> Matrices:
+    """The lower triangle: as single-precision numbers row by row, or as lines of row, column, count and value."""
+    listed = path.with_name(path.name.removesuffix(".gz").removesuffix(".bin") + ".id")
+    names = _listed_names(listed, None)
+    n = len(names)
+    check_size(str(path), n, n // 4)
+    if path.suffix == ".bin":
+        (rows, columns), values = np.tril_indices(n), np.fromfile(path, dtype="<f4")
+    else:
+        table = read_as_saved(path, ReadOptions(header=False))
+        entries = table.block(list(table.columns), NOT_NUMBERS)
+        if entries.shape == (n, n):
+            return Matrices(str(path), [entries], names)
+        (rows, columns), values = entries[:, :2].T.astype(int) - 1, entries[:, -1]
+    if len(values) != n * (n + 1) // 2 or not np.array_equal([rows, columns], np.tril_indices(n)):
+        raise InputError(f"{path}: it is not the lower triangle of the {n:,} samples in {listed}. Save both again.")
+    K = np.empty((n, n), dtype=values.dtype)
+    K[rows, columns] = K[columns, rows] = values
+    return Matrices(str(path), [K], names)
+
+
+def _listed_names(path: Path, n: int | None) -> Array:
+    """GCTA and PLINK list the samples beside the matrix: a family id if there is one, and then the individual's."""
+    with reading(path, ReadOptions()):
+        lines = path.read_text("utf-8-sig").splitlines()
+    names = np.array([line.split()[-1] for line in lines if line.strip() and not line.startswith("#")], dtype=object)
+    if n not in (None, len(names)):
+        raise InputError(f"{path}: it lists {len(names):,} samples for a matrix of {n:,} rows. Save both again.")
+    return names
+
+
+def _from_table(table: Table, options: ReadOptions, like: tuple[int, int, int] | None) -> Matrices:
+    """Names that are numbers, and that nothing sets apart, show in the shape: it is a row or a column too large."""
+    if options.missing:
+        table.blank(options.missing, spared=None)
+    headings, rows, width = list(table.columns), table.row_names, like[1] if like else len(table)
+    while len(headings) > 1 and is_wordy(table, headings[0]):
+        rows = table.words(headings.pop(0))
+    if rows is None and len(headings) > 1 and are_serial_numbers(table.parse(headings[0])[0]):
+        corner = table.named and np.isnan(to_number(headings[0])) and not np.isnan(to_number(headings[1]))
+        if corner or len(headings) == width + 1:
+            rows = table.words(headings.pop(0))
+    if not headings:
+        raise InputError(f"{table.source}: it has names, and no numbers. Set `sep`.")
+    K = np.ascontiguousarray(table.block(headings, NOT_NUMBERS))
+    columns = as_words(np.array(headings)) if table.named else None
+    if options.header is None and not (like or table.named) and len(K) == K.shape[1] + 1 and are_serial_numbers(K[0]):
+        K, columns, rows = K[1:], as_words(K[0]), None if rows is None else rows[1:]
+    if columns is not None and _are_default_headings(columns) and not columns[0].isdecimal():
+        columns = columns if rows is not None and set(rows) == set(columns) else None
+    return Matrices(table.source, [K], rows, columns)

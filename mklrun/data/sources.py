@@ -1,4 +1,4 @@
-"""Where a data set comes from: a file, several views, a name, OpenML or a generator."""
+"""Data sets that come by name, from OpenML or from a generator."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mklrun.base import InputError, suggest
-from mklrun.data.formats import from_frame, read_table
+from mklrun.data.formats import read_table
+from mklrun.data.frames import from_frame
 from mklrun.data.spec import DataSpec
 from mklrun.data.synthetic import generate
-from mklrun.data.table import TEXT, Table
+from mklrun.data.table import TEXT, Hints, Table, check_size
 
 BUNDLED = Path(__file__).parent / "bundled"
 FROM_SKLEARN = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -19,18 +20,14 @@ def _files(folder: Path) -> dict[str, Path]:
     return {path.name.partition(".csv")[0]: path for path in [*folder.glob("*.csv.gz"), *folder.glob("*.csv")]}
 
 
-def open_source(spec: DataSpec, seed: int) -> tuple[Table, str | None]:
+def open_source(spec: DataSpec, seed: int, hints: Hints) -> tuple[Table, str | None]:
     """The table, and its task if the source knows it."""
     if spec.synthetic:
         return generate(spec, seed)
-    if spec.path:
-        return read_table(Path(spec.path), spec, _named_columns(spec)), None
-    if spec.views:
-        return _join_views(spec), None
     own = _files(Path(os.environ["MKLRUN_DATA"])) if os.environ.get("MKLRUN_DATA") else {}
     files, name = _files(BUNDLED) | own, str(spec.source or spec.name)
     if name in files:
-        table = read_table(files[name], spec, _named_columns(spec))
+        table = read_table(files[name], spec, hints)
         if name not in own:
             table.source, table.notes = f"bundled {name}", []
         elif name not in _files(BUNDLED):
@@ -42,16 +39,11 @@ def open_source(spec: DataSpec, seed: int) -> tuple[Table, str | None]:
     if name in FROM_SKLEARN:
         return _from_sklearn(name)
     if spec.openml:
-        return _from_openml(spec.openml)
+        return _from_openml(spec)
     raise InputError(
         f"there is no data set named {name!r}. {suggest(name, sorted([*files, *FROM_SKLEARN]))} "
         "For a file of your own, give its `path`, or put <name>.csv in the folder $MKLRUN_DATA."
     )
-
-
-def _named_columns(spec: DataSpec) -> list[str]:
-    named = [spec.label, spec.groups, *spec.drop, *spec.categorical, *spec.text]
-    return [name for name in named if name]
 
 
 def _from_sklearn(name: str) -> tuple[Table, str]:
@@ -66,50 +58,32 @@ def _from_sklearn(name: str) -> tuple[Table, str]:
     return table, "regression" if regression else "classification"
 
 
-def _from_openml(number: int) -> tuple[Table, str | None]:
+def _from_openml(spec: DataSpec) -> tuple[Table, str | None]:
+    import pandas as pd
     from sklearn import datasets
 
-    try:
-        bunch = datasets.fetch_openml(data_id=number, as_frame=True, n_retries=1)
+    try:  # the pandas parser of scikit-learn before 1.10 fails on numeric categories under pandas 3.1
+        bunch = datasets.fetch_openml(data_id=spec.openml, as_frame="auto", parser="liac-arff", n_retries=1)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"OpenML data set {number} is not in the cache ({datasets.get_data_home()}) and could not be fetched: "
+            f"OpenML data set {spec.openml} is not in the cache ({datasets.get_data_home()}) and could not be fetched: "
             f"{error}. Check the id and the network, or download the file and give its `path`."
         ) from None
-    table = from_frame(f"OpenML {number}", bunch.frame)
-    table.label = bunch.target_names[0] if bunch.target_names else None
+    source, targets, frame = f"OpenML {spec.openml}", list(bunch.target_names), bunch.frame
+    if frame is None:  # a sparse set, whose categories come as their positions
+        check_size(source, *bunch.data.shape)
+        frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
+        for name, levels in bunch.categories.items():
+            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
+        for name, values in zip(targets, np.reshape(bunch.target, (len(frame), -1)).T, strict=False):
+            frame[name] = pd.Categorical(values) if values.dtype == object else values
+    table = from_frame(source, frame)
+    if len(targets) > 1:
+        chosen = table.find(spec.label, "label") if spec.label else targets[0]
+        named = {chosen, *(table.lookup(name) for name in [*spec.drop, spec.groups])}
+        table.columns = {name: cells for name, cells in table.columns.items() if name in named or name not in targets}
+        table.notes.append(f"it has {len(targets)} targets, and none is a feature")
+    if spec.missing:
+        table.blank(spec.missing, spared=None)
+    table.label = targets[0] if targets else None
     return table, ("classification" if table.label in table.categorical else "regression") if table.label else None
-
-
-def _join_views(spec: DataSpec) -> Table:
-    """One file for each view, row for row. Columns become view.column, and the label need be in the first file only."""
-    tables = {view: read_table(Path(path), spec, _named_columns(spec)) for view, path in (spec.views or {}).items()}
-    first = next(iter(tables.values()))
-    label = first.find(spec.label, "label") if spec.label else first.label or list(first.columns)[-1]
-    joined = Table(f"views {', '.join(tables)}", {}, label=label, decimal=first.decimal)
-    shared = {label, *spec.drop, *filter(None, [spec.groups])}
-    for view, table in tables.items():
-        if len(table) != len(first) or table.decimal != first.decimal:
-            raise InputError(
-                f"{table.source} has {len(table)} rows with decimal mark {table.decimal!r}, but {first.source} has "
-                f"{len(first)} with {first.decimal!r}. Views must match row for row."
-            )
-        own_label = label if table.named else list(table.columns)[-1]
-        if table is not first and own_label in table.columns:
-            differs = table.words(own_label) != first.words(label)
-            if differs.any() and table.named:
-                raise InputError(
-                    f"{table.place(label, int(differs.argmax()))}: the label differs in {first.source}. "
-                    "Views must match row for row."
-                )
-            if not differs.any():
-                del table.columns[own_label]
-        for name in (shared - {label}) & table.columns.keys() & first.columns.keys() if table.named else ():
-            if (differs := table.words(name) != first.words(name)).any():
-                place = table.place(name, int(differs.argmax()))
-                raise InputError(f"{place}: it differs in {first.source}. Views must match row for row.")
-        for name, column in table.columns.items():
-            keeps_name = name in shared and (table.named or table is first)
-            joined.columns.setdefault(name if keeps_name else f"{view}.{name}", column)
-        joined.categorical |= {f"{view}.{name}" for name in table.categorical}
-    return joined

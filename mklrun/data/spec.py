@@ -3,7 +3,7 @@
 import codecs
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_serializer, model_validator
 
 from mklrun.base import Count, NonNegative, Spec
 
@@ -12,7 +12,28 @@ Format = Literal["csv", "libsvm", "arff", "npz", "mat", "parquet", "excel"]
 SyntheticName = Literal[
     "gaussian_mixture", "friedman", "weston_linear", "weston_nonlinear", "ridge_hard_instance", "kmeans_hard_instance"
 ]
+Join = Literal["exact", "inner", "outer", "position"]
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "spaces": " "}
+
+
+def _as_word(given: Any) -> Any:
+    return str(given) if isinstance(given, int | float) else given
+
+
+def _as_words(given: Any) -> Any:
+    return given if given is None else [_as_word(item) for item in (given if isinstance(given, list) else [given])]
+
+
+Word = Annotated[str, BeforeValidator(_as_word)]
+Words = Annotated[list[str], BeforeValidator(_as_words)]
+
+
+def file_stem(path: str) -> str:
+    name = path.replace("\\", "/").rpartition("/")[2]
+    for suffix in COMPRESSED:
+        name = name.removesuffix(suffix)
+    return name.rpartition(".")[0] or name
 
 
 class ReadOptions(Spec):
@@ -26,6 +47,8 @@ class ReadOptions(Spec):
     skip_rows: Annotated[int, Field(ge=0)] | list[Count] = 0  # so many lines at the top, or these line numbers
     sheet: str | None = None
     zero_based: bool | None = None
+    transpose: bool = False  # the samples are the file's columns
+    missing: Words = []  # further spellings of a missing value
 
     @field_validator("sep")
     @classmethod
@@ -45,23 +68,59 @@ class ReadOptions(Spec):
         return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
+class FileSpec(ReadOptions):
+    """A view's file or the labels' file, with that of its test rows. A bare path will do."""
+
+    path: str
+    test_path: str | None = None
+    id: Word | None = None  # where this file calls the data set's `id` something else
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Any) -> Any:
+        return self.path if self.model_fields_set == {"path"} else dump(self)
+
+
+class MatrixSpec(ReadOptions):
+    """The file of a precomputed kernel."""
+
+    path: str
+    test_path: str | None = None  # test rows by training rows, if `path` is training by training
+    variable: str | None = None  # which array of a .mat or .npz file
+    distance: bool = False
+    repair: bool = False
+
+    @property
+    def key(self) -> str:
+        """What the matrix is called among a data set's others."""
+        return f"{self.path}:{self.variable}" if self.variable else self.path
+
+
 class DataSpec(ReadOptions):
     name: Annotated[str, Field(min_length=1)] | None = None
     source: str | None = None  # the set to find by name, if `name` is only a title
     path: str | None = None
     test_path: str | None = None
-    views: Annotated[dict[str, str], Field(min_length=1)] | None = None
+    views: Annotated[dict[str, FileSpec], Field(min_length=1)] | None = None
+    labels: FileSpec | None = None
     openml: Count | None = None
     synthetic: SyntheticName | None = None
 
     task: TaskName | None = None
-    label: str | None = None
-    classes: Annotated[list[str], Field(min_length=2)] | None = None
-    positive: list[str] = []  # these classes against the rest, as a two-class problem
-    groups: str | None = None
-    drop: list[str] = []
-    categorical: list[str] = []
-    text: list[str] = []
+    label: Word | None = None
+    classes: Annotated[list[str], Field(min_length=2), BeforeValidator(_as_words)] | None = None
+    positive: Words = []  # these classes against the rest, as a two-class problem
+    groups: Word | None = None
+    drop: Words = []
+    categorical: Words = []
+    text: Words = []
+    id: Word | None = None  # the column that names the rows
+    join: Join = "exact"
+    drop_unlabelled: bool = False
 
     n: Annotated[int, Field(ge=4, le=10_000_000)] | None = None
     d: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
@@ -77,20 +136,17 @@ class DataSpec(ReadOptions):
             return {"path" if "." in given or "/" in given else "name": given}
         return given
 
-    @field_validator("label", "groups", "drop", "categorical", "text", "classes", "positive", mode="before")
-    @classmethod
-    def _as_text(cls, given: Any, info: Any) -> Any:
-        if info.field_name in ("label", "groups") or given is None:
-            return str(given) if isinstance(given, int) else given
-        return [
-            str(item) if isinstance(item, int) else item for item in (given if isinstance(given, list) else [given])
-        ]
-
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         sources = [key for key in ("source", "path", "views", "openml", "synthetic") if getattr(self, key)]
-        if len(sources) > 1 or not (sources or self.name):
+        if len(sources) > 1 or not (sources or self.name or self.labels):
             raise ValueError("give one of `source`, `path`, `views`, `openml` and `synthetic`, or a `name` alone")
+        if self.labels and sources not in ([], ["path"], ["views"]):
+            raise ValueError("`labels` goes with `path` or `views`, or stands alone beside precomputed kernels")
+        if self.test_path and self.views:
+            raise ValueError(
+                "give each view its own `test_path`, as in `views: {a: {path: a.csv, test_path: a-test.csv}}`"
+            )
         if self.test_path and not self.path:
             raise ValueError("`test_path` needs `path`")
         for key in ("n", "d", "k", "separation", "epsilon", "seed"):
@@ -105,5 +161,4 @@ class DataSpec(ReadOptions):
             return named
         if self.views:
             return "+".join(self.views)
-        file = str(self.path).replace("\\", "/").rpartition("/")[2].removesuffix(".gz")
-        return file.rpartition(".")[0] or file
+        return file_stem(self.path or (self.labels.path if self.labels else ""))

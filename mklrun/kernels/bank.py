@@ -8,8 +8,9 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.kernels.combined import Combined
+from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
-from mklrun.kernels.parts import Context, Part, Vectors, part_for
+from mklrun.kernels.parts import Context, Masked, Part, Vectors, part_for
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
 
@@ -19,13 +20,14 @@ class Holdings:
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         self.kernels, self.context = kernels, context
-        kinds = [part_for(kernel) for kernel in kernels]
+        kinds = [part_for(kernel, context) for kernel in kernels]
         self.parts: list[Part] = []
         self.part, self.position = np.empty(len(kernels), dtype=int), np.empty(len(kernels), dtype=int)
-        for number, kind in enumerate(dict.fromkeys(kinds)):
-            members = [t for t, other in enumerate(kinds) if other is kind]
+        for number, (kind, view) in enumerate(dict.fromkeys(kinds)):
+            members = [t for t, other in enumerate(kinds) if other == (kind, view)]
             self.part[members], self.position[members] = number, np.arange(len(members))
-            self.parts.append(kind([kernels[t] for t in members], context))
+            part = kind([kernels[t] for t in members], context)
+            self.parts.append(part if view is None else Masked(part, view))
         self.diagonal_summaries: dict[bytes, Array] = {}
         self.combined: Combined | None = None
 
@@ -192,7 +194,7 @@ class Bank:
         if self.ranks is not None:
             return bool(self.ranks[theta != 0].sum() < len(self.cols) / 4)
         used = self.select(np.flatnonzero(theta)[:2]).kernels
-        return len(used) == 1 and used[0].family.reads == "matrix" and not used[0].unit_diagonal
+        return len(used) == 1 and isinstance(used[0].family, Precomputed) and not used[0].unit_diagonal
 
     def features(self, theta: Array, rows: Array) -> Array:
         """Φᵀ, with K_θ[rows, rows] = Φ Φᵀ, for a bank that has `ranks`."""

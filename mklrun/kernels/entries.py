@@ -1,17 +1,21 @@
 """Entries under `kernels:` in a config, and their expansion into a list of base kernels."""
 
+import builtins
 import fnmatch
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, create_model, model_validator
 
 from mklrun.base import Array, Count, InputError, Positive, Spec, by_type, suggest
-from mklrun.kernels.families import FAMILIES, Exponential, Family, InnerProduct, Precomputed
+from mklrun.data.feature_sets import FeatureSets
+from mklrun.data.spec import MatrixSpec
+from mklrun.kernels.families import FAMILIES, Exponential, Family, FromDistances, InnerProduct, Precomputed
 from mklrun.kernels.kernel import Kernel, Normalization
 from mklrun.kernels.points import Points
 
@@ -27,17 +31,21 @@ class LogUniform(Spec):
 
 
 class Selection(Spec):
-    """The columns that match `pattern` or belong to `view`: all at once, `each` alone, or a `random` few."""
+    """The columns that match `pattern` or belong to `view`: all at once, `each` alone, a `random` few, or by `sets`."""
 
     pattern: str | None = None
     view: str | None = None
     each: bool = False
     random: Count | None = None
+    sets: str | None = None  # a file of named sets of features, such as pathways
+    min_size: Count = 1  # a set with fewer measured members gets no kernel
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if self.each and self.random:
-            raise ValueError("give `each` or `random`, not both")
+        if sum(map(bool, (self.each, self.random, self.sets))) > 1:
+            raise ValueError("give only one of `each`, `random` and `sets`")
+        if self.min_size != 1 and not self.sets:
+            raise ValueError("`min_size` is for `sets`")
         return self
 
 
@@ -47,6 +55,18 @@ class Columns:
 
     features: tuple[str, ...]  # what numeric kernels read; a category counts as one feature
     text: tuple[str, ...] = ()  # what string kernels read
+    views: Mapping[str, str] = field(default_factory=dict)  # the view of each of those, if the data set has views
+    matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the keys of each kernel file's matrices
+    sets: Mapping[Selection, FeatureSets] = field(default_factory=dict)
+
+    def view_of(self, names: Sequence[str]) -> str | None:
+        """The view that holds all of these columns, if one does."""
+        views = {self.views.get(name) for name in names}
+        return views.pop() if len(views) == 1 else None
+
+    @cached_property
+    def only_view(self) -> str | None:
+        return self.view_of(self.features)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +77,13 @@ class Recipe:
     features: tuple[str, ...] | None
     normalize: Normalization
     label: str | None = None
+    view: str | None = None  # the one view or matrix that it reads, if it reads only one
+    set_name: str | None = None
 
     def name(self, position: int, family: Family) -> str:
         features = self.features or ()
         shown = [*features[:3], f"{len(features) - 3} more"] if len(features) > 4 else list(features)
+        shown = [self.set_name] if self.set_name else shown
         details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
         return f"{position + 1}: {self.label or family.type}" + (f"({details})" if details else "")
 
@@ -85,8 +108,10 @@ def learn_kernels(recipes: Sequence[Recipe], train: Points, layout: Mapping[str,
             chosen = [column for feature in recipe.features or () for column in layout[feature]]
             positions[recipe.features] = np.array(chosen, dtype=int)
         columns = positions[recipe.features]
-        family = recipe.family.learn(train, columns)
-        kernels.append(Kernel.normalized(recipe.name(position, family), family, columns, recipe.normalize, train))
+        rows = train.having(recipe.view)
+        family = recipe.family.learn(rows, columns)
+        name = recipe.name(position, family)
+        kernels.append(Kernel.normalized(name, family, columns, recipe.normalize, rows, recipe.view))
     return kernels
 
 
@@ -107,32 +132,60 @@ class Entry(Spec):
             raise ValueError(f"a {self.type} kernel reads no numeric features: {remedy}")
         return self
 
-    def _options(self) -> dict[str, list[Any]]:
+    @property
+    def _built(self) -> "builtins.type[Family]":
+        return self.family
+
+    def _options(self, columns: Columns) -> dict[str, list[Any]]:
         """The values listed for each of the family's options that was given."""
-        given = {key: getattr(self, key) for key in self.family.model_fields if key in self.model_fields_set}
+        given = {key: getattr(self, key) for key in self._built.model_fields if key in self.model_fields_set}
         return {key: value if isinstance(value, list) else [value] for key, value in given.items()}
 
     def size(self, columns: Columns) -> int:
-        return math.prod(map(len, self._options().values())) * len(self._pools(columns)) * self.count
+        return math.prod(map(len, self._options(columns).values())) * len(self._pools(columns)) * self.count
 
     def expand(self, columns: Columns, normalize: Normalization, rng: np.random.Generator) -> Iterator[Recipe]:
-        options, pools = self._options(), self._pools(columns)
+        options, pools = self._options(columns), self._pools(columns)
         if self.family.reads == "text":
             options["column"] = [_text_column(options.get("column", [None])[0], columns.text)]
         normalize = self.normalize or ("none" if self.family.reads == "matrix" else normalize)
         drawn = self.features.random if isinstance(self.features, Selection) else None
         # `count` varies slowest, so that the first kernels are the same whatever it is.
-        for index, values, pool in itertools.product(range(self.count), itertools.product(*options.values()), pools):
-            chosen = {k: v.draw(rng) if isinstance(v, LogUniform) else v for k, v in zip(options, values, strict=True)}
+        for index, values, (set_name, pool) in itertools.product(
+            range(self.count), itertools.product(*options.values()), pools
+        ):
+            chosen: dict[str, Any] = {
+                k: v.draw(rng) if isinstance(v, LogUniform) else v for k, v in zip(options, values, strict=True)
+            }
             if drawn and pool:
                 pool = tuple(pool[j] for j in np.sort(rng.choice(len(pool), drawn, replace=False)))
-            yield Recipe(self.family(**chosen).numbered(index, rng), pool, normalize, self.name)
+            read = [chosen["column"]] if self.family.reads == "text" else pool
+            view = (
+                chosen["path"]
+                if self.family.reads == "matrix"
+                else columns.view_of(read)
+                if read
+                else columns.only_view
+            )
+            yield Recipe(self._built(**chosen).numbered(index, rng), pool, normalize, self.name, view, set_name)
 
-    def _pools(self, columns: Columns) -> Sequence[tuple[str, ...] | None]:
-        """The groups of features that get a kernel each."""
+    def _pools(self, columns: Columns) -> Sequence[tuple[str | None, tuple[str, ...] | None]]:
+        """The groups of features that get a kernel each, with their names if they have any."""
+        if isinstance(self.features, Selection) and self.features.sets:
+            if self.features not in columns.sets:
+                raise InputError(
+                    "`features: {sets: ...}` reads a file, so it is for studies. List each set's features."
+                )
+            return list(columns.sets[self.features].members.items())
+        return [(None, pool) for pool in self._unnamed_pools(columns)]
+
+    def _unnamed_pools(self, columns: Columns) -> Sequence[tuple[str, ...] | None]:
         names, features = columns.features, self.features
         if self.family.reads == "numbers" and not names and self.type != "noise":
-            raise InputError(f"a {self.type} kernel needs features, and the data has none besides text and labels.")
+            raise InputError(
+                f"a {self.type} kernel needs features, and the data has none besides text and labels. If its file "
+                "holds kernels, as LIBSVM's and MATLAB's can, list `{type: precomputed, path: FILE}` instead."
+            )
         if features is None:
             return [None]
         if isinstance(features, list):
@@ -141,9 +194,9 @@ class Entry(Spec):
             views = dict.fromkeys(name.partition(".")[0] for name in names if "." in name)
             if not views:
                 raise InputError("`features: each_view` needs a data set with `views`, or columns named view.column.")
-            return [_matching(Selection(view=view), names) for view in views]
+            return [matching(Selection(view=view), names) for view in views]
         selection = Selection(each=True) if features == "each" else features
-        pool = _matching(selection, names)
+        pool = matching(selection, names)
         return [(name,) for name in pool] if selection.each else [pool]
 
 
@@ -166,7 +219,7 @@ def _text_column(name: str | None, columns: tuple[str, ...]) -> str:
     return columns[0] if name is None else _feature(name, columns)
 
 
-def _matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
+def matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
     prefix, pattern = f"{selection.view}." if selection.view else "", selection.pattern or "*"
     pool = tuple(name for name in names if name.startswith(prefix) and fnmatch.fnmatchcase(name, pattern))
     if not pool:
@@ -179,13 +232,13 @@ def _matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
 def _entry_for(family: type[Family]) -> type[Entry]:
     """The config entry of a family: its options, of which the varied ones also take a list or a random range."""
     fields: dict[str, Any] = {}
-    for key, field in family.model_fields.items():
-        kind: Any = field.rebuild_annotation()
+    for key, option in family.model_fields.items():
+        kind: Any = option.rebuild_annotation()
         if key in family.varied:
             several: Any = Annotated[list[kind], Field(min_length=1)]
-            kind = kind | several if field.annotation is int else kind | several | LogUniform
+            kind = kind | several if option.annotation is int else kind | several | LogUniform
         if key not in family.learned:
-            fields[key] = (kind, field.default)
+            fields[key] = (kind, option.default)
     entry = create_model(
         f"{family.__name__}Entry", __base__=Entry, __module__=__name__, __doc__=family.__doc__, **fields
     )
@@ -194,7 +247,36 @@ def _entry_for(family: type[Family]) -> type[Entry]:
     return entry
 
 
-ENTRIES = tuple(map(_entry_for, FAMILIES))
+Widths = Annotated[list[Positive | Literal["median"]], Field(min_length=1)]
+
+
+class PrecomputedEntry(Entry, MatrixSpec):
+    """A kernel for each matrix of a file. Under `distance`, the kernel is exp(-gamma · multiplier · matrix)."""
+
+    family = Precomputed
+    type: Literal["precomputed"] = "precomputed"
+    gamma: Positive | Literal["median"] | Widths | LogUniform = "median"
+    multiplier: Positive | Annotated[list[Positive], Field(min_length=1)] | LogUniform = 1.0
+
+    @model_validator(mode="after")
+    def _width_applies(self) -> Self:
+        if not self.distance and {"gamma", "multiplier"} & self.model_fields_set:
+            raise ValueError("`gamma` and `multiplier` are for `distance: true`")
+        return self
+
+    @property
+    def _built(self) -> "builtins.type[Family]":
+        return FromDistances if self.distance else Precomputed
+
+    def _options(self, columns: Columns) -> dict[str, list[Any]]:
+        keys = list(columns.matrices.get(self.key, [self.key]))
+        return super()._options(columns) | {"type": [self._built.model_fields["type"].default], "path": keys}
+
+
+ENTRIES: tuple[type[Entry], ...] = (
+    *(_entry_for(family) for family in FAMILIES if family is not Precomputed),
+    PrecomputedEntry,
+)
 AnyEntry: Any = by_type(ENTRIES)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from mklrun.base import Array, Count, InputError, NonNegative, Positive, Spec
+from mklrun.data.kernel_checks import negative_eigenvalue
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.kernels.text import Counts, Unit, count_grams
 
@@ -133,10 +134,15 @@ def median_distance(X: Array, metric: str = "sqeuclidean") -> float:
     """The median non-zero distance between rows, or 1 if all rows are equal."""
     from scipy.spatial.distance import pdist
 
-    if len(X) > MEDIAN_ROWS:
-        X = X[np.random.default_rng(0).choice(len(X), MEDIAN_ROWS, replace=False)]
-    distances = pdist(X, metric)
-    distances = distances[distances > 0]
+    return _median(pdist(X[_median_rows(len(X))], metric))
+
+
+def _median_rows(n: int) -> Array:
+    return np.random.default_rng(0).choice(n, MEDIAN_ROWS, replace=False) if n > MEDIAN_ROWS else np.arange(n)
+
+
+def _median(distances: Array) -> float:
+    distances = distances[(distances > 0) & (distances < np.inf)]
     return float(np.median(distances, overwrite_input=True)) if len(distances) else 1.0
 
 
@@ -319,11 +325,11 @@ class Conditioned(InnerProduct):
 
 
 class Precomputed(Family):
-    """a matrix over all rows of the data set, in their order"""
+    """a matrix over all rows of the data set"""
 
     type: Literal["precomputed"] = "precomputed"
-    path: str
-    repair: bool = False  # symmetrise, and set negative eigenvalues to zero
+    path: str  # its key among the points' matrices
+    repair: bool = False  # it was made a kernel by looking at every row
     reads = "matrix"
 
     def describe(self) -> list[str]:
@@ -337,6 +343,47 @@ class Precomputed(Family):
 
     def diagonal(self, A: MatrixRows) -> Array:
         return A.diagonal
+
+
+class FromDistances(Family):
+    """exp(-gamma · multiplier · D), for a precomputed matrix D of distances"""
+
+    type: Literal["from_distances"] = "from_distances"
+    path: str
+    repair: bool = False
+    gamma: Positive | Literal["median"] = "median"
+    multiplier: Positive = 1.0
+    varied = ("gamma", "multiplier")
+    reads = "matrix"
+
+    def describe(self) -> list[str]:
+        return Precomputed(path=self.path).describe() + super().describe()
+
+    def depends_on_data(self) -> bool:
+        return self.gamma == "median"
+
+    def learn(self, points: Points, columns: Array) -> Family:
+        rows, learned = points.matrices[self.path], self
+        if self.gamma == "median":
+            index = rows.index[_median_rows(len(rows))]
+            learned = self.model_copy(update={"gamma": 1 / _median(rows.matrix[np.ix_(index, index)])})
+        square = MatrixRows.whole(rows.matrix)[: rows.matrix.shape[1]]
+        if (least := negative_eigenvalue(learned.block(square, square))) is not None:
+            raise InputError(
+                f"{self.path}: exp(-gamma · distance) is no kernel at gamma {learned.gamma:.3g}: an eigenvalue is "
+                f"{least:.3g} or less. Raise `multiplier`, or set `repair: true` to use the nearest "
+                "distances that give one."
+            )
+        return learned
+
+    def inputs(self, points: Points, columns: Array) -> MatrixRows:
+        return points.matrices[self.path]
+
+    def block(self, A: MatrixRows, B: MatrixRows) -> Array:
+        return np.exp(-float(self.gamma) * self.multiplier * A.matrix[np.ix_(A.index, B.index)].astype(float))
+
+    def diagonal(self, A: MatrixRows) -> Array:
+        return np.ones(len(A))
 
 
 FAMILIES: tuple[type[Family], ...] = (

@@ -14,23 +14,26 @@ Normalization = Literal["trace", "diagonal", "none"]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Kernel:
-    """k(x, z) = factor(x) · family(x[columns], z[columns]) · factor(z)."""
+    """k(x, z) = factor(x) · family(x[columns], z[columns]) · factor(z), and 0 if x or z lacks the kernel's `view`."""
 
     name: str
     family: Family
     columns: Array
     scale: float = 1.0
     unit_diagonal: bool = False
+    view: str | None = None  # the one view or matrix that it reads, if it reads only one
 
     @classmethod
-    def normalized(cls, name: str, family: Family, columns: Array, how: Normalization, train: Points) -> "Kernel":
+    def normalized(
+        cls, name: str, family: Family, columns: Array, how: Normalization, train: Points, view: str | None = None
+    ) -> "Kernel":
         if isinstance(family, Exponential):  # its diagonal is 1 already
-            return cls(name, family, columns)
+            return cls(name, family, columns, view=view)
         with np.errstate(over="ignore"):
             mean = float(family.diagonal(family.inputs(train, columns)).mean())
         if not np.isfinite(mean):
             raise InputError(f"kernel {name} overflows on this data. Scale the features, or lower its degree or gamma.")
-        return cls(name, family, columns, 1 / mean if how == "trace" and mean > 0 else 1.0, how == "diagonal")
+        return cls(name, family, columns, 1 / mean if how == "trace" and mean > 0 else 1.0, how == "diagonal", view)
 
     def inputs(self, points: Points) -> Any:
         return self.family.inputs(points, self.columns)
@@ -55,10 +58,13 @@ class Kernel:
         return block
 
     def block(self, left: Points, right: Points) -> Array:
-        return self.evaluate(self.inputs(left), self.inputs(right))
+        block = self.evaluate(self.inputs(left), self.inputs(right))
+        block[~left.present(self.view)] = 0
+        block[:, ~right.present(self.view)] = 0
+        return block
 
     def diagonal(self, points: Points) -> Array:
         if isinstance(self.family, Exponential):
-            return np.full(len(points), self.scale)
+            return self.scale * points.present(self.view)
         inputs = self.inputs(points)
-        return self.family.diagonal(inputs) * self.factors(inputs) ** 2
+        return np.where(points.present(self.view), self.family.diagonal(inputs) * self.factors(inputs) ** 2, 0)

@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mklrun.base import Array, Spec, by_type
-from mklrun.kernels.families import FAMILIES, Family, Floats, InnerProduct
+from mklrun.kernels.families import FAMILIES, Family, Floats, FromDistances, InnerProduct
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 
 Shape = Literal["rbf", "linear", "polynomial"]
 GridName = Literal["polynomial", "gaussian"]
-BaseFamily: Any = by_type(FAMILIES)
+BaseFamily: Any = by_type((*FAMILIES, FromDistances))
 
 
 def squared_distances(A: Array, B: Array) -> Array:
@@ -60,15 +60,17 @@ class Term(Spec):
     scale: float
     unit_diagonal: bool
     weight: float
+    view: str | None = None
 
     @classmethod
     def of(cls, kernel: Kernel, weight: float) -> Self:
-        fields = {key: getattr(kernel, key) for key in ("name", "family", "scale", "unit_diagonal")}
+        fields = {key: getattr(kernel, key) for key in ("name", "family", "scale", "unit_diagonal", "view")}
         return cls(**fields, columns=kernel.columns.tolist(), weight=weight)
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(self.name, self.family, np.array(self.columns, dtype=int), self.scale, self.unit_diagonal)
+        columns = np.array(self.columns, dtype=int)
+        return Kernel(self.name, self.family, columns, self.scale, self.unit_diagonal, self.view)
 
 
 class Power(Family):
@@ -162,4 +164,4 @@ class GridNode(InnerProduct):
         return feature[:, None]
 
 
-LEARNED_FAMILIES: tuple[type[Family], ...] = (Weighted, Power, Harmonic, GridNode)
+LEARNED_FAMILIES: tuple[type[Family], ...] = (FromDistances, Weighted, Power, Harmonic, GridNode)

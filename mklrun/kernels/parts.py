@@ -38,6 +38,10 @@ class Context:
         self.spare_entries -= entries
         return True
 
+    def masks(self, kernel: Kernel) -> bool:
+        """Whether some of the points may lack the kernel's view."""
+        return kernel.view in self.left.absent or kernel.view in self.right.absent
+
     def symmetric(self, rows: Array, cols: Array) -> bool:
         return self.left is self.right and np.array_equal(rows, cols)
 
@@ -173,6 +177,7 @@ class Vectors(Part):
         self.starts = np.cumsum(self.ranks) - self.ranks
         # Linear kernels read the data's own columns, so that wide data is not held twice.
         in_place = all(isinstance(k.family, Linear) and len(k.columns) and not k.unit_diagonal for k in kernels)
+        in_place = in_place and not any(map(context.masks, kernels))
         self.scales = np.array([kernel.scale if in_place else 1.0 for kernel in kernels])
         self.table_rows = np.concatenate([k.columns for k in kernels]) if in_place else np.arange(self.ranks.sum())
         table = (lambda points: np.ascontiguousarray(points.X.T)) if in_place else self._features
@@ -183,7 +188,8 @@ class Vectors(Part):
         features = np.zeros((self.ranks.sum(), len(points)))
         for kernel, start in zip(self.kernels, self.starts, strict=True):
             inputs = kernel.inputs(points)
-            np.multiply(inputs.T, kernel.factors(inputs), out=features[start : start + inputs.shape[1]])
+            factors = kernel.factors(inputs) * points.present(kernel.view)
+            np.multiply(inputs.T, factors, out=features[start : start + inputs.shape[1]])
             del inputs  # before the next are made
         return features
 
@@ -322,11 +328,36 @@ class Matrices(Part):
         return loops.combine_rows(held.matrix, held.rows, weights[0] * held.scale * v)[held.cols]
 
 
+class Masked(Part):
+    """Kernels on a view that some points lack: zero in their rows and columns, and else those of `inner`."""
+
+    def __init__(self, inner: Part, view: str) -> None:
+        super().__init__(inner.kernels, inner.context)
+        self.inner = inner
+        self.left, self.right = inner.context.left.present(view), inner.context.right.present(view)
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        kept_rows, kept_cols = np.flatnonzero(self.left[rows]), np.flatnonzero(self.right[cols])
+        for s in self.context.stripes(len(kept_rows), len(kept_cols)) if len(kept_cols) else ():
+            block = np.zeros((s.stop - s.start, len(kept_cols)))
+            self.inner.add_block(which, weights, rows[kept_rows[s]], cols[kept_cols], block)
+            out[np.ix_(kept_rows[s], kept_cols)] += block
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        kept_rows, kept_cols, out = self.left[rows], self.right[cols], np.zeros((len(which), len(rows)))
+        if kept_rows.any() and kept_cols.any():
+            out[:, kept_rows] = self.inner.products(which, v[kept_cols], rows[kept_rows], cols[kept_cols])
+        return out
+
+
 def _is_whole(cols: Array, width: int) -> bool:
     return len(cols) == width and np.array_equal(cols, np.arange(width))
 
 
-def part_for(kernel: Kernel) -> type[Part]:
-    if isinstance(kernel.family, Exponential):
-        return Exponentials
-    return Vectors if isinstance(kernel.family, InnerProduct) else Matrices
+def part_for(kernel: Kernel, context: Context) -> tuple[type[Part], str | None]:
+    """How the kernel is held, and the view by which that part is to be masked. Vectors mask themselves."""
+    if isinstance(kernel.family, InnerProduct):
+        return Vectors, None
+    return Exponentials if isinstance(kernel.family, Exponential) else Matrices, kernel.view if context.masks(
+        kernel
+    ) else None

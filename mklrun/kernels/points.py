@@ -21,7 +21,10 @@ class MatrixRows:
 
     @classmethod
     def whole(cls, matrix: Array, same_points: bool = True) -> "MatrixRows":
-        diagonal = np.diagonal(matrix).astype(float) if same_points else np.full(len(matrix), np.nan)
+        """With `same_points`, the first rows are the columns' points, and any further ones are test rows."""
+        diagonal = np.full(len(matrix), np.nan)
+        if same_points:
+            diagonal[: matrix.shape[1]] = np.diagonal(matrix)
         return cls(matrix, np.arange(len(matrix)), diagonal)
 
     def __len__(self) -> int:
@@ -38,6 +41,7 @@ class Points:
     X: Array
     text: dict[str, Array] = field(default_factory=dict)
     matrices: dict[str, MatrixRows] = field(default_factory=dict)
+    absent: dict[str, Array] = field(default_factory=dict)  # for a view or matrix that some rows lack, which rows
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -48,7 +52,18 @@ class Points:
             self.X[rows],
             {name: column[rows] for name, column in self.text.items()},
             {name: matrix[rows] for name, matrix in self.matrices.items()},
+            {view: lacking[rows] for view, lacking in self.absent.items()},
         )
+
+    def present(self, view: str | None) -> Array:
+        """Whether each row has the view."""
+        return ~self.absent[view] if view in self.absent else np.ones(len(self), dtype=bool)
+
+    def having(self, view: str | None) -> "Points":
+        """The rows that a kernel on the view learns from. If no row has it the kernel is zero, and any will do."""
+        if view not in self.absent or self.absent[view].all():
+            return self
+        return self.remember(("having", view), lambda: self[self.present(view)])
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Compute once what many kernels need from these rows, such as a median distance."""

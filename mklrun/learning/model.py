@@ -54,7 +54,7 @@ class Model:
             key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal)
             for key, rows in support.matrices.items()
         }
-        return cls(encoder, Points(support.X, support.text, stubs), expansions, about or {})
+        return cls(encoder, Points(support.X, support.text, stubs, support.absent), expansions, about or {})
 
     def scores(self, sample: Sample, budget: Budget) -> Array:
         """Decision values, with a row for each task."""
@@ -80,6 +80,7 @@ class Model:
             "columns": read,
             "width": support.X.shape[1],
             "text": {name: column.tolist() for name, column in support.text.items()},
+            "absent": support.absent,
             "matrices": {
                 key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()
             },
@@ -98,7 +99,7 @@ class Model:
         def kernel(stored: dict[str, Any]) -> Kernel:
             columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
             family = families.validate_python(stored["family"])
-            return Kernel(stored["name"], family, columns, stored["scale"], stored["unit_diagonal"])
+            return Kernel(stored["name"], family, columns, stored["scale"], stored["unit_diagonal"], stored.get("view"))
 
         text = {name: np.array(column, dtype=object) for name, column in plain["text"].items()}
         matrices = {key: MatrixRows(np.empty((0, width)), *rest) for key, (width, *rest) in plain["matrices"].items()}
@@ -109,7 +110,9 @@ class Model:
             shape = len(e.kernels), len(e.intercepts), len(plain["X"])
             if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
                 raise ValueError("its arrays do not fit each other")
-        return cls(Encoder(**plain["encoder"]), Points(X, text, matrices), expansions, plain["about"])
+        return cls(
+            Encoder(**plain["encoder"]), Points(X, text, matrices, plain.get("absent", {})), expansions, plain["about"]
+        )
 
 
 def _on_support(fit: Fit) -> tuple[Array, list[Expansion]]:
@@ -147,4 +150,5 @@ def _kernel_to_plain(kernel: Kernel, width: int) -> dict[str, Any]:
         "columns": None if whole else kernel.columns.tolist(),
         "scale": kernel.scale,
         "unit_diagonal": kernel.unit_diagonal,
+        "view": kernel.view,
     }

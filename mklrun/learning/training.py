@@ -40,7 +40,7 @@ class Sample:
         return Sample(self.features[rows], {key: matrix[rows] for key, matrix in self.matrices.items()}, y, groups)
 
     def points(self, encoder: Encoder) -> Points:
-        return Points(*encoder.encode(self.features), self.matrices)
+        return Points(*encoder.encode(self.features), self.matrices, self.features.absent)
 
 
 class Training:

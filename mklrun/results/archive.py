@@ -11,7 +11,7 @@ import numpy as np
 
 from mklrun.base import InputError
 
-FORMAT = 1
+FORMAT = 2  # 2 added the rows that lack a view, which a reader of 1 would ignore
 
 
 def pack(content: dict[str, Any]) -> bytes:

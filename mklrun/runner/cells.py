@@ -171,13 +171,7 @@ class Split:
         ]
         models = {}
         if self.save_models:
-            about: dict[str, Any] = {
-                "classes": data.classes,
-                "columns": data.file_columns,
-                "zero_based": data.zero_based,
-                "cell": cell.columns,
-            }
-            about |= {"status": fit.status, "views": list(self.config.datasets[0].views or ())}
+            about = self.inputs.about() | {"cell": cell.columns, "status": fit.status}
             part = "all" if self.batch.split == REFIT else f"split{self.batch.split}"
             row["model"] = f"models/{safe_name(data.name)}_{cell.method.type}_{part}_{cell.key[:8]}.npz"
             models[row["model"]] = pack(Model.of(fit, training.encoder, about).to_plain())

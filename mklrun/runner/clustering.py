@@ -97,7 +97,8 @@ class Case:
             "nmi": normalized_mutual_info_score(data.y, labels) if data.classes else None,
         }
         names = np.array(data.classes, dtype=object)[data.y] if data.classes else None
-        return row, pd.DataFrame(cell | {"row": np.arange(bank.n), "cluster": labels, "label": names})
+        assigned = {"row": np.arange(bank.n), "cluster": labels, "label": names, "id": data.names}
+        return row, pd.DataFrame(cell | assigned)
 
 
 def load_cases(study: Study) -> list[Case]:

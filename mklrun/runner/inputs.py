@@ -1,19 +1,22 @@
 """Everything that one data set of a study needs, loaded and checked."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from mklrun.base import Array
+import numpy as np
+
+from mklrun.base import Array, InputError
 from mklrun.config.schema import Config
 from mklrun.data.dataset import Dataset, load_dataset
-from mklrun.data.matrices import checked_kernel, digest, read_matrix
-from mklrun.data.spec import DataSpec
-from mklrun.kernels.entries import Columns, Recipe, count_kernels, expand
-from mklrun.kernels.families import Precomputed
+from mklrun.data.feature_sets import read_feature_sets
+from mklrun.data.new_rows import TrainingColumns
+from mklrun.data.precomputed import KernelFile, Placed, place, uneven_traces
+from mklrun.data.spec import DataSpec, MatrixSpec
+from mklrun.kernels.entries import Columns, PrecomputedEntry, Recipe, Selection, count_kernels, expand, matching
 from mklrun.kernels.points import MatrixRows
 from mklrun.learning.training import Sample
 
@@ -26,8 +29,9 @@ class Inputs:
     columns: Columns
     kernel_count: int
     needed: int  # so many of the kernels are expanded
-    matrices: dict[str, Array]
-    digests: dict[str, str]
+    matrices: dict[str, Placed]
+    kernel_files: list[TrainingColumns]
+    file_warnings: list[str]
 
     @cached_property
     def recipes(self) -> list[Recipe]:
@@ -36,12 +40,19 @@ class Inputs:
 
     @property
     def sample(self) -> Sample:
-        rows = {key: MatrixRows.whole(matrix) for key, matrix in self.matrices.items()}
-        return Sample(self.data.features, rows, self.data.y, self.data.groups)
+        rows = {key: MatrixRows.whole(placed.matrix) for key, placed in self.matrices.items()}
+        absent = self.data.features.absent | {
+            key: placed.absent for key, placed in self.matrices.items() if placed.absent.any()
+        }
+        return Sample(replace(self.data.features, absent=absent), rows, self.data.y, self.data.groups)
 
     @property
     def classes(self) -> int:
         return len(self.data.classes or ())
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {key: placed.digest for key, placed in self.matrices.items()}
 
     @cached_property
     def kernel_digests(self) -> list[str]:
@@ -49,12 +60,61 @@ class Inputs:
         running, digests = hashlib.sha256(), []
         for recipe in self.recipes:
             options = {
-                key: self.digests[value] if key == "path" else value for key, value in vars(recipe.family).items()
+                key: self.matrices[value].digest if key == "path" else value
+                for key, value in vars(recipe.family).items()
             }
             given = {key: value for key, value in options.items() if key in recipe.family.model_fields_set}
             running.update(repr((sorted(given.items()), recipe.features, recipe.normalize, recipe.label)).encode())
+            running.update((recipe.set_name or "").encode())
             digests.append(running.hexdigest()[:16])
         return digests
+
+    def describe(self) -> str:
+        return self.data.describe(dict.fromkeys(sets.note for sets in self.columns.sets.values()))
+
+    @property
+    def fills_absent_views(self) -> bool:
+        """Whether a kernel or method reads several views at once, so that a missing one cannot be left at zero."""
+        features, methods = self.data.features, (*self.config.constraints, *self.config.baselines)
+        if not features.absent.keys() & features.views.values():
+            return False
+        return any(recipe.view is None for recipe in self.recipes) or not all(m.uses_base_kernels for m in methods)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces()]
+        if self.fills_absent_views:
+            found.append(
+                "a kernel or method reads several views at once, and there a missing view is filled with the training "
+                "medians. With `features: each_view`, each kernel is zero for the rows that lack its view."
+            )
+        return found
+
+    def _uneven_traces(self) -> list[str]:
+        sizes, as_given = {}, False
+        for recipe in self.recipes if self.matrices else ():
+            placed = self.matrices.get(recipe.view or "")
+            if placed and placed.mean_diagonal and recipe.normalize == "none":
+                sizes[Path(str(recipe.view)).name], as_given = placed.mean_diagonal, True
+            elif recipe.normalize != "none":
+                sizes["a normalised kernel"] = 1.0
+        remedy = "A top-level `normalize` leaves precomputed kernels as given: add `normalize: trace` to each."
+        return uneven_traces(sizes, remedy) if as_given else []
+
+    def about(self) -> dict[str, Any]:
+        """What a saved model needs to read new files."""
+        entry, data = self.config.datasets[0], self.data
+        return {
+            "classes": data.classes,
+            "columns": data.file_columns,
+            "zero_based": data.zero_based,
+            "views": list(entry.views or ()),
+            "lead": data.lead,
+            "reading": data.reading,
+            "id": entry.id,
+            "join": entry.join,
+            "kernel_files": [vars(file) for file in self.kernel_files],
+        }
 
 
 @dataclass
@@ -72,24 +132,72 @@ class Loader:
     def load(self, config: Config, varied: dict[str, Any], m: int | None = None) -> Inputs:
         """`config` has one data set. With `m`, only that many kernels are expanded."""
         (entry,), entries = config.datasets, config.kernels or []
+        files = self._kernel_files(config)
         text = tuple(dict.fromkeys(kernel.column for kernel in entries if kernel.family.reads == "text"))
         arguments = config.seed if entry.synthetic else 0, config.model.task, text, self.needs_label
         spec = entry.model_dump_json(include=set(DataSpec.model_fields))
-        data: Dataset = self._once((spec, *arguments), lambda: load_dataset(entry, *arguments))
-        columns = Columns(data.features.names("number", "category"), data.features.names("text"))
+        data: Dataset = self._once((spec, *arguments, *files.values()), lambda: load_dataset(entry, *arguments, files))
+        matrices: dict[str, Placed] = {}
+        for key, file in files.items():
+            matrices |= self._once((file, data), partial(place, file, data.kernel_rows[key], data.given_test))
+        columns = self._columns(config, data, files)
         count = count_kernels(entries, columns)
-        families: list[Any] = [kernel for kernel in entries if kernel.family is Precomputed]
-        repaired = {family.path for family in families if family.repair}
-        files = {
-            path: self._once(
-                (path, len(data), path in repaired), partial(_kernel_file, path, len(data), path in repaired)
+        trained = [_training_columns(file, data, key) for key, file in files.items()]
+        warnings = [text for file in files.values() for text in file.warnings]
+        warnings += [placed.warning for placed in matrices.values() if placed.warning]
+        return Inputs(config, varied, data, columns, count, min(m or count, count), matrices, trained, warnings)
+
+    def _kernel_files(self, config: Config) -> dict[str, KernelFile]:
+        """A file that several entries name is read as the first says, and repaired if any asks."""
+        entries = [entry for entry in config.kernels or () if isinstance(entry, PrecomputedEntry)]
+        repaired, files = {entry.key for entry in entries if entry.repair}, {}
+        for entry in entries:
+            spec = MatrixSpec(
+                **entry.model_dump(include=set(MatrixSpec.model_fields)) | {"repair": entry.key in repaired}
             )
-            for path in dict.fromkeys(family.path for family in families)
-        }
-        matrices, digests = ({path: found[part] for path, found in files.items()} for part in (0, 1))
-        return Inputs(config, varied, data, columns, count, min(m or count, count), matrices, digests)
+            if entry.key not in files:
+                files[entry.key] = self._once(spec.model_dump_json(), partial(KernelFile.read, spec))
+            if (files[entry.key].spec.distance, files[entry.key].spec.test_path) != (entry.distance, entry.test_path):
+                raise InputError(
+                    f"{entry.key}: two kernels read it, with different `distance` or `test_path`. Mend one."
+                )
+            if entry.test_path and (config.refit or not self.needs_label or entry.normalize == "diagonal"):
+                raise InputError(
+                    f"{entry.test_path}: it has no entries between test rows, which `refit`, `normalize: diagonal` and "
+                    "clustering need. Give one matrix over the training and the test rows together."
+                )
+        return files
+
+    def _columns(self, config: Config, data: Dataset, files: Mapping[str, KernelFile]) -> Columns:
+        features, sets = data.features.names("number", "category"), {}
+        views = list(config.datasets[0].views or ())
+        for position, entry in enumerate(config.kernels or ()):
+            if isinstance(chosen := entry.features, Selection) and chosen.sets:
+                try:
+                    pool, prefixes = matching(chosen, features), [chosen.view] if chosen.view else views
+                    read = partial(read_feature_sets, Path(chosen.sets), pool, prefixes, chosen.min_size)
+                    sets[chosen] = self._once((chosen, data), read)
+                except InputError as error:
+                    raise InputError(f"kernels.{position}: {error}") from None
+        keys = {key: file.keys for key, file in files.items()}
+        return Columns(features, data.features.names("text"), data.features.views, keys, sets)
 
 
-def _kernel_file(path: str, n: int, repair: bool) -> tuple[Array, str]:
-    matrix = read_matrix(Path(path))
-    return checked_kernel(path, matrix, n, repair), digest(matrix)
+def _training_columns(file: KernelFile, data: Dataset, key: str) -> TrainingColumns:
+    """A matrix without names takes those of the rows that it was paired with."""
+    square = file.square
+    rows: Array = data.kernel_rows[key][: len(data) - data.given_test if file.test else len(data)]
+    names = square.row_names
+    if names is None and data.names is not None and len(set(data.names)) == len(data):
+        names = np.full(square.shape[0], "", dtype=object)
+        names[rows] = data.names[: len(rows)]
+    return TrainingColumns(
+        keys=file.keys,
+        width=square.shape[1],
+        rows=rows,
+        names=None if names is None else names.tolist(),
+        in_order=not square.reordered and bool((np.diff(rows[rows >= 0]) > 0).all()),
+        variable=file.spec.variable,
+        distance=file.spec.distance,
+        stack_axis=square.stack_axis,
+    )

@@ -59,7 +59,7 @@ def run_in_folder(
     observer.planned(plan)
     with folder.locked():
         known, stored = plan.known_cells(), _stored(folder)
-        _drop_stale(folder, stored, known, how.force)
+        _drop_stale(folder, stored, known, how.force, any(inputs.data.reordered for inputs in plan.inputs))
         manifest = describe_run(study.config, plan.inputs, "sweep" if sweeping else "fit")
         write_json(folder.path / "run.json", manifest)
         write_atomically(folder.path / "config.yaml", manifest["config"])
@@ -101,7 +101,9 @@ def _is_finished(record: Record, folder: RunFolder, needs_model: bool) -> bool:
     return row["status"] in ANSWERED and not cramped and (has_model or not needs_model)
 
 
-def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, Cell], force: bool) -> None:
+def _drop_stale(
+    folder: RunFolder, stored: dict[str, Record], known: dict[str, Cell], force: bool, reordered: bool
+) -> None:
     """A stale cell that has no answer is simply dropped: nothing is lost with it."""
     stale = [
         key for key, record in stored.items() if key not in known or record["fingerprint"] != known[key].fingerprint
@@ -125,10 +127,10 @@ def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: dict[str, C
                 if changed
                 else f"this study no longer has some of them ({cell})"
             )
-        raise InputError(
-            f"{folder.path}: it holds earlier results, and {change}. Choose another --out, "
-            "or overwrite them with --force."
-        )
+        remedy = "Choose another --out, or overwrite them with --force."
+        if reordered and valuable and key in known:
+            remedy += " Its files are matched by name; results that paired them by position need `join: position`."
+        raise InputError(f"{folder.path}: it holds earlier results, and {change}. {remedy}")
     if stale or unaccounted:
         folder.discard_derived()
     for key in stale:
@@ -153,8 +155,8 @@ def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str
             {
                 "name": name,
                 "sha256": digest,
-                "description": inputs.data.describe(),
-                "warnings": inputs.data.warnings,
+                "description": inputs.describe(),
+                "warnings": inputs.warnings,
                 "split": inputs.config.split.model_dump(),
                 "kernel_files": inputs.digests,
             }

@@ -25,7 +25,7 @@ def kernel_dependence(inputs: Inputs, m: int) -> str:
     fitted = {
         "the scaling was": numeric and config.preprocess != "none",
         "category codes or missing values were": numeric
-        and bool(features.names("category") or features.missing_cells()),
+        and bool(features.names("category") or features.missing_cells() or inputs.fills_absent_views),
         "kernel widths or normalisation were": any(recipe.depends_on_data() for recipe in recipes),
     }
     what = next((what for what, present in fitted.items() if present), None)

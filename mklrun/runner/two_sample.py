@@ -18,6 +18,7 @@ from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.spec import DataSpec
+from mklrun.data.table import Hints
 from mklrun.kernels.bank import Bank
 from mklrun.kernels.entries import Recipe, learn_kernels
 from mklrun.kernels.families import ChiSquared, Cosine, Exponential
@@ -26,7 +27,7 @@ from mklrun.kernels.points import Points
 from mklrun.runner.inputs import Loader
 
 DEFAULT_KERNELS = [{"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]}]
-SOURCE_KEYS: dict[str, object] = dict.fromkeys(("test_path", "views", "openml", "synthetic", "classes")) | {
+SOURCE_KEYS: dict[str, object] = dict.fromkeys(("test_path", "views", "labels", "openml", "synthetic", "classes")) | {
     "positive": []
 }
 
@@ -47,6 +48,8 @@ def config_for(first: Path, source: Path | None, settings: Sequence[str], given:
         raise InputError(f"{source or '--set'}: a precomputed kernel has no entries between two files. Remove it.")
     if config.approximation and not config.approximation.rank:
         raise InputError(f"{source or '--set'}: `approximation.epsilon` is for fits. Give `approximation.rank`.")
+    if entry.labels:  # the label is then no column of these files
+        given = {"label": None, "groups": None} | dict(given)
     entry = entry.model_copy(update=SOURCE_KEYS | dict(given) | {"path": str(first)})
     return config.model_copy(update={"datasets": [entry]})
 
@@ -54,7 +57,11 @@ def config_for(first: Path, source: Path | None, settings: Sequence[str], given:
 def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list[str]]:
     """The first file's feature columns from both files, and the columns that only the second has."""
     features = data.features
-    table = read_table(second, spec.model_copy(update={"zero_based": data.zero_based}), data.file_columns)
+    table = read_table(
+        second,
+        spec.model_copy(update={"zero_based": data.zero_based}),
+        Hints(data.file_columns, list(features.words), spec.id),
+    )
     try:
         match_columns(table, features.kinds, data.file_columns, data.source)
     except InputError as error:

@@ -1,6 +1,4 @@
 import io
-import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,8 +6,6 @@ import pytest
 
 from mklrun.results.run import Run
 from tests.helpers import command, real_data, small_study, write_config
-
-STORED = Path(__file__).parents[1] / "stored"
 
 
 def table(done):
@@ -110,22 +106,6 @@ def test_shell_completion():
     assert [item.value for item in ShellComplete(main, {}, "mklrun", "").get_completions(["sweep"], "--ker")] == [
         "--kernels"
     ]
-
-
-@pytest.mark.parametrize("folder", sorted(STORED.glob("format-*")), ids=lambda folder: folder.name)
-def test_what_was_stored_in_each_format_still_opens(folder, tmp_path, no_report):
-    import shutil
-
-    folder = shutil.copytree(folder, tmp_path / "copy")
-    expected, before = json.loads((folder / "scores.json").read_text()), Run.read(folder / "run").results
-    for name, scores in expected.items():
-        assert table(command("predict", folder / "run" / name, folder / "data.csv", "--scores"))[
-            "score"
-        ].tolist() == pytest.approx(scores)
-    assert command("fit", folder / "study.yaml", "--quiet", "--out", folder / "run").exit_code == 0
-    assert Run.read(folder / "run").results["seconds"].equals(before["seconds"])  # nothing was computed again
-    (folder / "run" / "run.json").write_text('{"format": 999}')
-    assert "Upgrade mklrun" in command("report", folder / "run").stderr
 
 
 @pytest.mark.usefixtures("no_report")

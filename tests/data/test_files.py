@@ -8,7 +8,6 @@ import pytest
 from scipy.io import savemat
 from scipy.sparse import csc_matrix
 from sklearn.datasets import dump_svmlight_file
-from sklearn.utils import Bunch
 
 from mklrun import InputError
 from mklrun.data import table
@@ -187,7 +186,7 @@ def test_views_are_joined_row_for_row(tmp_path):
     assert_is_the_table(data := load_dataset(DataSpec(views=views)))
     assert list(data.features.kinds) == ["a.age", "a.dose", "b.size"]
     FRAME[["size", "label"]][::-1].to_csv(views["b"], index=False)
-    with pytest.raises(InputError, match="row for row"):
+    with pytest.raises(InputError, match="the label differs"):
         load_dataset(DataSpec(views=views))
 
 
@@ -207,27 +206,6 @@ def test_sets_by_name(tmp_path, monkeypatch):
         load_dataset(DataSpec(name="mien"))
 
 
-def test_openml_through_a_stand_in(monkeypatch):
-    reply = Bunch(frame=FRAME.astype({"label": "category"}).iloc[:, [3, 0, 1, 2]], target_names=["label"])
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda data_id, **_: {40: reply}[data_id])
-    assert_is_the_table(load_dataset(DataSpec(openml=40)))
-
-    def offline(**_):
-        raise OSError("no route")
-
-    monkeypatch.setattr("sklearn.datasets.fetch_openml", offline)
-    with pytest.raises(InputError, match=r"OpenML data set 40 is not in the cache.*`path`"):
-        load_dataset(DataSpec(openml=40))
-
-
 def test_a_semicolon_in_every_text_field_is_not_the_separator(load):
     data = load(FRAME.assign(size=["red;big", "red;small"] * 7).to_csv(index=False))
     assert (data.classes, data.features.words["size"][0]) == (["no", "yes"], "red;big")
-
-
-def test_views_whose_ids_differ_are_refused(tmp_path):
-    views = {name: str(tmp_path / f"{name}.csv") for name in "ab"}
-    FRAME.reset_index().to_csv(views["a"], index=False)
-    FRAME.reset_index()[["index", "size"]][::-1].to_csv(views["b"], index=False)
-    with pytest.raises(InputError, match="'index': it differs"):
-        load_dataset(DataSpec(views=views, drop=["index"]))

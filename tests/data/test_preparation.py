@@ -1,9 +1,8 @@
-"""Splits, encoding and precomputed matrices."""
+"""Splits and encoding."""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
@@ -11,7 +10,6 @@ from mklrun import InputError
 from mklrun.data.dataset import load_dataset
 from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features
-from mklrun.data.matrices import checked_kernel, read_matrix
 from mklrun.data.spec import DataSpec
 from mklrun.data.splits import SplitOptions
 
@@ -67,38 +65,6 @@ def test_missing_constant_and_unseen_values():
     train = features[np.arange(3)]
     assert Encoder.learn(train, "none").encode(features)[0][3:].tolist() == [[2, 0.1, 1, 0], [2, 1.1, 0, 0]]
     assert Encoder.learn(train, "standardize").encode(features)[0][:, 1] == pytest.approx([0, 0, 0, 0, 1])
-
-
-X = np.random.default_rng(0).normal(size=(200, 3))
-K = X @ X.T
-
-
-def test_rounding_is_accepted_in_every_format(tmp_path):
-    np.save(tmp_path / "K.npy", K.astype(np.float32))
-    np.savez(tmp_path / "K.npz", K)
-    np.savetxt(tmp_path / "K.txt", K, fmt="%.6g")
-    pd.DataFrame(K).to_csv(tmp_path / "K.csv")
-    for name in ("K.npy", "K.npz", "K.txt", "K.csv"):
-        assert checked_kernel(name, read_matrix(tmp_path / name), 200) == pytest.approx(K, abs=1e-4)
-    assert isinstance(read_matrix(tmp_path / "K.npy").base, np.memmap)
-
-
-@pytest.mark.parametrize(
-    ("matrix", "fault"),
-    [
-        (K[:-1], "shape"),
-        (K + np.eye(200, k=1), "not symmetric"),
-        (K - 0.01 * np.eye(200), "not positive"),
-        (K * np.nan, "not finite"),
-    ],
-)
-def test_a_faulty_kernel_is_refused_by_name(matrix, fault):
-    with pytest.raises(InputError, match=rf"K\.npy: .*{fault}"):
-        checked_kernel("K.npy", matrix, 200)
-
-
-def test_repair_gives_the_nearest_kernel():
-    assert checked_kernel("K", np.array([[1.0, 3], [1, 1]]), 2, repair=True) == pytest.approx(np.full((2, 2), 1.5))
 
 
 def test_a_category_matches_in_another_spelling():

@@ -1,0 +1,288 @@
+"""What a file calls its rows, and which of its rows is which of another file's."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mklrun.base import Array, InputError
+from mklrun.data.spec import Join
+from mklrun.data.table import ID_HEADING, TEXT, Table, fold, to_number
+
+BY_POSITION = "`join: position` if the files list the same samples in the same order"
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """A name for each row: the row names, or a column that could be them."""
+
+    values: Array
+    column: str | None = None
+    stated: bool = False  # by `id`
+    sure: bool = True  # if not, they count as names only where another file has them too
+    restart: int = 0  # row numbers may start again here, as a test file's do
+
+    @cached_property
+    def distinct(self) -> set[str]:
+        return set(self.values) - {""}
+
+    @cached_property
+    def are_numbers(self) -> bool:
+        return not any(np.isnan(to_number(name)) for name in self.distinct)
+
+    @cached_property
+    def are_row_numbers(self) -> bool:
+        """0 or 1 upward, in order."""
+
+        def counts(names: list[str]) -> bool:
+            return any(names == [str(start + i) for i in range(len(names))] for start in (0, 1))
+
+        names = self.values.tolist()
+        return counts(names) or (counts(names[: self.restart]) and counts(names[self.restart :]))
+
+    @property
+    def are_default(self) -> bool:
+        """Row numbers as R and pandas write them, when a table has no names."""
+        return self.column is None and not self.stated and self.are_row_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """A file's rows, with everything that could name them."""
+
+    source: str
+    size: int
+    candidates: Sequence[Names] = ()
+    headings: Collection[str] = ()  # of its columns, if it has a header
+
+    @classmethod
+    def of_table(cls, table: Table, id_column: str | None, spare: Collection[str]) -> "Roster":
+        """`spare` are the columns that are no features."""
+        headings = table.columns.keys() if table.named and table.lines is not None else ()
+        if id_column:
+            return cls(table.source, len(table), [Names(table.words(id_column), id_column, stated=True)], headings)
+        candidates = [] if table.row_names is None else [Names(table.row_names)]
+        for name, cells in table.columns.items():
+            if (cells.dtype == TEXT or name in spare or ID_HEADING.search(name)) and name != table.label:
+                candidates += _as_names(table, name, name in spare)
+        return cls(table.source, len(table), candidates, headings)
+
+    @classmethod
+    def of_names(cls, source: str, size: int, names: Array | None) -> "Roster":
+        return cls(source, size, [] if names is None else [Names(names)])
+
+    @property
+    def names(self) -> Names | None:
+        """The likeliest."""
+        sure = [names for names in self.candidates if names.sure]
+        return min(sure, key=lambda names: names.are_default, default=None)
+
+    def followed_by(self, other: "Roster") -> "Roster":
+        theirs = {fold(names.column or ""): names.values for names in other.candidates}
+        candidates = [
+            replace(names, values=np.concatenate([names.values, theirs[column]]), restart=self.size)
+            for names in self.candidates
+            if (column := fold(names.column or "")) in theirs
+        ]
+        return Roster(f"{self.source} with {other.source}", self.size + other.size, candidates, self.headings)
+
+
+def _as_names(table: Table, name: str, spare: bool) -> list[Names]:
+    values, stray = table.parse(name)
+    wordy, headed_so = bool(stray.any()), bool(ID_HEADING.search(name))
+    if not wordy and not ((spare or headed_so) and (values[~np.isnan(values)] % 1 == 0).all()):
+        return []
+    words = table.words(name)
+    distinct = len(set(words)) > 0.9 * len(words)
+    if not (distinct or (spare and (headed_so or 2 * len(set(words)) >= len(words)))):
+        return []
+    return [Names(words, name, sure=spare and distinct and (wordy or headed_so))]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """For each of our rows, its position in the other file: -1 if that file lacks it."""
+
+    other: Roster
+    rows: Array
+    names: Names | None = None  # ours, if the match is by name
+    warning: str = ""
+    their_names: Names | None = None
+
+    @property
+    def reorders(self) -> bool:
+        return self.names is not None and not np.array_equal(self.rows, np.arange(len(self.rows)))
+
+    def part(self, rows: slice) -> "Match":
+        """For some of our rows, against an other file that has the rest too."""
+        names = self.names and replace(self.names, values=self.names.values[rows])
+        return replace(self, other=replace(self.other, candidates=()), rows=self.rows[rows], names=names)
+
+
+def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | None = None) -> Match:
+    """Pair by name wherever both files have names. Under `exact`, each of our `needed` rows must be found."""
+    pair = None if join == "position" else _likeliest_pair(ours, theirs)
+    stated = any(names.stated for names in (*ours.candidates, *theirs.candidates)) and join != "position"
+    if pair and stated and pair[1].are_default and not pair[0].distinct <= pair[1].distinct:
+        pair = None
+    if not pair:
+        return _without_names(ours, theirs, join, stated)
+    mine, other = pair
+    shared, doubt = mine.distinct & other.distinct, ""
+    if not stated and (found := _by_position_after_all(ours, theirs, mine, other)):
+        return found
+    if not shared:
+        raise _unmatched(ours, theirs, mine, other, list(mine.values))
+    needed = np.ones(ours.size, dtype=bool) if needed is None else needed
+    _refuse_repeats(ours, mine.values[needed], mine.distinct)
+    _refuse_repeats(theirs, other.values[other.values != ""], set(mine.values[needed]))
+    position = {name: row for row, name in enumerate(other.values) if name}
+    rows = np.array([position.get(name, -1) for name in mine.values])
+    lacking = list(mine.values[needed & (rows < 0)])
+    if lacking and join == "exact":
+        raise _unmatched(ours, theirs, mine, other, lacking)
+    if lacking and (hint := _near_misses(lacking, other.distinct - shared)):
+        doubt = f"{theirs.source} lacks {len(lacking):,} of the samples, perhaps by their spelling. {hint}"
+    elif (mine.are_default or other.are_default) and not np.array_equal(mine.values, other.values):
+        doubt = (
+            f"{theirs.source} was matched to {ours.source} by name, though the names in one are only row numbers. "
+            f"Set {BY_POSITION}."
+        )
+    return Match(theirs, rows, mine, doubt, other)
+
+
+def _likeliest_pair(ours: Roster, theirs: Roster) -> tuple[Names, Names] | None:
+    ranked = []
+    for mine in ours.candidates:
+        for other in theirs.candidates:
+            shared, fewer = len(mine.distinct & other.distinct), min(len(mine.distinct), len(other.distinct))
+            same_heading = bool(mine.column and other.column and fold(mine.column) == fold(other.column))
+            alike = 2 * shared > fewer and (same_heading or not mine.are_numbers)
+            contained = shared == fewer > 0.9 * min(ours.size, theirs.size)
+            if (mine.sure and other.sure) or alike or contained:
+                indices = sum(names.column is None and names.are_numbers for names in (mine, other))
+                rank = 2 * shared > min(ours.size, theirs.size), shared > 0, -indices, shared
+                ranked.append((rank, mine, other))
+    return max(ranked, key=lambda item: item[0])[1:] if ranked else None
+
+
+def _by_position(ours: Roster, theirs: Roster, cause: str, warning: str = "") -> Match:
+    if ours.size != theirs.size:
+        _refuse_transposed(ours, theirs)
+        remedy = "Give each a column that names its rows, and state it with `id`."
+        for short, other in ((ours, theirs), (theirs, ours)):
+            if short.headings and short.size == other.size - 1:
+                remedy += f" If the first line of {short.source} is a row of data, set `header: false`."
+        raise InputError(
+            f"{theirs.source} has {theirs.size:,} rows, but {ours.source} has {ours.size:,}, and {cause}. {remedy}"
+        )
+    return Match(theirs, np.arange(ours.size), warning=warning)
+
+
+def _without_names(ours: Roster, theirs: Roster, join: Join, stated: bool) -> Match:
+    if join == "position":
+        return _by_position(ours, theirs, "`join: position` pairs them row for row")
+    _refuse_transposed(ours, theirs)
+    nameless = theirs if any(names.stated for names in ours.candidates) else ours
+    if stated and nameless.headings:
+        raise InputError(
+            f"{nameless.source}: it has neither the `id` column nor row names. Add the column, give this file its own "
+            f"`id`, or set {BY_POSITION}."
+        )
+    warning = f"{nameless.source} does not name its rows, so they are paired by position." if stated else ""
+    return _by_position(ours, theirs, "they have no names in common to match them by", warning)
+
+
+def _by_position_after_all(ours: Roster, theirs: Roster, mine: Names, other: Names) -> Match | None:
+    """Names that were only found, and not stated, may be no names at all."""
+    if mine.are_row_numbers and other.are_row_numbers:
+        subset = (mine.column or other.column) and mine.values[0] == other.values[0] and ours.size != theirs.size
+        return None if subset else _by_position(ours, theirs, "their names are only row numbers")
+    if ours.size != theirs.size:
+        return None
+    if np.array_equal(mine.values, other.values):
+        return Match(theirs, np.arange(ours.size), mine)
+    if mine.distinct & other.distinct and not (
+        (mine.are_default or other.are_default) and mine.distinct != other.distinct
+    ):
+        return None
+    _refuse_transposed(ours, theirs)
+    my_keys, other_keys = list(map(loose_key, mine.values)), list(map(loose_key, other.values))
+    if my_keys != other_keys and set(my_keys) & set(other_keys) and not (mine.are_default or other.are_default):
+        return None  # the same samples in another spelling, and in another order
+    warning = (
+        f"{theirs.source} and {ours.source} name their rows differently ({other.values[0]!r} and {mine.values[0]!r}), "
+        f"so they are paired by position. Make the names agree, or set {BY_POSITION}."
+    )
+    return Match(theirs, np.arange(ours.size), warning=warning)
+
+
+def _refuse_transposed(ours: Roster, theirs: Roster) -> None:
+    for first, second in ((ours, theirs), (theirs, ours)):
+        for names in first.candidates:
+            if (
+                not names.are_default
+                and 2 * len(names.distinct.intersection(second.headings)) > len(second.headings) > 2
+            ):
+                raise InputError(
+                    f"{second.source}: its columns, and not its rows, are the samples of {first.source}. "
+                    "Set `transpose: true` for it."
+                )
+
+
+def _refuse_repeats(roster: Roster, names: Array, wanted: set[str]) -> None:
+    for name, count in Counter(names).items():
+        if not name or (count > 1 and name in wanted):
+            fault = f"{count} rows are named {name!r}" if name else f"{count} row(s) have no name"
+            raise InputError(
+                f"{roster.source}: {fault}, so they cannot be matched with another file's. "
+                f"Give each row a name of its own, or set {BY_POSITION}."
+            )
+
+
+def loose_key(name: str) -> str:
+    """The same for names that differ in letter case or leading zeros, or as R's make.names changes them."""
+    key = re.sub(r"[\W_]", ".", re.sub(r"\.0+$", "", fold(name)))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^x(?=[\d.])", "", key))
+
+
+def _near_misses(lacking: list[str], spare: set[str]) -> str:
+    spelt = {loose_key(name): name for name in sorted(spare)}
+    for name in lacking:
+        if other := spelt.get(loose_key(name)):
+            cause = "R adds an X and turns other signs into dots, unless it reads with check.names = FALSE"
+            if fold(other) == fold(name):
+                cause = "Letter case counts"
+            elif re.sub(r"[\d.]", "", name) == re.sub(r"[\d.]", "", other):
+                cause = "Zeros count, and a spreadsheet may drop them"
+            return f"It has {other!r} for {name!r}. {cause}: spell them alike."
+    return ""
+
+
+def _unmatched(ours: Roster, theirs: Roster, mine: Names, other: Names, lacking: list[str]) -> InputError:
+    _refuse_transposed(ours, theirs)
+    shown = ", ".join(map(repr, lacking[:5])) + (", ..." if len(lacking) > 5 else "")
+    remedy = _near_misses(lacking, other.distinct - mine.distinct)
+    if not remedy and mine.distinct & other.distinct:
+        remedy = "Add them, or set `join: inner` to leave them out, or `join: outer` to keep them without this file."
+    remedy = remedy or f"Its own names start with {other.values[0]!r}. Make them agree, or set {BY_POSITION}."
+    return InputError(f"{theirs.source}: it lacks {len(lacking):,} of the samples of {ours.source}: {shown}. {remedy}")
+
+
+def refuse_rival_orders(ours: Roster, unmatched: Sequence[Roster]) -> None:
+    """Files that were each paired with ours by position must not, by their own names, disagree with each other."""
+    named = [roster for roster in unmatched if any(not names.are_row_numbers for names in roster.candidates)]
+    for other in unmatched if named else ():
+        pair = _likeliest_pair(named[0], other)
+        if (
+            pair
+            and 2 * len(pair[0].distinct & pair[1].distinct) > ours.size
+            and (pair[0].values != pair[1].values).any()
+        ):
+            raise InputError(
+                f"{named[0].source} and {other.source} list their samples in different orders, and {ours.source} has "
+                f"none of their names to say which it follows. Add them to it, or set {BY_POSITION}."
+            )
