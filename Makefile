@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 KERNELS ?= 1..64
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint typecheck package bench bench-speed bench-scale bench-nystrom bench-hierarchical coverage
+.PHONY: sweep test lint typecheck package bench bench-speed bench-scale bench-nystrom bench-hierarchical bench-reading coverage
 
 sweep: $(VENV)/.run
 	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
@@ -36,7 +36,7 @@ study-kernel-kmeans: $(VENV)/.run
 study-kernel-queries: $(VENV)/.run
 	$(BIN)/python -m benchmarks.queries
 
-bench: bench-speed bench-scale bench-nystrom bench-hierarchical
+bench: bench-speed bench-scale bench-nystrom bench-hierarchical bench-reading
 
 bench-speed: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
@@ -49,6 +49,9 @@ bench-nystrom: $(VENV)/.run
 
 bench-hierarchical: $(VENV)/.run
 	$(BIN)/python benchmarks/hierarchical.py 4096
+
+bench-reading: $(VENV)/.run
+	$(BIN)/python -m benchmarks.reading
 
 coverage: $(VENV)/.run
 	$(BIN)/python -m benchmarks.coverage

@@ -15,3 +15,8 @@ settings.load_profile("seeded")
 def no_report(monkeypatch):
     """Skip the plots, which take longer than a small study does."""
     monkeypatch.setattr("mklrun.report.build.write_report", lambda run, folder: None)
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch, no_report):
+    monkeypatch.chdir(tmp_path)

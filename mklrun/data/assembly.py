@@ -49,6 +49,8 @@ def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str,
     members = {key: _member(spec, key, table, files.get(key)) for key, table in tables.items()}
     _check_id(spec, members)
     label = find_label(spec, members, LABELS, needs_label)
+    if label.column and "" in tables and label.key == LABELS and not tables[LABELS].named:
+        label = _headed(tables[LABELS], label)
     if label.column:
         tables[label.key].label = label.column
     parts, file_columns = [members], list(next(iter(tables.values())).columns)
@@ -78,6 +80,12 @@ def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str,
         label.key,
         {key: _reading(file, members[key]) for key, file in files.items() if key != LABELS},
     )
+
+
+def _headed(table: Table, label: LabelColumn) -> LabelColumn:
+    """A label that has no heading must not go by x1, which may be a feature."""
+    table.columns = {"label" if name == label.column else name: cells for name, cells in table.columns.items()}
+    return replace(label, column="label")
 
 
 def _files(spec: DataSpec) -> dict[str, FileSpec]:

@@ -145,18 +145,18 @@ class _File:
                 body, sep=self._body_sep, header=None, skipinitialspace=True, skip_blank_lines=False, **keys
             )
 
-        as_text = dict.fromkeys(_spelling_matters(layout.names, hints), object)
+        # A `dtype` for some columns would make pandas wrap every column in a Series, which is slow.
+        as_typed = dict.fromkeys(_spelling_matters(layout.names, hints), str)
         frame = parse(
-            dtype=as_text, decimal=decimal, na_values=MISSING_NUMBERS, keep_default_na=False, low_memory=False
-        )
-        columns = [column.to_numpy()[1:] for _, column in frame.items()]
-        wordy = [j for j, cells in enumerate(columns) if cells.dtype != float]
-        if gapped := [j for j in wordy if pd.isna(columns[j]).any()]:  # in text, NA may be a word
-            for j, column in parse(usecols=gapped, dtype=object, na_filter=False).items():
-                columns[j] = column.to_numpy()[1:]
-        for j in wordy:
-            columns[j] = np.strings.strip(columns[j].astype(TEXT))
-        return columns
+            converters=as_typed, decimal=decimal, na_values=MISSING_NUMBERS, keep_default_na=False, low_memory=False
+        ).copy()  # which gathers the numbers into one block
+        numeric = (frame.dtypes == np.float64).to_numpy()
+        columns = dict(zip(frame.columns[numeric], frame.loc[:, numeric].to_numpy().T[:, 1:], strict=True))
+        wordy = {j: frame[j] for j in frame.columns[~numeric]}
+        if gapped := [j for j, cells in wordy.items() if cells.hasnans]:  # in text, NA may be a word
+            wordy |= dict(parse(usecols=gapped, dtype=object, na_filter=False).items())
+        columns |= {j: np.strings.strip(cells.to_numpy(object)[1:].astype(TEXT)) for j, cells in wordy.items()}
+        return [columns[j] for j in range(layout.width)]
 
 
 def _spelling_matters(names: list[str], hints: Hints) -> set[int]:

@@ -106,7 +106,7 @@ def _asymmetry(square: Square, scale: float) -> str:
 def _not_finite(square: Square, row: int, column: int) -> InputError:
     for sample in (row, column):
         if np.isfinite(square.matrix[sample]).sum() <= 1:
-            name = f"row {sample}" if square.names is None else f"sample {square.names[sample]!r}"
+            name = f"row {sample}" if square.names is None else f"sample {str(square.names[sample])!r}"
             return square.refusal(
                 f"it is not finite: {name} has only NaN or empty cells. Take that sample out of the matrix, and "
                 "set `join: inner` to leave it out of the study, or `join: outer` to keep it."

@@ -115,11 +115,12 @@ def _are_serial_numbers(cells: list[str]) -> bool:
 
 def _names_samples(top: list[str], below: list[list[str]]) -> bool:
     """Whether a row of different whole numbers is a header: it counts the columns, or is unlike what is under it."""
-    if len(top) < 3 or not below or not _are_serial_numbers(top[1:]):
+    described = next((j for j, cell in enumerate(top) if j and _is_number(cell)), 1)
+    if len(top) < described + 2 or not below or not _are_serial_numbers(top[described:]):
         return False
     if top in ([str(j + start) for j in range(len(top))] for start in (0, 1)) or not top[0]:
         return True
-    fractions_below = not all(cell.isdecimal() for cell in below[0][1:])
+    fractions_below = not all(cell.isdecimal() for cell in below[0][described:])
     return not _is_number(top[0]) and (fractions_below or _is_number(below[0][0]))
 
 

@@ -20,6 +20,8 @@ def load_sparse(path: Path, options: ReadOptions) -> tuple[Any, Array, Array]:
     from sklearn.datasets import load_svmlight_file
 
     rows = [(i, line.strip()) for i, line in enumerate(lines_of(path, options), 1) if line.partition("#")[0].strip()]
+    if not rows:
+        raise InputError(f"{path}: the file is empty.")
     text = "\n".join(line for _, line in rows).replace(" 0:? ", " 0:0 ")  # a test kernel needs no serial numbers
     X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     check_size(str(path), *X.shape)

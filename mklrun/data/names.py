@@ -245,7 +245,7 @@ def _refuse_repeats(roster: Roster, names: Array, wanted: set[str]) -> None:
 
 def loose_key(name: str) -> str:
     """The same for names that differ in letter case or leading zeros, or as R's make.names changes them."""
-    key = re.sub(r"[\W_]", ".", re.sub(r"\.0+$", "", fold(name)))
+    key = re.sub(r"[\W_]", ".", re.sub(r"^(x?\d+)\.0+$", r"\1", fold(name)))
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^x(?=[\d.])", "", key))
 
 
@@ -268,6 +268,8 @@ def _unmatched(ours: Roster, theirs: Roster, mine: Names, other: Names, lacking:
     remedy = _near_misses(lacking, other.distinct - mine.distinct)
     if not remedy and mine.distinct & other.distinct:
         remedy = "Add them, or set `join: inner` to leave them out, or `join: outer` to keep them without this file."
+        if ours.size == theirs.size and mine.are_numbers:
+            remedy += f" Or set {BY_POSITION}."
     remedy = remedy or f"Its own names start with {other.values[0]!r}. Make them agree, or set {BY_POSITION}."
     return InputError(f"{theirs.source}: it lacks {len(lacking):,} of the samples of {ours.source}: {shown}. {remedy}")
 

@@ -62,21 +62,25 @@ def _from_openml(spec: DataSpec) -> tuple[Table, str | None]:
     import pandas as pd
     from sklearn import datasets
 
-    try:  # the pandas parser of scikit-learn before 1.10 fails on numeric categories under pandas 3.1
-        bunch = datasets.fetch_openml(data_id=spec.openml, as_frame="auto", parser="liac-arff", n_retries=1)
+    # The pandas parser of scikit-learn before 1.10 fails on numeric categories under pandas 3.1. And where a sparse
+    # set omits a target's zeros, scikit-learn leaves memory unset, so targets are fetched as features.
+    try:
+        bunch = datasets.fetch_openml(
+            data_id=spec.openml, target_column=None, as_frame="auto", parser="liac-arff", n_retries=1
+        )
     except (OSError, ValueError) as error:
         raise InputError(
             f"OpenML data set {spec.openml} is not in the cache ({datasets.get_data_home()}) and could not be fetched: "
             f"{error}. Check the id and the network, or download the file and give its `path`."
         ) from None
-    source, targets, frame = f"OpenML {spec.openml}", list(bunch.target_names), bunch.frame
+    source, frame = f"OpenML {spec.openml}", bunch.frame
+    stated = (bunch.details.get("default_target_attribute") or "").split(",")
+    targets = [name for name in map(str.strip, stated) if name in bunch.feature_names]
     if frame is None:  # a sparse set, whose categories come as their positions
         check_size(source, *bunch.data.shape)
         frame = pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names)
         for name, levels in bunch.categories.items():
             frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
-        for name, values in zip(targets, np.reshape(bunch.target, (len(frame), -1)).T, strict=False):
-            frame[name] = pd.Categorical(values) if values.dtype == object else values
     table = from_frame(source, frame)
     if len(targets) > 1:
         chosen = table.find(spec.label, "label") if spec.label else targets[0]

@@ -64,6 +64,7 @@ def _record(batch: Batch, cell: Cell, row: dict[str, Any], found: Assessment, we
         "bounds": list(found.bounds.values()),
         "weights": weights,
         "kernels": found.kernels,
+        "layout": inputs.layout_digest,
     }
     return {"key": cell.key, "cell": cell.columns, "fingerprint": cell.fingerprint, **tables}
 

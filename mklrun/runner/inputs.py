@@ -1,6 +1,7 @@
 """Everything that one data set of a study needs, loaded and checked."""
 
 import hashlib
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -115,6 +116,11 @@ class Inputs:
             "join": entry.join,
             "kernel_files": [vars(file) for file in self.kernel_files],
         }
+
+    @cached_property
+    def layout_digest(self) -> str:
+        """Files that were saved another way give the same numbers, but a model that reads new files another way."""
+        return hashlib.sha256(json.dumps(self.about(), default=np.ndarray.tolist).encode()).hexdigest()[:20]
 
 
 @dataclass

@@ -63,9 +63,10 @@ def run_in_folder(
         manifest = describe_run(study.config, plan.inputs, "sweep" if sweeping else "fit")
         write_json(folder.path / "run.json", manifest)
         write_atomically(folder.path / "config.yaml", manifest["config"])
-        wanted = {cell.key for batch in plan.batches for cell in batch.cells}
+        layouts = {cell.key: batch.inputs.layout_digest for batch in plan.batches for cell in batch.cells}
+        wanted, needs_models = set(layouts), how.save_models and not sweeping
         finished = {
-            key for key in wanted & stored.keys() if _is_finished(stored[key], folder, how.save_models and not sweeping)
+            key for key in wanted & stored.keys() if _is_finished(stored[key], folder, needs_models, layouts[key])
         }
         for key in (wanted - finished) & folder.keys():
             folder.discard(key)
@@ -93,10 +94,11 @@ def _stored(folder: RunFolder) -> dict[str, Record]:
     return {key: record for key in folder.keys() if (record := folder.load(key))}  # noqa: SIM118
 
 
-def _is_finished(record: Record, folder: RunFolder, needs_model: bool) -> bool:
+def _is_finished(record: Record, folder: RunFolder, needs_model: bool, layout: str) -> bool:
     """A cell is tried again if it has no answer, or lacks a bound for want of memory."""
     row = record["row"]
-    has_model = not record["weights"] or ("model" in row and (folder.path / row["model"]).exists())
+    saved = "model" in row and (folder.path / row["model"]).exists() and record.get("layout", layout) == layout
+    has_model = saved or not record["weights"]
     cramped = any("`solver.memory`" in bound["note"] for bound in record["bounds"])
     return row["status"] in ANSWERED and not cramped and (has_model or not needs_model)
 
