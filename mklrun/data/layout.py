@@ -73,7 +73,8 @@ def find_layout(source: str, rows: Iterable[Row], options: ReadOptions, headings
             "Save the whole matrix (in PLINK, --make-rel square)."
         )
     width = Counter(reversed(widths)).most_common(1)[0][0]
-    first = 0 if options.skip_rows and isinstance(options.skip_rows, int) else _first_row(head, width)
+    expected = {fold(name) for name in headings if not _is_number(name)}
+    first = 0 if options.skip_rows and isinstance(options.skip_rows, int) else _first_row(head, width, expected)
     notes = [f"skipped {first} title line(s)"] if first else []
     line, top = head[first][0], _without_hash(head[first][1], width)
     below = [cells for _, cells in head[first + 1 :] if len(cells) == width]
@@ -85,7 +86,7 @@ def find_layout(source: str, rows: Iterable[Row], options: ReadOptions, headings
             top = ["", *top]  # R's write.table gives row names no heading
     header = options.header
     if header is None:
-        header = (options.transpose and _names_samples(top, below)) or _is_header(source, (line, top), below, headings)
+        header = (options.transpose and _names_samples(top, below)) or _is_header(source, (line, top), below, expected)
     if not header:
         return Layout(width, None, line, [(line, top), *head[first + 1 :]], [*notes, "no header"])
     if not head[first + 1 :]:
@@ -145,7 +146,7 @@ def _is_number(cell: str) -> bool:
     return not np.isnan(to_number(cell)) or bool(COMMA_NUMBER.fullmatch(cell))
 
 
-def _first_row(sample: list[Row], width: int) -> int:
+def _first_row(sample: list[Row], width: int, expected: set[str]) -> int:
     """The position of the first row that is no title. A title is short or mostly empty, and starts with a word."""
     used = sum(map(any, zip(*(cells for _, cells in sample if len(cells) == width), strict=True)))
     for position, (_, cells) in enumerate(sample[:-1]):
@@ -158,17 +159,17 @@ def _first_row(sample: list[Row], width: int) -> int:
             sum(bool(cell) and not _is_number(cell) for cell in row) >= used - (not row[0]) for row in later
         )
         has_numbers = any(map(_is_number, sample[-1][1]))
-        lone = len(words) == 1 and used > 2
+        named_later = any(expected.intersection(map(fold, row)) for row in later)
+        lone = len(words) == 1 and (used > 2 or (named_later and fold(words[0]) not in expected))
         if not words or _is_number(words[0]) or not (lone or (header_follows and has_numbers) or len(cells) == 1):
             return position
     return len(sample) - 1
 
 
-def _is_header(source: str, top: Row, below: list[list[str]], expected: Iterable[str]) -> bool:
+def _is_header(source: str, top: Row, below: list[list[str]], expected: set[str]) -> bool:
     line, cells = top
     if not below:
         return not any(map(_is_number, cells))
-    names = {fold(name) for name in expected if not _is_number(name)}
     words = numbers = recurring = unique = 0
     for cell, column in zip(_edges(cells), zip(*map(_edges, below), strict=True), strict=False):
         present = [other for other in column if other not in MISSING_NUMBERS]
@@ -181,7 +182,7 @@ def _is_header(source: str, top: Row, below: list[list[str]], expected: Iterable
             unique += cell not in present and 3 * len(set(present)) <= len(present)
     counting = len(cells) > 3 and cells[:-1] in ([str(j + start) for j in range(len(cells) - 1)] for start in (0, 1))
     indexed = len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]  # as pandas saves a bare array
-    if indexed or words > numbers or names & set(map(fold, cells)) or not (numbers or recurring):
+    if indexed or words > numbers or expected & set(map(fold, cells)) or not (numbers or recurring):
         return True
     if not (words or counting) and (recurring or not unique):
         return False

@@ -54,6 +54,13 @@ class Matrices:
     def squared(self) -> "Matrices":
         """With its columns in the order of its rows, and one list of names for both."""
         height, width = self.shape
+        if height != width and self.row_names is not None and self.column_names is not None:
+            odd = sorted(map(str, set(self.row_names) ^ set(self.column_names)))
+            if 0 < len(odd) <= 3:
+                raise InputError(
+                    f"{self.source}: a kernel is square, and {', '.join(map(repr, odd))} is not both a row and a "
+                    "column. Add the other, or remove it."
+                )
         if height != width:
             raise InputError(
                 f"{self.source}: its shape is {self.shape}, and a kernel is square. If it holds features, make it the "

@@ -243,6 +243,12 @@ def test_a_label_without_a_heading_displaces_no_feature(header):
     assert load(views=None, path="blood.csv").features.numbers.tolist() == BLOOD.to_numpy().tolist()
 
 
+def test_a_title_above_a_file_of_labels():
+    save(heading="sample")
+    Path("clinic.csv").write_text("Clinical records,\n" + Path("clinic.csv").read_text())
+    assert load(label="status").names.tolist() == NAMES
+
+
 def test_a_fault_in_a_view_is_placed_in_its_own_file():
     save(blood=BLOOD.astype(object).assign(salt=["high", *BLOOD["salt"][1:]])[::-1])
     with pytest.raises(InputError, match=r"blood\.csv, line 31, column 'salt': 'high' is not a number"):

@@ -144,6 +144,12 @@ def test_damaged_files_are_named(name, content):
         read_matrices(MatrixSpec(path=name))
 
 
+def test_a_row_without_its_column_is_named():
+    pd.concat([K, K.sum().to_frame("Total").T]).to_csv("K.csv")
+    with pytest.raises(InputError, match="'Total' is not both a row and a column"):
+        read("K.csv")
+
+
 def test_a_kernel_over_more_samples_is_cut_and_predicts_the_rest():
     STATUS[:20].to_csv("y.csv")
     K[::-1].to_csv("K.csv")
