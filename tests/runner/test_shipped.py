@@ -1,0 +1,46 @@
+"""Every shipped config, cut small, gives the numbers that the release of format 1 gave."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from mklrun import run_study
+
+ROOT = Path(__file__).parents[2]
+CONFIGS = [*sorted(ROOT.glob("configs/*.yaml")), ROOT / "mklrun/config/default-study.yaml"]
+CONFIGS.remove(ROOT / "configs/kernel-kmeans.yaml")  # it fits nothing
+RELEASED = ROOT / "tests/stored/shipped-configs.json"
+NOT_BUNDLED = {"boston", "bank-32nh", "pumadyn-32nm", "breast-ljubljana", "pima", "thyroid", "titanic"}
+FIGURES = ("C_chosen", "objective", "aKa", "aKa_harmonic", "train_error", "test_error")
+
+
+def cut_small(path):
+    """Two data sets, one split of 40 training rows, few kernels, and every bound."""
+    config = yaml.safe_load(path.read_text(encoding="utf-8"))
+    entries = [{"name": entry} if isinstance(entry, str) else entry for entry in config["datasets"]]
+    entries = [entry for entry in entries if entry.get("name") not in NOT_BUNDLED][:2]
+    config["datasets"] = [{key: value for key, value in entry.items() if key != "split"} for entry in entries]
+    config["split"] = {"train_size": 40 + config["bounds"].get("calibration", 0), "test_fraction": 0.1, "repeats": 1}
+    config["vary"] = {key: values[:2] for key, values in config.get("vary", {}).items()}
+    config["bounds"].pop("include")
+    is_sweep = "sweep" in config or path.stem == "default-study"
+    return config | {"sweep": "1..6" if is_sweep else None}
+
+
+def figures(path):
+    results = run_study(cut_small(path), jobs=1)
+    names = [*FIGURES, "kernel_queries", *(name for name in results if name.startswith("bound_"))]
+    return {name: results[name].astype(float).tolist() for name in names if results[name].notna().any()}
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_the_released_numbers(path):
+    released, found = json.loads(RELEASED.read_text())[path.stem], figures(path)
+    assert np.nansum(found["kernel_queries"]) <= 1.01 * np.nansum(released.pop("kernel_queries"))
+    for name, values in released.items():
+        tolerance = 1e-5 if name == "objective" else 1e-3  # α settles as the root of the gap
+        assert found[name] == pytest.approx(values, rel=tolerance, abs=1e-9, nan_ok=True), name
