@@ -14,10 +14,10 @@ from mklrun.analyses.options import ClusterOptions
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
 from mklrun.data.synthetic import friedman, gaussian_mixture
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.leverage import Oracle
 from mklrun.kernels.families import RBF, Family, Linear
 from mklrun.kernels.kernel import Kernel
-from mklrun.kernels.leverage import Oracle
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
 

@@ -76,8 +76,8 @@ def kernel_speed() -> None:
     """Nanoseconds an entry, and whether the inner loop holds vector fused multiply-adds."""
     import numba
 
-    from mklrun.kernels import loops
-    from mklrun.kernels.bank import Bank
+    from mklrun.gram import loops
+    from mklrun.gram.bank import Bank
     from mklrun.kernels.families import RBF
     from mklrun.kernels.kernel import Kernel
     from mklrun.kernels.points import Points

@@ -38,7 +38,7 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Budget:
-    """What one fit may use. The shares leave a tenth of the memory for vectors and stripes."""
+    """What one fit may use. The shares leave a tenth of the memory for vectors and temporary blocks."""
 
     memory: int = 2 << 30
     threads: int = 1
@@ -59,7 +59,7 @@ class Budget:
         return max(32, int((0.25 * self.memory / 32) ** 0.5))
 
     @property
-    def stripe_entries(self) -> int:
+    def block_entries(self) -> int:
         """Entries of a temporary block."""
         return max(1024, min(1 << 21, self.memory // 400))
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from mklrun.cli import main
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.entries import AnyEntry, Columns, expand, learn_kernels
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget

@@ -8,14 +8,15 @@ from pathlib import Path
 import mklrun
 
 ROOT = Path(mklrun.__file__).parent
-NUMERICS = {"kernels", "problems", "solvers"}
+NUMERICS = {"kernels", "gram", "problems", "solvers"}
 MAY_IMPORT = {
     "base": set(),
     "machine": set(),
     "data": set(),
     "kernels": {"data"},
-    "problems": {"kernels"},
-    "solvers": {"kernels", "problems"},
+    "gram": {"kernels"},
+    "problems": {"kernels", "gram"},
+    "solvers": {"kernels", "gram", "problems"},
     "bounds": NUMERICS,
     "analyses": NUMERICS | {"bounds"},
     "methods": NUMERICS | {"bounds"},

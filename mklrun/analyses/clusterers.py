@@ -8,8 +8,8 @@ import numpy as np
 from mklrun.analyses.kmeans import Clustering, Gram, kmeans, lloyd
 from mklrun.analyses.options import ClusterOptions
 from mklrun.base import Array
-from mklrun.kernels.leverage import Oracle
-from mklrun.kernels.nystrom import FEATURE_SHARE, Approximation, choose_landmarks, inverse_root
+from mklrun.gram.leverage import Oracle
+from mklrun.gram.nystrom import FEATURE_SHARE, Approximation, choose_landmarks, inverse_root
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Clusterer:
         if bank.n**2 > room:
             return self._kmeans(Gram.of_oracle(self.oracle))
         K = np.empty((bank.n, bank.n))
-        for s, block in bank.stripes(theta):
+        for s, block in bank.row_blocks(theta):
             K[s] = block
         return self._kmeans(Gram.of_matrix(K))
 

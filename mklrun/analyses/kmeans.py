@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.leverage import Oracle
+from mklrun.gram.leverage import Oracle
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 
 
 def permutation_test(bank: Bank, first: int, permutations: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.bounds import formulas
 from mklrun.bounds.evidence import Bound, Evidence, Inapplicable, Prior, Value
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import ChiSquared, Cosine, Exponential
 from mklrun.problems.certificate import Solution
 from mklrun.problems.sets import NormBall
@@ -91,7 +91,7 @@ class Stability(Bound):
         (task, *_), bank = fit.problem.tasks, fit.problem.bank
         fit.require(task.loss.regression, "it is for ridge regression")
         fit.require_combination()
-        if isinstance(fit.problem.weights, NormBall) and fit.p == 2:
+        if isinstance(fit.problem.theta_set, NormBall) and fit.p == 2:
             note = (
                 "O(√(m/n) + √(1/n)) for orthogonal kernels (Cortes, Mohri and Rostamizadeh 2009); "
                 "no constant is published"

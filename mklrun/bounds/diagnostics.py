@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 
 SIGN_DRAWS = 500
 

@@ -105,7 +105,7 @@ class Evidence:
         """A set chosen before the data that holds θ, or None where only a multiple of the simplex is."""
         if not isinstance(self.method, Constraint) or self.method.type == "trace":
             return None
-        return self.method.shape(self.m, np.ones(self.m))
+        return self.method.feasible_set(self.m, np.ones(self.m))
 
     @property
     def fixed_weights(self) -> bool:
@@ -126,7 +126,7 @@ class Evidence:
 
     def require_combination(self) -> None:
         self.require(self.linear, "it covers weighted sums of the base kernels only")
-        self.require(not isinstance(self.problem.weights, SignedTrace), "it needs weights that are not negative")
+        self.require(not isinstance(self.problem.theta_set, SignedTrace), "it needs weights that are not negative")
 
     def require_classifier(self) -> None:
         self.require(not self.problem.loss.regression, "it is for classifiers")

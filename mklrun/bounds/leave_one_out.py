@@ -15,7 +15,7 @@ def enclosing_ball(K: Array) -> tuple[float, Array]:
 
     n, diagonal = len(K), np.diagonal(K)
     beta = np.eye(1, n, int(diagonal.argmax()))[0]
-    box = BoxProblem(K, K @ beta - diagonal / 2, beta, np.zeros(n), np.full(n, np.inf), balanced=True)
+    box = BoxProblem(K, K @ beta - diagonal / 2, beta, np.zeros(n), np.full(n, np.inf), has_equality=True)
     box.approach(1e-4 * diagonal.max(), 50 * n)
     box.finish(1e-12 * diagonal.max())
     return float(beta @ diagonal - beta @ K @ beta), beta

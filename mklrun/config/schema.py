@@ -13,9 +13,9 @@ from mklrun.config.ranges import parse_sizes
 from mklrun.data.encoding import Scaling
 from mklrun.data.spec import DataSpec
 from mklrun.data.splits import SplitOptions
+from mklrun.gram.nystrom import Approximation
 from mklrun.kernels.entries import AnyEntry
 from mklrun.kernels.kernel import Normalization
-from mklrun.kernels.nystrom import Approximation
 from mklrun.learning.options import ModelOptions
 from mklrun.methods.catalogue import BARE_TYPE, AnyBaseline, AnyMethod
 from mklrun.problems.constraints import Simplex, Sum

@@ -1,1 +1,1 @@
-"""Kernel values: families, their expansion from a config, and the bank that solvers query."""
+"""Kernel formulas, and the config entries that list them."""

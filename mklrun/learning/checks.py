@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mklrun.base import InputError
+from mklrun.gram.nystrom import Approximation, most_landmarks
 from mklrun.kernels.entries import Recipe
-from mklrun.kernels.nystrom import Approximation, most_landmarks
 from mklrun.learning.options import Setting
 from mklrun.machine import Budget
 from mklrun.methods.baselines import BASELINES
@@ -45,7 +45,7 @@ def check_combination(
         if approximation and (method.uses_base_kernels or not isinstance(method, BASELINES)):
             _check_approximation(approximation, method, setting, n, m, budget)
         weights = (
-            method.shape(m, np.ones(m))
+            method.feasible_set(m, np.ones(m))
             if isinstance(method, Constraint) and method.type != "alignment"
             else Point(np.ones(m))
         )

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter
 
 from mklrun.base import Array, by_type
 from mklrun.data.encoding import Encoder
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import is_approximate, on_landmarks
 from mklrun.kernels.families import FAMILIES
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import LEARNED_FAMILIES
-from mklrun.kernels.nystrom import is_approximate, on_landmarks
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.learning.fit import Fit
 from mklrun.learning.training import Sample

@@ -9,9 +9,9 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.data.encoding import Encoder, Scaling
 from mklrun.data.features import Features
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import Approximated, Approximation
 from mklrun.kernels.entries import Recipe, learn_kernels
-from mklrun.kernels.nystrom import Approximated, Approximation
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.learning.fit import Fit
 from mklrun.learning.options import CrossValidated, Setting
@@ -104,7 +104,7 @@ class Training:
         if options.epsilon:  # K_θ - K̂_θ ⪯ (ε/C) I, which gives ‖α̂ - α‖ <= ε‖α‖ in ridge regression
             view, total = self.exact.select(slice(m)), float(m)
             if isinstance(method, Constraint) and method.type != "alignment":
-                total = method.shape(m, view.traces / view.n).support(np.ones(m))  # the largest Σθ
+                total = method.feasible_set(m, view.traces / view.n).support(np.ones(m))  # the largest Σθ
             C = max(setting.C.cv) if isinstance(setting.C, CrossValidated) else setting.stated_C(view.n) or 1.0
             ridge = options.epsilon / (C * (total if 0 < total < np.inf else m))
         if not self.approximated or (self.approximated.ridge, self.approximated.exact.m) != (ridge, view.m):

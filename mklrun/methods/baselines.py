@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, Count, Positive
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import RBF
 from mklrun.kernels.kernel import Kernel
 from mklrun.methods.job import Job, Learned, Learner

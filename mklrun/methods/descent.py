@@ -30,7 +30,7 @@ class _Stop(Exception):
 
 
 class _Trail:
-    """log(objective), remembering every point so that the best can be judged with its neighbours."""
+    """log(objective), remembering every point so that the best can be with_bounds with its neighbours."""
 
     def __init__(
         self, objective: Objective, limits: Limits, lower: Array, upper: Array, reach: float, most: int

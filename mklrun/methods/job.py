@@ -6,7 +6,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds.evidence import Prior
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.constraints import Method
 from mklrun.problems.losses import Loss
@@ -74,7 +74,7 @@ class Learned:
     def scores(self, whole: Bank, rows: Array) -> Array:
         """Decision values at some rows of the bank that the job was restricted from."""
         bank, solution = self.problem.bank, self.solution
-        if bank.holdings is whole.holdings and bank.ranks is not None:  # their vectors are held already
+        if bank.store is whole.store and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
             return np.array([cross.apply(solution.theta, v) for v in solution.V]) + solution.intercepts[:, None]
         used, support = solution.theta != 0, np.flatnonzero(solution.V.any(axis=0))

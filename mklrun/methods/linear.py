@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import MatrixRows
@@ -22,7 +22,7 @@ def learn(method: Method, job: Job) -> Learned:
         return _with_identity(method, job)
     problem, start = job.problem(method.weight_set(job.bank, job.targets)), job.start
     if start:  # from fewer kernels, or from another C
-        start = replace(start, theta=problem.weights.extend(start.theta))
+        start = replace(start, theta=problem.theta_set.extend(start.theta))
     solution = job.solve(problem, start)
     resume = Answer(solution.theta, solution.V) if solution.status == "ok" else None
     return Learned(problem, solution, job.C if job.loss.soft else None, resume=resume)

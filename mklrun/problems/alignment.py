@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 
 
 def centred_inner_products(bank: Bank) -> Array:
@@ -18,7 +18,7 @@ def centred_inner_products(bank: Bank) -> Array:
     means = bank.products(np.full(n, 1 / n), rows)
     offsets = means - means.mean(axis=1, keepdims=True) / 2
     singles, products = [bank.select(slice(t, t + 1)) for t in range(m)], np.zeros((m, m))
-    for s in bank.holdings.context.stripes(n, n * m // 4):
+    for s in bank.store.context.row_blocks(n, n * m // 4):
         stripe = np.stack([single.block(np.ones(1), rows[s]) for single in singles])
         stripe -= offsets[:, s, None]
         stripe -= offsets[:, None, :]

@@ -41,7 +41,7 @@ class Solution:
 
 def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
     """Bound the optimum from both sides, using the kernels and the answer alone."""
-    theta, V = problem.weights.retract(answer.theta), problem.feasible(answer.V)
+    theta, V = problem.theta_set.retract(answer.theta), problem.feasible(answer.V)
     combined = problem.bank.combined(theta)
     scores = np.array([combined.apply(v) for v in V])
     norms = np.maximum(np.einsum("ci,ci->c", V, scores), 0)
@@ -50,10 +50,10 @@ def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
         if task.intercept:
             intercepts[c] = task.loss.best_intercept(task.y, scores[c], task.cost)
         upper += task.loss.primal(task.y, scores[c] + intercepts[c], norms[c], task.cost)
-    objective = problem.gain(V) - norms.sum() / 2
-    if isinstance(problem.weights, Point):
+    objective = problem.dual_linear_term(V) - norms.sum() / 2
+    if isinstance(problem.theta_set, Point):
         lower = objective
-    elif isinstance(problem.weights, Subsets) and answer.lower > -np.inf:
+    elif isinstance(problem.theta_set, Subsets) and answer.lower > -np.inf:
         lower = answer.lower
     else:
         lower = max(answer.lower, problem.lower_bound(V))
@@ -77,7 +77,9 @@ def _relative_margin(problem: Problem, theta: Array, V: Array, lower: float) -> 
     ceilings = [len(V) / (2 * lower) if lower > 0 else np.inf]
     for v in filter(np.any, V):
         a = problem.bank.quadratic(v) + 1e-16 * (v @ v) * problem.bank.squared_radii  # with its rounding error
-        ceilings.append(problem.weights.support(a) / np.abs(v).sum() ** 2)
+        ceilings.append(problem.theta_set.support(a) / np.abs(v).sum() ** 2)
     radii = problem.bank.squared_radii
-    squared_radius = problem.squared_radius(theta if isinstance(problem.weights, Point) else problem.weights.start())
+    squared_radius = problem.squared_radius(
+        theta if isinstance(problem.theta_set, Point) else problem.theta_set.start()
+    )
     return float(np.sqrt(min(ceilings) / squared_radius)) if squared_radius > 0 and radii.any() else 0.0

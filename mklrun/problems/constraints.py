@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, Count, NonNegative, Positive, Spec
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.problems.losses import Loss
 from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
 
@@ -62,13 +62,13 @@ class Constraint(Method):
 
     fixed_beforehand: ClassVar[bool] = False  # θ does not depend on the data
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         """The set for m kernels, given their mean diagonals tr K_t / n."""
         raise NotImplementedError
 
     def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
         """The set that the solver searches. `targets` has a row for each problem that shares θ."""
-        return self.shape(bank.m, bank.traces / bank.n)
+        return self.feasible_set(bank.m, bank.traces / bank.n)
 
 
 class Sum(Constraint):
@@ -77,7 +77,7 @@ class Sum(Constraint):
     type: Literal["sum"] = "sum"
     fixed_beforehand = True
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Point(np.ones(m))
 
 
@@ -87,7 +87,7 @@ class Uniform(Constraint):
     type: Literal["uniform"] = "uniform"
     fixed_beforehand = True
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Point(np.full(m, 1 / m))
 
 
@@ -101,7 +101,7 @@ class Fixed(Constraint):
     def declines(self, loss: Loss, m: int) -> str | None:
         return _too_few("weights", self.weights, m)
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Point(np.array(self.weights[:m]))
 
 
@@ -114,7 +114,7 @@ class BestSingle(Constraint):
 
     type: Literal["best_single"] = "best_single"
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Subsets(m, 1)
 
 
@@ -123,7 +123,7 @@ class Simplex(Constraint):
 
     type: Literal["simplex"] = "simplex"
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Polytope.simplex(np.ones(m))
 
 
@@ -133,7 +133,7 @@ class Lp(Constraint):
     type: Literal["lp"] = "lp"
     p: Annotated[float, Field(ge=1)] = 2.0
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         if self.p == np.inf:
             return Point(np.ones(m))
         return Polytope.simplex(np.ones(m)) if self.p == 1 else NormBall(np.zeros(m), 1.0, self.p)
@@ -156,7 +156,7 @@ class Trace(Constraint):
             return "`learn_C` and `signed` cannot be combined"
         return "`learn_C` needs `loss: squared_hinge`" if self.learn_C and loss.name != "squared_hinge" else None
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return (
             SignedTrace(traces, self.total)
             if self.signed and m > 1 and traces.any()
@@ -174,7 +174,7 @@ class Ball(Constraint):
     def declines(self, loss: Loss, m: int) -> str | None:
         return _too_few("center", self.center, m) if isinstance(self.center, list) else None
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         center = np.array(self.center[:m]) if isinstance(self.center, list) else np.full(m, self.center)
         return NormBall(center, self.radius, 2.0)
 
@@ -185,7 +185,7 @@ class Subset(Constraint):
     type: Literal["subset"] = "subset"
     size: Count
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Subsets(m, self.size) if self.size < m else Point(np.ones(m))
 
 
@@ -198,7 +198,7 @@ class Alignment(Constraint):
     def declines(self, loss: Loss, m: int) -> str | None:
         return f"it takes at most {self.most_kernels:,} kernels, not {m:,}" if m > self.most_kernels else None
 
-    def shape(self, m: int, traces: Array) -> WeightSet:
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return NormBall(np.zeros(m), 1.0, 2.0)
 
     def weight_set(self, bank: Bank, targets: Array) -> WeightSet:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.problems.losses import Loss
 from mklrun.problems.sets import Point, WeightSet
 
@@ -36,7 +36,7 @@ class Task:
         """y, centred where the intercept makes that free: a large mean would cost digits."""
         return self.y - self.y.mean() if self.loss.regression and self.intercept else self.y
 
-    def gain(self, v: Array) -> float:
+    def dual_linear_term(self, v: Array) -> float:
         """The part of the dual objective that does not depend on the kernel."""
         return float(self.target @ v - (self.ridge * v) @ v / 2)
 
@@ -65,7 +65,7 @@ class Problem:
 
     bank: Bank
     tasks: tuple[Task, ...]
-    weights: WeightSet
+    theta_set: WeightSet
 
     @property
     def loss(self) -> Loss:
@@ -79,10 +79,10 @@ class Problem:
     def key(self) -> Hashable:
         """Equal for problems on one bank that differ only in their kernels and weights."""
         data = tuple((task.y.tobytes(), task.cost.tobytes()) for task in self.tasks)
-        return self.bank.holdings, self.bank.rows.tobytes(), self.loss.name, self.intercept, data
+        return self.bank.store, self.bank.rows.tobytes(), self.loss.name, self.intercept, data
 
     def at(self, theta: Array) -> "Problem":
-        return replace(self, weights=Point(theta))
+        return replace(self, theta_set=Point(theta))
 
     def single(self, t: int) -> "Problem":
         """The problem on kernel t alone."""
@@ -94,8 +94,8 @@ class Problem:
     def feasible(self, V: Array) -> Array:
         return np.array([task.feasible(v) for task, v in zip(self.tasks, V, strict=True)])
 
-    def gain(self, V: Array) -> float:
-        return sum(task.gain(v) for task, v in zip(self.tasks, V, strict=True))
+    def dual_linear_term(self, V: Array) -> float:
+        return sum(task.dual_linear_term(v) for task, v in zip(self.tasks, V, strict=True))
 
     def quadratic(self, V: Array) -> Array:
         """a_t = Σ over the tasks of vᵀK_t v."""
@@ -103,13 +103,13 @@ class Problem:
 
     def lower_bound(self, V: Array, a: Array | None = None) -> float:
         """No θ in the set has a smaller J than this, for any feasible V."""
-        return self.gain(V) - self.weights.support(self.quadratic(V) if a is None else a) / 2
+        return self.dual_linear_term(V) - self.theta_set.support(self.quadratic(V) if a is None else a) / 2
 
     def squared_radius(self, theta: Array) -> float:
         """At least max k_θ(x, x) over the training rows."""
         return float(np.abs(theta) @ self.bank.squared_radii)
 
-    def divergence(self, theta: Array) -> float:
+    def inseparable_threshold(self, theta: Array) -> float:
         """A dual value that only a hard margin under the separable limit reaches: J = 1/(2 margin²)."""
         if self.loss.soft:
             return np.inf

@@ -13,8 +13,8 @@ from mklrun.bounds.catalogue import Assessment, assess, not_assessed
 from mklrun.bounds.certificates import holdout_value
 from mklrun.bounds.diagnostics import Diagnostics
 from mklrun.bounds.evidence import Evidence, Prior
-from mklrun.kernels.bank import Bank
-from mklrun.kernels.nystrom import Approximated, is_approximate
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import Approximated, is_approximate
 from mklrun.learning.fit import Fit, error, held_out_metrics
 from mklrun.learning.model import Model
 from mklrun.learning.options import CrossValidated
@@ -77,7 +77,9 @@ def failed(batch: Batch, cell: Cell, message: str) -> Record:
 
 def _approximation_columns(approximated: Approximated, fit: Fit, m: int) -> dict[str, Any]:
     notes = [fit.message, "the gap and bounds refer to the approximate kernel"]
-    notes += ["`solver.memory` allows fewer landmarks than `approximation.epsilon` asks for"] * approximated.starved
+    notes += [
+        "`solver.memory` allows fewer landmarks than `approximation.epsilon` asks for"
+    ] * approximated.short_of_memory
     columns = {"message": "; ".join(filter(None, notes)), "approximation": "nystrom", "rank": approximated.rank(m)}
     part, limits = fit.parts[0], None
     if len(fit.parts) == 1 and fit.status != "not_separable" and np.isfinite(part.C or 1.0):
@@ -184,7 +186,7 @@ class Split:
         if self.batch.sweeping and summed and len(self.test.features):
             solutions = [part.solution for part in fit.parts]  # a running sum of the test kernels
             kernel = self.test_bank.select(slice(cell.m)).combined(solutions[0].theta)
-            return np.array([kernel.decide(v) + b for s in solutions for v, b in zip(s.V, s.intercepts, strict=True)])
+            return np.array([kernel.matvec(v) + b for s in solutions for v, b in zip(s.V, s.intercepts, strict=True)])
         return Model.of(fit, self.training.encoder).scores(self.test, self.budget)
 
     def _assess(self, cell: Cell, fit: Fit, row: dict[str, Any]) -> Assessment:

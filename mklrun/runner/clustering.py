@@ -13,9 +13,9 @@ from mklrun.analyses.kmeans import exact_cost
 from mklrun.base import Array, InputError
 from mklrun.config.load import Study
 from mklrun.data.encoding import Encoder
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.leverage import Oracle
 from mklrun.kernels.entries import learn_kernels
-from mklrun.kernels.leverage import Oracle
 from mklrun.results.files import read_csv, write_atomically, write_csv, write_json
 from mklrun.results.folder import RunFolder
 from mklrun.results.run import read_manifest

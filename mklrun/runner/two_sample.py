@@ -19,10 +19,10 @@ from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Hints
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import Approximated, most_landmarks
 from mklrun.kernels.entries import Recipe, learn_kernels
 from mklrun.kernels.families import ChiSquared, Cosine, Exponential
-from mklrun.kernels.nystrom import Approximated, most_landmarks
 from mklrun.kernels.points import Points
 from mklrun.runner.inputs import Loader
 

@@ -58,10 +58,10 @@ class Solver:
 
     def backend(self, problem: Problem) -> Backend:
         bank = problem.bank
-        return self.options.choose(Size(problem.weights, bank.n, bank.m, len(problem.tasks)))
+        return self.options.choose(Size(problem.theta_set, bank.n, bank.m, len(problem.tasks)))
 
     def solve(self, problem: Problem, start: Answer | None = None, limits: Limits | None = None) -> Solution:
-        limits, backend, weights = limits or self.limits(), self.backend(problem), problem.weights
+        limits, backend, weights = limits or self.limits(), self.backend(problem), problem.theta_set
         self.solves += 1
         if isinstance(weights, Subsets) and weights.size == 1:
             solution = best_single(problem, lambda t: self.single(problem, t, limits), limits)

@@ -17,14 +17,14 @@ MOST_PLANES = 1000
 
 
 def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
-    weights = problem.weights
+    weights = problem.theta_set
     best = point = evaluate(problem, weights.start(), problem.zeros(), limits)
-    if not isinstance(weights, Polytope) or best.value > problem.divergence(best.theta):
+    if not isinstance(weights, Polytope) or best.value > problem.inseparable_threshold(best.theta):
         return certify(problem, Answer(best.theta, best.V), limits.tol)
     duals, gains, slopes, lower = [], [], [], -np.inf
     for _ in range(MOST_PLANES):
         duals.append(point.V)
-        gains.append(problem.gain(point.V))
+        gains.append(problem.dual_linear_term(point.V))
         slopes.append(problem.quadratic(point.V) / 2)
         # The unknowns are the move from the best θ and the change in J, magnified so that HiGHS resolves the gap.
         unit = np.clip(best.value - lower, 1e-9 * best.value, best.value) + 1e-300

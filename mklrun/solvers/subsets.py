@@ -30,7 +30,7 @@ def best_single(problem: Problem, single: Callable[[int], Solution], limits: Lim
         best, waiting[t], lower[t] = _better(best, found), False, max(lower[t], found.lower)
         statuses.add(found.status)
         if best is found and np.isfinite(found.upper):
-            lower = np.maximum(lower, problem.gain(found.V) - problem.quadratic(found.V) / 2)
+            lower = np.maximum(lower, problem.dual_linear_term(found.V) - problem.quadratic(found.V) / 2)
             waiting &= lower < best.upper
     assert best is not None
     if statuses == {"not_separable"} and not waiting.any():
@@ -40,7 +40,7 @@ def best_single(problem: Problem, single: Callable[[int], Solution], limits: Lim
 
 
 def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limit: int) -> Solution:
-    subsets = problem.weights
+    subsets = problem.theta_set
     assert isinstance(subsets, Subsets)
     tried: set[bytes] = set()
     best: Solution | None = None
@@ -57,7 +57,7 @@ def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limi
             relaxed = convex(problem.at(theta), start, limits)
             best = _better(best, relaxed)
         else:
-            relaxed = convex(replace(problem, weights=node), start, replace(limits, tol=max(limits.tol, 1e-4)))
+            relaxed = convex(replace(problem, theta_set=node), start, replace(limits, tol=max(limits.tol, 1e-4)))
         bound, rounded = max(bound, relaxed.lower), subsets.retract(relaxed.theta + node.lower + node.upper)
         start = Answer(relaxed.theta, relaxed.V) if relaxed.status == "ok" else None
         if not decided and rounded.tobytes() not in tried:
@@ -72,7 +72,7 @@ def branch_and_bound(problem: Problem, convex: Convex, limits: Limits, node_limi
         for value in (1.0, 0.0):
             child = replace(node, lower=node.lower.copy(), upper=node.upper.copy())
             child.lower[t] = child.upper[t] = value
-            inherited = replace(problem, weights=child).lower_bound(relaxed.V, a)
+            inherited = replace(problem, theta_set=child).lower_bound(relaxed.V, a)
             heapq.heappush(queue, (max(bound, inherited), next(order), child, start))
     assert best is not None
     if leaves == {"not_separable"} and not queue:

@@ -9,8 +9,8 @@ from mklrun.analyses.clusterers import Clusterer
 from mklrun.analyses.kmeans import Gram, exact_cost, kmeans, lloyd, plus_plus
 from mklrun.analyses.options import ClusterOptions
 from mklrun.data.synthetic import gaussian_mixture, kmeans_hard_instance
-from mklrun.kernels.bank import Bank
-from mklrun.kernels.leverage import Oracle
+from mklrun.gram.bank import Bank
+from mklrun.gram.leverage import Oracle
 from tests.helpers import make_bank, matrices, real_data
 
 LINEAR = [{"type": "linear"}]

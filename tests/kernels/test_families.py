@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import pairwise
 
 from mklrun import InputError
-from mklrun.kernels import loops
-from mklrun.kernels.bank import Bank
+from mklrun.gram import loops
+from mklrun.gram.bank import Bank
 from mklrun.kernels.entries import Columns, expand
 from mklrun.kernels.families import FAMILIES
 from mklrun.kernels.points import MatrixRows, Points

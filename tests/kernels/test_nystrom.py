@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 
 from mklrun import InputError, MKLClassifier, MKLRegressor
 from mklrun.data.synthetic import ridge_hard_instance
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.leverage import Oracle, draw, estimate_scores
+from mklrun.gram.nystrom import Approximated, Approximation
 from mklrun.kernels.families import Polynomial
-from mklrun.kernels.leverage import Oracle, draw, estimate_scores
-from mklrun.kernels.nystrom import Approximated, Approximation
 from tests.helpers import command, make_bank, matrices, real_data, small_study, write_config
 
 RBFS = [{"type": "rbf", "gamma": [0.05, 0.3]}]

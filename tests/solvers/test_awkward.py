@@ -77,7 +77,9 @@ def test_inseparable_data_under_the_other_sets(constraint):
 def test_the_safety_net_solves_every_shape_alone(constraint, loss):
     X, y = real_data("heart", 70)
     problem = make_problem(make_bank(X, [random_rbf(5, 6)]), y, constraint, loss, C=10)
-    found = certify(problem, interior_point(problem, Answer(problem.weights.start(), problem.zeros()), Limits()), 1e-6)
+    found = certify(
+        problem, interior_point(problem, Answer(problem.theta_set.start(), problem.zeros()), Limits()), 1e-6
+    )
     expected = solve(problem)
     assert found.status == "ok"
     assert found.aKa == pytest.approx(expected.aKa, rel=1e-4)

@@ -16,7 +16,7 @@ from mklrun.kernels.learned import Shape, Weighted
 from mklrun.methods.descent import descend, local_result
 from mklrun.methods.job import Job, Learned
 from mklrun.methods.nonlinear import criteria
-from mklrun.methods.nonlinear.common import FromFeatures, Trials, bank_of, feature_names, remarked
+from mklrun.methods.nonlinear.common import FromFeatures, Trials, bank_of, feature_names, with_remark
 from mklrun.problems.losses import LOSSES, Loss
 from mklrun.problems.problem import Problem, Task
 
@@ -55,7 +55,7 @@ class Tuning(FromFeatures):
         parameters = dict(zip(feature_names(job), weights, strict=True)) if search.separate else {"gamma": weights[0]}
         remark = f"the criterion is {descent.value:.6g}"
         remark += "; fitted with the squared hinge, as the criterion does not hold for the hinge" * swapped
-        return remarked(replace(learned, parameters=parameters), remark)
+        return with_remark(replace(learned, parameters=parameters), remark)
 
 
 class Search:
@@ -93,7 +93,9 @@ class Search:
         problem, family = self.problem(x), self.family(x)
         solution, K = self.trials.solve(x, problem), problem.bank.matrix(0)
         if solution.status == "not_separable":
-            return problem.divergence(solution.theta) * problem.squared_radius(solution.theta), np.zeros(len(x))
+            return problem.inseparable_threshold(solution.theta) * problem.squared_radius(solution.theta), np.zeros(
+                len(x)
+            )
         value, by_weight, by_C = 0.0, np.zeros(len(self.columns)), 0.0
         for task, v in zip(problem.tasks, solution.V, strict=True):
             part, W = type(self.method).criterion(K + np.diag(task.ridge), task, v)

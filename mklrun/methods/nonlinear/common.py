@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Family, median_distance
 from mklrun.kernels.kernel import Kernel
 from mklrun.methods.job import Job, Learned, Learner
@@ -62,7 +62,7 @@ def free_rows(task: Task, v: Array) -> Array:
     return np.flatnonzero((v > task.box[0]) & (v < task.box[1]))
 
 
-def judged(solution: Solution, lower: float, upper: float, limits: Limits, obstacle: str) -> Solution:
+def with_bounds(solution: Solution, lower: float, upper: float, limits: Limits, obstacle: str) -> Solution:
     """The solution with the gap and status that these bounds on the whole problem give it."""
     if solution.status == "not_separable":
         return solution
@@ -78,6 +78,6 @@ def judged(solution: Solution, lower: float, upper: float, limits: Limits, obsta
     return replace(solution, status="not_converged", message=message)
 
 
-def remarked(learned: Learned, remark: str) -> Learned:
+def with_remark(learned: Learned, remark: str) -> Learned:
     message = "; ".join(filter(None, (learned.solution.message, remark)))
     return replace(learned, solution=replace(learned.solution, message=message))

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from mklrun.base import Array, Positive
 from mklrun.kernels.families import RBF
 from mklrun.methods.job import Job, Learned
-from mklrun.methods.nonlinear.common import FromFeatures, bank_of, judged, median_gamma, stated_C
+from mklrun.methods.nonlinear.common import FromFeatures, bank_of, median_gamma, stated_C, with_bounds
 from mklrun.methods.nonlinear.widths import best_width
 from mklrun.problems.certificate import Answer
 from mklrun.problems.sets import Polytope
@@ -46,13 +46,13 @@ class Continuous(FromFeatures):
             upper = best.solution.upper
             precision = max(job.limits.tol * found.objective / 4, (found.objective - lower) / 1000)
             gamma, ceiling = best_width(*_terms(bank.points.X, found.V), least, most, precision)
-            previous, lower = lower, max(lower, problem.gain(found.V) - ceiling / 2)
+            previous, lower = lower, max(lower, problem.dual_linear_term(found.V) - ceiling / 2)
             if lower >= upper * (1 - job.limits.tol) or (gamma in gammas and lower <= previous):
                 break
             gammas += [gamma] * (gamma not in gammas)
             start = Answer(np.pad(found.theta, (0, len(gammas) - bank.m)), found.V)
         assert best is not None
-        solution = judged(best.solution, lower, best.solution.upper, job.limits, "new widths no longer narrow it")
+        solution = with_bounds(best.solution, lower, best.solution.upper, job.limits, "new widths no longer narrow it")
         used = sorted(np.flatnonzero(solution.theta), key=lambda t: gammas[t])
         parameters = {best.problem.bank.kernels[t].name: float(solution.theta[t]) for t in used}
         return replace(best, solution=solution, parameters=parameters)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.gram.storages import chunks
 from mklrun.kernels.learned import Basis
-from mklrun.kernels.parts import chunks
 from mklrun.solvers.limits import Limits
 
 Node = tuple[int, ...]  # feature j appears u_j times, in ascending order: the length is the depth

@@ -10,7 +10,7 @@ from mklrun.kernels.families import Family
 from mklrun.kernels.learned import Basis, GridName, GridNode
 from mklrun.methods.job import Job, Learned
 from mklrun.methods.nonlinear.active_set import ActiveSet
-from mklrun.methods.nonlinear.common import FromFeatures, bank_of, feature_names, judged
+from mklrun.methods.nonlinear.common import FromFeatures, bank_of, feature_names, with_bounds
 from mklrun.methods.nonlinear.grid import Grid, Node, ancestry, missing, powers
 from mklrun.problems.losses import Loss
 
@@ -71,7 +71,7 @@ class Hierarchical(FromFeatures):
                     break
             nodes += new
             zeta, tol = np.r_[0.9 * zeta, np.zeros(len(new))] + 0.1 / len(nodes), rough
-        lower = active.problem.gain(V) - scores.max(initial=point.worth.max()) / 2
+        lower = active.problem.dual_linear_term(V) - scores.max(initial=point.worth.max()) / 2
         obstacle = "Newton's method stalled"
         if (scores > level).any():
             obstacle = (
@@ -79,7 +79,7 @@ class Hierarchical(FromFeatures):
                 f"(on the kernels searched, the gap is {abs(point.excess) / (point.fit.upper or 1):.1e})"
             )
         fit = active.pruned(point, final / 2)
-        return Learned(active.problem.at(fit.theta), judged(fit, lower, fit.upper, limits, obstacle), job.C)
+        return Learned(active.problem.at(fit.theta), with_bounds(fit, lower, fit.upper, limits, obstacle), job.C)
 
 
 def _entrants(wanted: list[Node], nodes: list[Node], room: int) -> list[Node]:

@@ -12,7 +12,15 @@ from mklrun.base import Array, Count, Positive
 from mklrun.bounds.leave_one_out import bordered_inverse
 from mklrun.kernels.learned import Harmonic
 from mklrun.methods.job import Job, Learned
-from mklrun.methods.nonlinear.common import FromFeatures, bank_of, free_rows, judged, median_gamma, remarked, stated_C
+from mklrun.methods.nonlinear.common import (
+    FromFeatures,
+    bank_of,
+    free_rows,
+    median_gamma,
+    stated_C,
+    with_bounds,
+    with_remark,
+)
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.problem import Problem
 
@@ -43,9 +51,9 @@ class Hyperkernel(FromFeatures):
         H = self.strength * hyper.of_distances(offsets[:, None] + offsets)
         found, lower = _minimise(job, problem, H)
         penalty = float(found.theta @ H @ found.theta) / 2
-        solution = judged(found, lower, found.upper + penalty, job.limits, "Newton's method stalled")
+        solution = with_bounds(found, lower, found.upper + penalty, job.limits, "Newton's method stalled")
         learned = Learned(problem.at(found.theta), solution, stated_C(job))
-        return remarked(learned, f"J + penalty is {found.objective + penalty:.9g}")
+        return with_remark(learned, f"J + penalty is {found.objective + penalty:.9g}")
 
 
 def pivots(hyper: Harmonic, distances: Array, rank: int) -> Array:
@@ -74,7 +82,7 @@ def _minimise(job: Job, problem: Problem, H: Array) -> tuple[Solution, float]:
         if current.status == "not_separable" or job.limits.expired:
             break
         beta, a = current.theta, problem.quadratic(current.V)
-        lower = max(lower, problem.gain(current.V) - _conjugate(H, a / 2))
+        lower = max(lower, problem.dual_linear_term(current.V) - _conjugate(H, a / 2))
         # J alone is reported, and it moves with β to first order: the gap is driven well below the tolerance.
         if value(current) - lower <= 1e-4 * job.limits.tol * value(current):
             break

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, InputError, NonNegative, Positive
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import Power, Term

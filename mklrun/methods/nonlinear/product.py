@@ -18,8 +18,8 @@ from mklrun.methods.nonlinear.common import (
     bank_of,
     feature_names,
     median_gamma,
-    remarked,
     stated_C,
+    with_remark,
 )
 from mklrun.problems.problem import Problem
 
@@ -41,7 +41,7 @@ class Product(FromFeatures):
         learned = local_result(problem, search.trials.solve(descent.x, problem), stated_C(job), descent)
         parameters = dict(zip(feature_names(job), (descent.x * search.units).tolist(), strict=True))
         remark = f"J + penalty is {descent.value:.9g} at strength {search.strength:.9g}"
-        return remarked(replace(learned, parameters=parameters), remark)
+        return with_remark(replace(learned, parameters=parameters), remark)
 
 
 class Search:

@@ -31,7 +31,7 @@ def _fixed(problem: Problem, theta: Array, limits: Limits) -> Array:
 
 def _answers(problem: Problem, limits: Limits) -> Iterator[Answer]:
     """Answers to try, the cleanest first."""
-    weights, bank = problem.weights, problem.bank
+    weights, bank = problem.theta_set, problem.bank
     pilot = Answer(weights.start(), _fixed(problem, weights.start(), limits))
     if isinstance(weights, Point):
         yield pilot

@@ -110,7 +110,7 @@ def _finished(Q: Array, task: Task, v: Array) -> Array:
         now_lower = (at_lower & (gradient > -slack)) | (guess < lower)
         now_upper = (at_upper & (gradient < slack)) | (guess > upper)
         if (now_lower == at_lower).all() and (now_upper == at_upper).all():
-            balanced = abs(guess.sum()) * border <= 1e-12 * np.abs(guess).sum()
-            return guess if balanced and np.abs(gradient[free]).max(initial=0) <= slack else v
+            has_equality = abs(guess.sum()) * border <= 1e-12 * np.abs(guess).sum()
+            return guess if has_equality and np.abs(gradient[free]).max(initial=0) <= slack else v
         at_lower, at_upper = now_lower, now_upper
     return v

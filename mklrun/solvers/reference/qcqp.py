@@ -35,11 +35,11 @@ def cone_program(problem: Problem, pilot: Array, limits: Limits) -> Answer:
     """Each a_t/2 <= s_t is a rotated second-order cone. `pilot`, the α of the starting weights, sets the scales."""
     bank, k = problem.bank, len(problem.tasks)
     unit = float(np.abs(pilot).max()) or 1.0
-    c, S, own, dims = _support_form(problem.weights, bank.m)
+    c, S, own, dims = _support_form(problem.theta_set, bank.m)
     P, q, bounds, h, A = _in_alpha(problem, len(c), unit)
     size = len(q)
     a = problem.quadratic(pilot) / unit
-    level = float(problem.weights.start() @ a / problem.weights.start().sum()) or 1.0  # a typical 2 s_t
+    level = float(problem.theta_set.start() @ a / problem.theta_set.start().sum()) or 1.0  # a typical 2 s_t
     rows, rights, cones = [bounds, np.pad(own, ((0, 0), (size, 0)))], [h, np.zeros(len(own))], []
     for t in range(bank.m):  # with u in units of `level`: ‖(L v, s - 1/2)‖ <= s + 1/2
         L = block_diag(*[root(bank.matrix(t) * unit / level)] * k)
@@ -55,7 +55,7 @@ def cone_program(problem: Problem, pilot: Array, limits: Limits) -> Answer:
 
 def rank_one_program(problem: Problem, pilot: Array, limits: Limits) -> Answer:
     """With K_t = φ_t φ_tᵀ on a simplex, the cones are linear: |φ_tᵀv| <= τ √cost_t, at the price total τ²/2."""
-    bank, weights = problem.bank, problem.weights
+    bank, weights = problem.bank, problem.theta_set
     assert isinstance(weights, Polytope)
     unit = float(np.abs(pilot).max()) or 1.0
     P, q, bounds, h, A = _in_alpha(problem, 1, unit)

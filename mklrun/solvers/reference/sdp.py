@@ -118,7 +118,7 @@ class _Program:
 
 
 def signed_program(problem: Problem, limits: Limits, tolerance: float) -> Answer:
-    weights = problem.weights
+    weights = problem.theta_set
     assert isinstance(weights, SignedTrace)
     program = _Program(problem, weights)
     task, side = program.task, program.rank + 1
@@ -135,4 +135,4 @@ def signed_program(problem: Problem, limits: Limits, tolerance: float) -> Answer
     g = v @ program.basis
     a = np.einsum("i,tij,j->t", g, program.kernels, g)
     support = program.support(a, 2 * Z[:-1, :-1] - np.outer(g, g), weights.costs)
-    return Answer(theta, v[None], lower=task.gain(v) - support / 2)
+    return Answer(theta, v[None], lower=task.dual_linear_term(v) - support / 2)

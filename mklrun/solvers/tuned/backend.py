@@ -18,7 +18,7 @@ SOLVES_WITHOUT_NET = 400
 
 
 def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
-    weights = problem.weights
+    weights = problem.theta_set
     start = start or _cold_start(problem, limits)
     start = Answer(weights.retract(start.theta), problem.feasible(start.V))
     if isinstance(weights, Polytope) and weights.is_simplex and problem.bank.m > FEW_KERNELS:
@@ -27,12 +27,19 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
 
 
 def _cold_start(problem: Problem, limits: Limits) -> Answer:
-    theta, n = problem.weights.start(), problem.bank.n
-    if n > PILOT_ROWS and problem.bank.m > 1 and problem.bank.ranks is None and not isinstance(problem.weights, Point):
+    theta, n = problem.theta_set.start(), problem.bank.n
+    if (
+        n > PILOT_ROWS
+        and problem.bank.m > 1
+        and problem.bank.ranks is None
+        and not isinstance(problem.theta_set, Point)
+    ):
         rows = np.sort(np.random.default_rng(0).permutation(n)[: n // 4])
         tasks = tuple(replace(task.restrict(rows), cost=2 * task.cost[rows]) for task in problem.tasks)
         if all(np.ptp(task.y) > 0 for task in tasks):
-            pilot = solve(Problem(problem.bank.restrict(rows), tasks, problem.weights), None, replace(limits, tol=0.05))
+            pilot = solve(
+                Problem(problem.bank.restrict(rows), tasks, problem.theta_set), None, replace(limits, tol=0.05)
+            )
             theta = pilot.theta if pilot.status == "ok" else theta
     return Answer(theta, problem.zeros())
 
@@ -41,7 +48,7 @@ def _has_kinks(problem: Problem) -> bool:
     """Whether J is far from smooth: low-rank kernels, sparse weights, and no ridge to make α unique."""
     ranks = problem.bank.ranks
     low_rank = ranks is not None and ranks.max() < problem.bank.n / 10
-    return low_rank and not problem.loss.quadratic and isinstance(problem.weights, Polytope) and problem.bank.m > 1
+    return low_rank and not problem.loss.quadratic and isinstance(problem.theta_set, Polytope) and problem.bank.m > 1
 
 
 def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: bool = False) -> Solution:
@@ -53,16 +60,16 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
     answer = newton(problem, start.theta, start.V, limits, solves, screen=True)
     solution = certify(problem, answer, limits.tol)
-    if solution.status == "not_converged" and isinstance(problem.weights, Polytope):  # the screening guessed wrong
+    if solution.status == "not_converged" and isinstance(problem.theta_set, Polytope):  # the screening guessed wrong
         answer = newton(problem, answer.theta, answer.V, limits, solves // 2)
         solution = certify(problem, answer, limits.tol)
     if (
         solution.status == "not_converged"
-        and not isinstance(problem.weights, Point)
+        and not isinstance(problem.theta_set, Point)
         and not np.isfinite(solution.upper)
     ):
         # The start did not separate the data. The mean of all kernels does, if any θ does.
-        answer = newton(problem, problem.weights.start(), problem.zeros(), limits, solves)
+        answer = newton(problem, problem.theta_set.start(), problem.zeros(), limits, solves)
         solution = certify(problem, answer, limits.tol)
     if solution.status != "not_converged" or limits.expired:
         return solution
@@ -83,23 +90,26 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
     batch = max(
         FEW_KERNELS // 2, problem.bank.n * 3 // 4 * _has_kinks(problem)
     )  # a round then costs n³ whatever its size
-    chosen, excess, tol, note = theta > 0, 1.0, 1.0, ""
+    chosen, gap, tol, note = theta > 0, 1.0, 1.0, ""
     for attempt in range(200):
         a = problem.quadratic(V)
-        worth = np.where(usable, a / weights.costs, 0)
-        value, previous = problem.gain(V) - theta @ a / 2, excess
-        excess = (weights.support(a) - theta @ a) / (2 * max(abs(value), 1e-300))
-        better = np.flatnonzero(~chosen & (worth > worth[chosen].max() if attempt else usable))
-        if limits.expired or (attempt and (excess <= limits.tol / 2 or not len(better)) and tol <= limits.tol):
+        gradient_per_cost = np.where(usable, a / weights.costs, 0)
+        value, previous = problem.dual_linear_term(V) - theta @ a / 2, gap
+        gap = (weights.support(a) - theta @ a) / (2 * max(abs(value), 1e-300))
+        better = np.flatnonzero(~chosen & (gradient_per_cost > gradient_per_cost[chosen].max() if attempt else usable))
+        if limits.expired or (attempt and (gap <= limits.tol / 2 or not len(better)) and tol <= limits.tol):
             break
         used = theta * weights.costs > 1e-3 * tol * weights.total / len(np.flatnonzero(theta))
-        if excess < 0.9 * previous:  # idle kernels leave only while there is progress, so that none cycles
+        if gap < 0.9 * previous:  # idle kernels leave only while there is progress, so that none cycles
             chosen &= (
-                (used & (worth > 0.3 * worth[chosen].max())) | (worth > 0.9 * worth[chosen].max()) if attempt else used
+                (used & (gradient_per_cost > 0.3 * gradient_per_cost[chosen].max()))
+                | (gradient_per_cost > 0.9 * gradient_per_cost[chosen].max())
+                if attempt
+                else used
             )
-        chosen[better[np.argsort(-worth[better])[: max(batch, int(used.sum()) // 2)]]] = True
+        chosen[better[np.argsort(-gradient_per_cost[better])[: max(batch, int(used.sum()) // 2)]]] = True
         which = np.flatnonzero(chosen)
-        tol = float(np.clip(excess / 30, limits.tol, 0.03)) if len(better) else limits.tol
+        tol = float(np.clip(gap / 30, limits.tol, 0.03)) if len(better) else limits.tol
         part = Problem(problem.bank.select(which), problem.tasks, weights.select(which))
         found = _with_safety_net(part, Answer(theta[which], V), replace(limits, tol=tol), rough=tol > limits.tol)
         theta, V = np.bincount(which, found.theta, len(theta)), found.V

@@ -38,16 +38,16 @@ class Factor:
 
     R: Array
     free: Array
-    balanced: bool
+    has_equality: bool
 
     def whiten(self, G: Array) -> Array:
         """B with BᵀB = Gᵀ Q⁻¹ G, the inverse being over the allowed moves. G is overwritten."""
         if not len(G):
             return G
-        if self.balanced:
+        if self.has_equality:
             G -= G.mean(axis=0)
         B = solve_triangular(self.R, G, trans="T", overwrite_b=True, check_finite=False)
-        if self.balanced:
+        if self.has_equality:
             ones = solve_triangular(self.R, np.ones(len(B)), trans="T", check_finite=False)
             shares = ones @ B / (ones @ ones)
             for row, weight in zip(B, ones, strict=True):  # row by row: B can be most of the memory
@@ -64,11 +64,11 @@ class BoxProblem:
     x: Array
     lower: Array
     upper: Array
-    balanced: bool
+    has_equality: bool
 
     def approach(self, tol: float, steps: int) -> bool:
         """Take first-order steps until no violation exceeds tol. False if they run out first."""
-        descend = loops.pair_descent if self.balanced else loops.coordinate_descent
+        descend = loops.pair_descent if self.has_equality else loops.coordinate_descent
         batch, diagonal = max(1, CALL_WORK // len(self.x)), np.diagonal(self.Q).copy()
         problem = self.Q, diagonal, 1e-14 * diagonal.max() + 1e-100, self.g, self.x, self.lower, self.upper
         return any(descend(*problem, tol, min(batch, steps - done)) == loops.SOLVED for done in range(0, steps, batch))
@@ -78,7 +78,7 @@ class BoxProblem:
         Q, n = self.Q, len(self.x)
         inside = np.flatnonzero((self.x > self.lower) & (self.x < self.upper))
         diagonal, size = np.diagonal(Q), len(inside)
-        lift = float(np.median(diagonal[inside] if size else diagonal)) if self.balanced else 0.0
+        lift = float(np.median(diagonal[inside] if size else diagonal)) if self.has_equality else 0.0
         floor = 1e-20 * diagonal.max() + 1e-100
         block = Q.copy() if size == n else Q.take(inside, axis=0).take(inside, axis=1)
         block += lift
@@ -90,7 +90,9 @@ class BoxProblem:
         batch = int(np.clip(CALL_WORK // n**2, 8, 500))
         for _ in range(0, 20 * n + 200, batch):
             factor = R, free, size, lift, jitter, floor
-            state, size = loops.active_set(Q, self.g, self.x, self.lower, self.upper, self.balanced, factor, tol, batch)
+            state, size = loops.active_set(
+                Q, self.g, self.x, self.lower, self.upper, self.has_equality, factor, tol, batch
+            )
             if state != loops.UNFINISHED or give_up():
                 break
-        return Factor(np.ascontiguousarray(R[:size, :size]), free[:size], self.balanced)
+        return Factor(np.ascontiguousarray(R[:size, :size]), free[:size], self.has_equality)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.problems.problem import Task
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.box import Factor, cholesky
@@ -54,8 +54,8 @@ class ImplicitSystem:
         return self.bank.features(self.theta, self.free[s]) if self._exact else self._landmarks[:, s]
 
     @cached_property
-    def _stripes(self) -> list[slice]:
-        return self.bank.holdings.context.stripes(len(self.free), len(self._features(slice(0, 1))))
+    def _row_blocks(self) -> list[slice]:
+        return self.bank.store.context.row_blocks(len(self.free), len(self._features(slice(0, 1))))
 
     @cached_property
     def _woodbury(self) -> tuple[Array, Array]:
@@ -65,16 +65,16 @@ class ImplicitSystem:
         if not self._exact:
             diagonal += np.maximum(full - np.einsum("ki,ki->i", self._landmarks, self._landmarks), 0).mean()
         inner = np.eye(len(self._features(slice(0, 1))))
-        for s in self._stripes:
+        for s in self._row_blocks:
             scaled = self._features(s) / np.sqrt(diagonal[s])
             inner += scaled @ scaled.T
         return diagonal[:, None], cholesky(inner)[0]
 
     def _project(self, X: Array) -> Array:
-        return np.sum([self._features(s) @ X[s] for s in self._stripes], axis=0)
+        return np.sum([self._features(s) @ X[s] for s in self._row_blocks], axis=0)
 
     def _expand(self, coefficients: Array) -> Array:
-        return np.concatenate([self._features(s).T @ coefficients for s in self._stripes])
+        return np.concatenate([self._features(s).T @ coefficients for s in self._row_blocks])
 
     def _precondition(self, X: Array) -> Array:
         diagonal, R = self._woodbury
@@ -84,17 +84,17 @@ class ImplicitSystem:
         if self._exact:
             product = self._expand(self._project(X))
         else:
-            kernel, stripes = self.bank.combined(self.theta), self.bank.holdings.context.stripes
-            product = np.concatenate([kernel.block(self.free[s], self.free) @ X for s in stripes(len(X), len(X))])
+            kernel, row_blocks = self.bank.combined(self.theta), self.bank.store.context.row_blocks
+            product = np.concatenate([kernel.block(self.free[s], self.free) @ X for s in row_blocks(len(X), len(X))])
         return product + self.task.ridge[self.free, None] * X
 
     def solve(self, B: Array, tol: float, start: Array | None = None) -> Array:
         """X with (K + ridge) X = B. With an intercept, that holds up to a constant, and X sums to zero."""
-        balanced = self.task.intercept
-        ones = self._precondition(np.ones((len(B), 1))) if balanced else np.empty(0)
+        has_equality = self.task.intercept
+        ones = self._precondition(np.ones((len(B), 1))) if has_equality else np.empty(0)
 
         def precondition(residual: Array) -> Array:
-            if not balanced:
+            if not has_equality:
                 return self._precondition(residual)
             residual -= ones.T @ residual / ones.sum()  # the constant that the intercept absorbs
             Z = self._precondition(residual)

@@ -27,7 +27,7 @@ MOST_KERNELS = 4000
 
 def fits_in_memory(problem: Problem) -> bool:
     bank = problem.bank
-    small_enough = isinstance(problem.weights, Point) or bank.m <= MOST_KERNELS
+    small_enough = isinstance(problem.theta_set, Point) or bank.m <= MOST_KERNELS
     return small_enough and bank.n**2 * (2 + len(problem.tasks)) <= 3 * bank.budget.block_rows**2
 
 
@@ -43,7 +43,7 @@ class _Linearization:
 
 class _Saddle:
     def __init__(self, problem: Problem) -> None:
-        self.problem, weights = problem, problem.weights
+        self.problem, weights = problem, problem.theta_set
         self.k, self.n = len(problem.tasks), problem.bank.n
         self.learned = not isinstance(weights, Point)
         self.v = slice(0, self.k * self.n)
@@ -59,7 +59,7 @@ class _Saddle:
         self.fixed_kernel = None if self.learned else problem.bank.block(weights.start())
 
     def answer(self, x: Array) -> Answer:
-        return Answer(x[self.theta] if self.learned else self.problem.weights.start(), x[self.v].reshape(self.k, -1))
+        return Answer(x[self.theta] if self.learned else self.problem.theta_set.start(), x[self.v].reshape(self.k, -1))
 
     def start(self, size: float) -> Array:
         """A point well inside the bounds, with every α near `size`."""
@@ -69,14 +69,14 @@ class _Saddle:
                 [task.feasible(np.clip(task.y * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks]
             )
         if self.learned:
-            theta = problem.weights.start()
+            theta = problem.theta_set.start()
             x[self.theta] = theta - 0.05 * (theta - self.lower[self.theta])
             x[-1] = size * self.v.stop / (self._constraint(x[self.theta])[1] @ (x[self.theta] - self.lower[self.theta]))
         return x
 
     def _constraint(self, theta: Array) -> tuple[float, Array, Array]:
         """c(θ), its gradient and the diagonal of its Hessian."""
-        weights = self.problem.weights
+        weights = self.problem.theta_set
         if isinstance(weights, Polytope):
             return weights.costs @ theta / weights.total - 1, weights.costs / weights.total, np.zeros(len(theta))
         assert isinstance(weights, NormBall)
@@ -100,7 +100,9 @@ class _Saddle:
             excess, normal, curvature = self._constraint(point.theta)
             F[self.theta] = x[-1] * normal - sum(P @ v for P, v in zip(products, point.V, strict=True)) / 2
             F[-1], curvature = -excess, x[-1] * curvature
-        return _Linearization(F, K, products, normal, curvature, problem.gain(point.V) - (point.V * scores).sum() / 2)
+        return _Linearization(
+            F, K, products, normal, curvature, problem.dual_linear_term(point.V) - (point.V * scores).sum() / 2
+        )
 
     def factor(self, at: _Linearization, barrier: Array) -> Callable[[Array], Array]:
         """A solver for (∇F + diag(barrier)) dx = right."""
@@ -203,7 +205,7 @@ def _polish(saddle: _Saddle, x: Array, resting: Array) -> Array:
 def interior_point(problem: Problem, hint: Answer, limits: Limits, rough: bool = False) -> Answer:
     """The best certified answer along the path, which may be the hint. A `rough` one need have no exact zeros."""
     saddle, best = _Saddle(problem), certify(problem, hint, limits.tol)
-    typical = 1 / (problem.squared_radius(problem.weights.start()) or 1.0)
+    typical = 1 / (problem.squared_radius(problem.theta_set.start()) or 1.0)
     size = float(np.clip(np.abs(best.V).mean(), 1e-3 * typical, 1e6 * typical))
     size = min(size, float(np.abs(problem.tasks[0].box).max()) / 2)
     misses, spread, polish_below = 0, np.inf, min(limits.tol, 1e-6)
@@ -215,7 +217,7 @@ def interior_point(problem: Problem, hint: Answer, limits: Limits, rough: bool =
             candidates.append(np.where(np.isnan(resting), x, resting))
         if (
             progress < (1 if rough else 1e-3) * limits.tol
-            or problem.gain(saddle.answer(x).V) > problem.divergence(best.theta) / 100
+            or problem.dual_linear_term(saddle.answer(x).V) > problem.inseparable_threshold(best.theta) / 100
         ):
             candidates.append(x)
         for candidate in candidates:

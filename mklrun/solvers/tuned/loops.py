@@ -1,6 +1,6 @@
 """Compiled loops for the dense problem
 
-    minimise ½ xᵀQx - pᵀx  over  lower <= x <= upper,  with Σx held constant if `balanced`.
+    minimise ½ xᵀQx - pᵀx  over  lower <= x <= upper,  with Σx held constant if `has_equality`.
 
 Each works in place on x and on the gradient g = Qx - p, and returns after a bounded number of steps.
 Whole-array operations are spelt as loops, which compile several times faster.
@@ -173,18 +173,18 @@ def _append(R: Array, free: Array, size: int, Q: Array, j: int, lift: float, jit
 
 
 @compiled()
-def _direction(R: Array, g: Array, F: Array, level: float, balanced: bool) -> Array:
+def _direction(R: Array, g: Array, F: Array, level: float, has_equality: bool) -> Array:
     """The Newton step of the free variables."""
     d, ones = np.empty(len(F)), np.empty(len(F))
     for position in range(len(F)):
         d[position], ones[position] = level - g[F[position]], 1.0
     _forward(R, d)
-    if balanced:
+    if has_equality:
         _forward(R, ones)
         _axpy(-_dot(ones, d) / _dot(ones, ones), ones, d)
     _backward(R, d)
     total, largest = 0.0, 0
-    for position in range(len(F) if balanced else 0):
+    for position in range(len(F) if has_equality else 0):
         total += d[position]
         largest = position if abs(d[position]) > abs(d[largest]) else largest
     d[largest] -= total  # what rounding left
@@ -193,7 +193,7 @@ def _direction(R: Array, g: Array, F: Array, level: float, balanced: bool) -> Ar
 
 @compiled()
 def active_set(
-    Q: Array, g: Array, x: Array, lower: Array, upper: Array, balanced: bool, factor: Any, tol: float, steps: int
+    Q: Array, g: Array, x: Array, lower: Array, upper: Array, has_equality: bool, factor: Any, tol: float, steps: int
 ) -> tuple[int, int]:
     """The primal active-set method, whose speed does not depend on conditioning. Returns (state, free count).
 
@@ -208,12 +208,12 @@ def active_set(
     for _ in range(steps):
         F = free[:size]
         level, residual = 0.0, 0.0
-        for k in F if balanced else F[:0]:
+        for k in F if has_equality else F[:0]:
             level += g[k] / size
         for k in F:
             residual = max(residual, abs(g[k] - level))
         if residual <= tol or residual > previous / 2:  # the free variables are as good as they get
-            if balanced and not size:
+            if has_equality and not size:
                 level = -np.inf
                 for k in range(n):
                     level = max(level, g[k]) if x[k] > lower[k] else level
@@ -228,7 +228,7 @@ def active_set(
             size, is_free[j], previous = size + 1, True, np.inf
             continue
 
-        d = _direction(R, g, F, level, balanced)
+        d = _direction(R, g, F, level, has_equality)
         for k in range(n):
             change[k] = 0.0
         for position in range(size):

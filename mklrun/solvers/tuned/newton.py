@@ -31,7 +31,7 @@ class Iterate:
 
 def evaluate(problem: Problem, theta: Array, V: Array, limits: Limits, ceiling: float = np.inf) -> Iterate:
     """J(θ), starting from the feasible V. Stops early once the value is known to be above `ceiling`."""
-    ceiling = min(ceiling, problem.divergence(theta))
+    ceiling = min(ceiling, problem.inseparable_threshold(theta))
     tasks = zip(problem.tasks, V, strict=True)
     return Iterate(theta, [solve_task(problem.bank, theta, task, v, limits, ceiling) for task, v in tasks])
 
@@ -41,21 +41,21 @@ def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves
 
     With `screen`, the last steps on a simplex leave out kernels that are far from being used. That is a guess.
     """
-    weights = problem.weights
+    weights = problem.theta_set
     current = evaluate(problem, theta, V, limits)
-    if isinstance(weights, Point) or current.value > problem.divergence(theta):
+    if isinstance(weights, Point) or current.value > problem.inseparable_threshold(theta):
         return Answer(theta, current.V)
     # On a curved set the gap is quadratic in the error of θ, and so of αᵀKα: it must be driven further.
     goal = min(limits.tol / 2, 100 * limits.tol**2) if isinstance(weights, NormBall) else limits.tol / 2
     solves, live = 1, np.ones(problem.bank.m, dtype=bool)
     while True:
         a, slopes = _derivatives(problem, current, live)
-        excess = (weights.support(a) - current.theta @ a) / 2
-        if excess <= goal * current.value or solves >= most_solves or limits.expired:
+        gap = (weights.support(a) - current.theta @ a) / 2
+        if gap <= goal * current.value or solves >= most_solves or limits.expired:
             break
-        if screen and isinstance(weights, Polytope) and weights.is_simplex and excess < 0.15 * current.value:
-            worth, slack = a / weights.costs, 0.03 + 2 * excess / (current.theta @ a)
-            live &= (current.theta > 0) | (worth > (1 - slack) * worth[current.theta > 0].min())
+        if screen and isinstance(weights, Polytope) and weights.is_simplex and gap < 0.15 * current.value:
+            gradient_per_cost, slack = a / weights.costs, 0.03 + 2 * gap / (current.theta @ a)
+            live &= (current.theta > 0) | (gradient_per_cost > (1 - slack) * gradient_per_cost[current.theta > 0].min())
         roots = [fit.system.whiten(G) for fit, G in zip(current.fits, slopes, strict=True)]
         step = (
             newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta
@@ -97,7 +97,7 @@ def _line_search(
     if decrease < -noise or not step.any():
         return None, 0
     for count in range(1, MOST_BACKTRACKS + 1):
-        theta = problem.weights.retract(current.theta + length * step)
+        theta = problem.theta_set.retract(current.theta + length * step)
         trial = evaluate(problem, theta, current.V, limits, current.value + decrease + noise)
         if limits.expired:
             break

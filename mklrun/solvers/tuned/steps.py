@@ -5,7 +5,7 @@ from scipy.linalg import cho_solve
 from scipy.optimize import brentq
 
 from mklrun.base import Array
-from mklrun.kernels.parts import chunks
+from mklrun.gram.storages import chunks
 from mklrun.problems.sets import NormBall, Polytope, WeightSet, norm
 from mklrun.solvers.tuned.box import BoxProblem, cholesky
 
@@ -23,7 +23,7 @@ def _over_polytope(weights: Polytope, theta: Array, a: Array, B: Array) -> Array
     Q, gradient = B.T @ B / np.outer(costs, costs), -a / (2 * costs)
     scale = float(np.abs(gradient).max())
     Q[np.diag_indices_from(Q)] += 1e-9 * scale / weights.total  # equal kernels then share their weight
-    box = BoxProblem(Q, gradient, theta * costs, weights.lower * costs, weights.upper * costs, balanced=True)
+    box = BoxProblem(Q, gradient, theta * costs, weights.lower * costs, weights.upper * costs, has_equality=True)
     if len(a) > 200:
         box.approach(1e-4 * scale, 20 * len(a))
     box.finish(1e-13 * scale)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
-from mklrun.kernels.combined import Combined
+from mklrun.gram.bank import Bank
+from mklrun.gram.row_cache import RowCache
 from mklrun.problems.problem import Task
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.box import BoxProblem, Factor
@@ -30,7 +30,7 @@ def solve_task(bank: Bank, theta: Array, task: Task, v: Array, limits: Limits, c
     if task.loss.regression and ImplicitSystem.suits(bank, theta):
         system = ImplicitSystem(bank, theta, task, np.arange(bank.n), limits)
         v = task.feasible(system.solve(task.target[:, None], 1e-10, v[:, None])[:, 0])
-        return TaskFit(v, task.gain(v) - v @ kernel.apply(v) / 2, system)
+        return TaskFit(v, task.dual_linear_term(v) - v @ kernel.apply(v) / 2, system)
 
     ascent = _Ascent(kernel, task, v.copy(), limits, ceiling)
     noise = 2e-16 * float(np.abs(theta) @ bank.squared_radii)
@@ -58,7 +58,7 @@ def solve_task(bank: Bank, theta: Array, task: Task, v: Array, limits: Limits, c
 class _Ascent:
     """v with the gradient g = (K + ridge) v - y of the negated dual, kept up to date on all rows."""
 
-    def __init__(self, kernel: Combined, task: Task, v: Array, limits: Limits, ceiling: float) -> None:
+    def __init__(self, kernel: RowCache, task: Task, v: Array, limits: Limits, ceiling: float) -> None:
         self.kernel, self.task, self.v, self.limits, self.ceiling = kernel, task, v, limits, ceiling
         self.g = kernel.apply(v) + task.ridge * v - task.target
         self.scale = float(np.abs(task.target).max())

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Exponential
 
 FEWEST = 32  # with a stated ridge, the recursion ends at this many rows, and no sample is smaller
@@ -30,7 +30,7 @@ class Oracle:
     def diagonal(self) -> Array:
         used = self.bank.select(self.theta != 0).kernels
         evaluated = sum(not isinstance(kernel.family, Exponential) for kernel in used)  # theirs is known to be 1
-        self.bank.holdings.context.queries += evaluated * self.bank.n
+        self.bank.store.context.queries += evaluated * self.bank.n
         return self.bank.diagonal(self.theta)
 
     def block(self, rows: Array, cols: Array) -> Array:
@@ -39,7 +39,7 @@ class Oracle:
     def times(self, rows: Array, cols: Array, matrix: Array) -> Array:
         """K_θ[rows, cols] @ matrix, a few rows at a time."""
         out = np.empty((len(rows), matrix.shape[1]))
-        for s in self.bank.holdings.context.stripes(len(rows), len(cols)):
+        for s in self.bank.store.context.row_blocks(len(rows), len(cols)):
             out[s] = self.block(rows[s], cols) @ matrix
         return out
 
@@ -68,7 +68,7 @@ def estimate_scores(oracle: Oracle, rows: Array, landmarks: Array, probabilities
     ridges = np.maximum(ridges, floor)[:, None]
     basis, inverses = weights[:, None] * vectors, 1 / (np.maximum(values, 0) + ridges)
     scores = np.empty((len(ridges), len(rows)))
-    for s in oracle.bank.holdings.context.stripes(len(rows), max(len(landmarks), len(ridges))):
+    for s in oracle.bank.store.context.row_blocks(len(rows), max(len(landmarks), len(ridges))):
         explained = inverses @ np.square(oracle.block(rows[s], landmarks) @ basis).T
         scores[:, s] = np.clip((oracle.diagonal[rows[s]] - explained) / ridges, 0, 1)
     return scores

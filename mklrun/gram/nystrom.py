@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from mklrun.base import Array, Count, Spec
-from mklrun.kernels.bank import Bank
+from mklrun.gram.bank import Bank
+from mklrun.gram.leverage import Oracle, leverage_landmarks
 from mklrun.kernels.families import InnerProduct
 from mklrun.kernels.kernel import Kernel
-from mklrun.kernels.leverage import Oracle, leverage_landmarks
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
 
@@ -89,7 +89,7 @@ class Approximated:
         points, budget = exact.points, exact.budget
         most = min(exact.n, options.rank or max(1, most_landmarks(exact.n, exact.m, budget)))
         self.families: list[Nystrom] = []
-        self.starved = False  # the budget left some kernel fewer landmarks than `epsilon` asks for
+        self.short_of_memory = False  # the budget left some kernel fewer landmarks than `epsilon` asks for
         for t, kernel in enumerate(exact.kernels):
             oracle = Oracle(Bank.across([kernel], points, points, budget), np.ones(1))
             rows, wanted = choose_landmarks(oracle, options.sampling, most, ridge, np.random.default_rng([*seed, 5, t]))
@@ -98,7 +98,7 @@ class Approximated:
             self.families.append(
                 Nystrom(base=kernel, rows=rows, landmarks=points[rows], mapping=mapping, budget=budget, tally=tally)
             )
-            self.starved |= wanted > most
+            self.short_of_memory |= wanted > most
         self.bank = Bank.of([Kernel(f.base.name, f, f.base.columns) for f in self.families], points, budget)
         self._built = [family.tally.queries for family in self.families]
 
@@ -126,7 +126,7 @@ class Approximated:
             return None
         if width < n:
             gram = np.zeros((width, width))
-            for s in view.holdings.context.stripes(n, width):
+            for s in view.store.context.row_blocks(n, width):
                 features = view.features(theta, np.arange(s.start, s.stop))
                 gram += features @ features.T
         else:
@@ -139,7 +139,7 @@ class Approximated:
 
 
 def is_approximate(bank: Bank) -> bool:
-    return isinstance(bank.holdings.kernels[0].family, Nystrom)
+    return isinstance(bank.store.kernels[0].family, Nystrom)
 
 
 def on_landmarks(bank: Bank, V: Array) -> list[tuple[Kernel, Array, Array]]:
@@ -148,7 +148,7 @@ def on_landmarks(bank: Bank, V: Array) -> list[tuple[Kernel, Array, Array]]:
     for t, kernel in enumerate(bank.kernels):
         family, single = kernel.family, bank.select(slice(t, t + 1))
         assert isinstance(family, Nystrom)
-        stripes = bank.holdings.context.stripes(bank.n, len(family.rows))
-        W = np.sum([V[:, s] @ single.features(np.ones(1), np.arange(s.start, s.stop)).T for s in stripes], axis=0)
+        row_blocks = bank.store.context.row_blocks(bank.n, len(family.rows))
+        W = np.sum([V[:, s] @ single.features(np.ones(1), np.arange(s.start, s.stop)).T for s in row_blocks], axis=0)
         found.append((family.base, family.rows, W @ family.mapping.T))
     return found

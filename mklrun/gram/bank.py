@@ -7,36 +7,36 @@ from functools import cached_property
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels.combined import Combined
+from mklrun.gram.row_cache import RowCache
+from mklrun.gram.storages import Context, Masked, Storage, Vectors, storage_for
 from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
-from mklrun.kernels.parts import Context, Masked, Part, Vectors, part_for
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
 
 
-class Holdings:
-    """The kernels on two sets of points, sorted into parts. Every view of a bank shares one."""
+class KernelStore:
+    """The kernels on two sets of points, sorted into storages. Every view of a bank shares one."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         self.kernels, self.context = kernels, context
-        kinds = [part_for(kernel, context) for kernel in kernels]
-        self.parts: list[Part] = []
-        self.part, self.position = np.empty(len(kernels), dtype=int), np.empty(len(kernels), dtype=int)
+        kinds = [storage_for(kernel, context) for kernel in kernels]
+        self.storages: list[Storage] = []
+        self.storage, self.position = np.empty(len(kernels), dtype=int), np.empty(len(kernels), dtype=int)
         for number, (kind, view) in enumerate(dict.fromkeys(kinds)):
             members = [t for t, other in enumerate(kinds) if other == (kind, view)]
-            self.part[members], self.position[members] = number, np.arange(len(members))
-            part = kind([kernels[t] for t in members], context)
-            self.parts.append(part if view is None else Masked(part, view))
+            self.storage[members], self.position[members] = number, np.arange(len(members))
+            storage = kind([kernels[t] for t in members], context)
+            self.storages.append(storage if view is None else Masked(storage, view))
         self.diagonal_summaries: dict[bytes, Array] = {}
-        self.combined: Combined | None = None
+        self.combined: RowCache | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Bank:
     """m kernels between `rows` of the left points and `cols` of the right ones, which in training are the same."""
 
-    holdings: Holdings = field(repr=False)
+    store: KernelStore = field(repr=False)
     ids: Array
     rows: Array
     cols: Array
@@ -45,13 +45,13 @@ class Bank:
     def of(cls, kernels: Sequence[Kernel], left: Points, budget: Budget, right: Points | None = None) -> "Bank":
         context = Context(left, left if right is None else right, budget, budget.stored_entries)
         sizes = len(kernels), len(context.left), len(context.right)
-        return cls(Holdings(kernels, context), *map(np.arange, sizes))
+        return cls(KernelStore(kernels, context), *map(np.arange, sizes))
 
     @classmethod
     def across(cls, kernels: Sequence[Kernel], new: Points, support: Points, budget: Budget) -> "Bank":
         """A bank for one pass of prediction, which stores no matrix."""
         bank = cls.of(kernels, new, budget, support)
-        bank.holdings.context.spare_entries = 0
+        bank.store.context.spare_entries = 0
         return bank
 
     @property
@@ -64,21 +64,21 @@ class Bank:
 
     @property
     def budget(self) -> Budget:
-        return self.holdings.context.budget
+        return self.store.context.budget
 
     @property
     def queries(self) -> int:
         """Entries of base kernels evaluated so far, through any view."""
-        return self.holdings.context.queries
+        return self.store.context.queries
 
     @property
     def kernels(self) -> list[Kernel]:
-        return [self.holdings.kernels[t] for t in self.ids]
+        return [self.store.kernels[t] for t in self.ids]
 
     @cached_property
     def points(self) -> Points:
         """The left points."""
-        left = self.holdings.context.left
+        left = self.store.context.left
         return left if np.array_equal(self.rows, np.arange(len(left))) else left[self.rows]
 
     def select(self, which: Array | slice) -> "Bank":
@@ -89,17 +89,17 @@ class Bank:
         """A view of some of the points."""
         return replace(self, rows=self.rows[rows], cols=self.cols[rows if cols is None else cols])
 
-    def _by_part(self, chosen: Array) -> Iterator[tuple[Part, Array, Array]]:
-        """Each part, with the chosen kernels that it holds: as positions in the bank, and in the part."""
-        for number, part in enumerate(self.holdings.parts):
-            mine = chosen[self.holdings.part[self.ids[chosen]] == number]
+    def _by_storage(self, chosen: Array) -> Iterator[tuple[Storage, Array, Array]]:
+        """Each storage, with the chosen kernels that it holds: as positions in the bank, and in the storage."""
+        for number, storage in enumerate(self.store.storages):
+            mine = chosen[self.store.storage[self.ids[chosen]] == number]
             if len(mine):
-                yield part, mine, self.holdings.position[self.ids[mine]]
+                yield storage, mine, self.store.position[self.ids[mine]]
 
     def add_block(self, theta: Array, rows: Array, cols: Array, out: Array) -> None:
         """out += K_θ[rows, cols]."""
-        for part, mine, which in self._by_part(np.flatnonzero(theta)) if out.size else ():
-            part.add_block(which, theta[mine], self.rows[rows], self.cols[cols], out)
+        for storage, mine, which in self._by_storage(np.flatnonzero(theta)) if out.size else ():
+            storage.add_block(which, theta[mine], self.rows[rows], self.cols[cols], out)
 
     def block(self, theta: Array, rows: Array | None = None, cols: Array | None = None) -> Array:
         """K_θ[rows, cols], by default all of it."""
@@ -112,17 +112,17 @@ class Bank:
     def matrix(self, t: int) -> Array:
         return self.select(slice(t, t + 1)).block(np.ones(1))
 
-    def stripes(self, theta: Array) -> Iterator[tuple[slice, Array]]:
+    def row_blocks(self, theta: Array) -> Iterator[tuple[slice, Array]]:
         """K_θ, a few rows at a time."""
-        for s in self.holdings.context.stripes(self.n, len(self.cols)):
+        for s in self.store.context.row_blocks(self.n, len(self.cols)):
             yield s, self.block(theta, np.arange(s.start, s.stop))
 
     def products(self, v: Array, rows: Array) -> Array:
         """K_t[rows] v for every t, as an (m, len(rows)) array. Zeros of v cost nothing."""
         cols = np.flatnonzero(v)
         pieces = [
-            (mine, part.products(which, v[cols], self.rows[rows], self.cols[cols]))
-            for part, mine, which in self._by_part(np.arange(self.m if len(cols) and len(rows) else 0))
+            (mine, storage.products(which, v[cols], self.rows[rows], self.cols[cols]))
+            for storage, mine, which in self._by_storage(np.arange(self.m if len(cols) and len(rows) else 0))
         ]
         if len(pieces) == 1:
             return pieces[0][1]
@@ -134,22 +134,22 @@ class Bank:
     def apply(self, theta: Array, v: Array) -> Array:
         """K_θ v, without keeping anything."""
         cols, out = np.flatnonzero(v), np.zeros(self.n)
-        for part, mine, which in self._by_part(np.flatnonzero(theta)) if len(cols) else ():
-            out += part.apply(which, theta[mine], v[cols], self.rows, self.cols[cols])
+        for storage, mine, which in self._by_storage(np.flatnonzero(theta)) if len(cols) else ():
+            out += storage.apply(which, theta[mine], v[cols], self.rows, self.cols[cols])
         return out
 
     def quadratic(self, v: Array) -> Array:
         """vᵀK_t v for every t. Rounding below zero is clipped."""
         cols, out = np.flatnonzero(v), np.zeros(self.m)
-        for part, mine, which in self._by_part(np.arange(self.m)) if len(cols) else ():
-            out[mine] = part.quadratic(which, v[cols], self.cols[cols])
+        for storage, mine, which in self._by_storage(np.arange(self.m)) if len(cols) else ():
+            out[mine] = storage.quadratic(which, v[cols], self.cols[cols])
         return np.maximum(out, 0)
 
     def quadratic_forms(self, theta: Array, U: Array) -> Array:
         """uᵀK_θ u for each column u of U."""
         if self.ranks is not None:
             return ((self.features(theta, np.arange(self.n)) @ U) ** 2).sum(axis=0)
-        return np.sum([np.einsum("ij,ij->j", U[s], block @ U) for s, block in self.stripes(theta)], axis=0)
+        return np.sum([np.einsum("ij,ij->j", U[s], block @ U) for s, block in self.row_blocks(theta)], axis=0)
 
     def diagonal(self, theta: Array) -> Array:
         """k_θ(x, x) of each left point."""
@@ -160,15 +160,15 @@ class Bank:
 
     def _diagonal(self, t: int) -> Array:
         """Vectors that are held already are not computed again."""
-        part = self.holdings.parts[self.holdings.part[t]]
-        if isinstance(part, Vectors):
-            return part.diagonal(self.holdings.position[t])[self.rows]
-        return self.holdings.kernels[t].diagonal(self.points)
+        storage = self.store.storages[self.store.storage[t]]
+        if isinstance(storage, Vectors):
+            return storage.diagonal(self.store.position[t])[self.rows]
+        return self.store.kernels[t].diagonal(self.points)
 
     @cached_property
     def _diagonal_summary(self) -> Array:
-        shape = (2, len(self.holdings.kernels))
-        known = self.holdings.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
+        shape = (2, len(self.store.kernels))
+        known = self.store.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
         for t in self.ids[np.isnan(known[0, self.ids])]:
             diagonal = self._diagonal(t)
             known[:, t] = diagonal.sum(), diagonal.max()
@@ -186,8 +186,8 @@ class Bank:
     @cached_property
     def ranks(self) -> Array | None:
         """The number of vectors that each kernel is held as, or None unless all are held so."""
-        (part, _, which), *others = self._by_part(np.arange(self.m))
-        return part.ranks[which] if isinstance(part, Vectors) and not others else None
+        (storage, _, which), *others = self._by_storage(np.arange(self.m))
+        return storage.ranks[which] if isinstance(storage, Vectors) and not others else None
 
     def is_direct(self, theta: Array) -> bool:
         """Whether K_θ is as quick to use in place as through a cache: few vectors, or one precomputed matrix."""
@@ -198,20 +198,20 @@ class Bank:
 
     def features(self, theta: Array, rows: Array) -> Array:
         """Φᵀ, with K_θ[rows, rows] = Φ Φᵀ, for a bank that has `ranks`."""
-        ((part, mine, which),) = self._by_part(np.flatnonzero(theta))
-        assert isinstance(part, Vectors)
-        features, owner = part.owned(which)
+        ((storage, mine, which),) = self._by_storage(np.flatnonzero(theta))
+        assert isinstance(storage, Vectors)
+        features, owner = storage.owned(which)
         rows = self.rows[rows]
         if len(rows) and (np.diff(rows) == 1).all():  # a slice is read several times faster than listed columns
-            out = part.left[features, rows[0] : rows[-1] + 1]
+            out = storage.left[features, rows[0] : rows[-1] + 1]
         else:
-            out = part.left[np.ix_(features, rows)]
-        out *= np.sqrt(theta[mine] * part.scales[which])[owner, None]
+            out = storage.left[np.ix_(features, rows)]
+        out *= np.sqrt(theta[mine] * storage.scales[which])[owner, None]
         return out
 
-    def combined(self, theta: Array) -> Combined:
+    def combined(self, theta: Array) -> RowCache:
         """K_θ with a cache of its rows. There is one cache for all views: asking for another θ reuses it."""
-        if self.holdings.combined is None:
-            self.holdings.combined = Combined()
-        self.holdings.combined.aim(self, theta)
-        return self.holdings.combined
+        if self.store.combined is None:
+            self.store.combined = RowCache()
+        self.store.combined.set_weights(self, theta)
+        return self.store.combined

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels import loops
+from mklrun.gram import loops
 from mklrun.kernels.families import Exponential, InnerProduct, Linear, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
@@ -22,7 +22,7 @@ MOST_STORED_DISTANCES = 64
 
 @dataclass
 class Context:
-    """What the parts of one bank share: the two sets of points, the memory left and the query count."""
+    """What the storages of one bank share: the two sets of points, the memory left and the query count."""
 
     left: Points
     right: Points
@@ -45,9 +45,9 @@ class Context:
     def symmetric(self, rows: Array, cols: Array) -> bool:
         return self.left is self.right and np.array_equal(rows, cols)
 
-    def stripes(self, rows: int, width: int) -> list[slice]:
+    def row_blocks(self, rows: int, width: int) -> list[slice]:
         """Slices of the rows, each small enough for a temporary block of this width."""
-        return chunks(rows, self.budget.stripe_entries // max(1, width))
+        return chunks(rows, self.budget.block_entries // max(1, width))
 
     def shares(self, rows: int, work: float, triangular: bool = False) -> list[slice]:
         """Slices of the rows with equal shares of the work: one for each thread, or more if it is long."""
@@ -62,7 +62,7 @@ def chunks(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-class Part:
+class Storage:
     """Some kernels of a bank. `which` picks among them, and `rows` and `cols` index the left and right points."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
@@ -78,16 +78,16 @@ class Part:
 
     def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
         """Σ_t weights_t K_t[rows, cols] v."""
-        stripes = self.context.stripes(len(which), len(rows))
-        return np.sum([weights[s] @ self.products(which[s], v, rows, cols) for s in stripes], axis=0)
+        row_blocks = self.context.row_blocks(len(which), len(rows))
+        return np.sum([weights[s] @ self.products(which[s], v, rows, cols) for s in row_blocks], axis=0)
 
     def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
         """vᵀ K_t[rows, rows] v for each t."""
-        stripes = self.context.stripes(len(which), len(rows))
-        return np.concatenate([self.products(which[s], v, rows, rows) @ v for s in stripes])
+        row_blocks = self.context.row_blocks(len(which), len(rows))
+        return np.concatenate([self.products(which[s], v, rows, rows) @ v for s in row_blocks])
 
 
-class Exponentials(Part):
+class Exponentials(Storage):
     """RBF and Laplacian kernels, recomputed on demand: that costs little more than reading a stored matrix."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
@@ -167,7 +167,7 @@ class Exponentials(Part):
         return out
 
 
-class Vectors(Part):
+class Vectors(Storage):
     """Kernels K_t = scales_t Φ_t Φ_tᵀ, held as the rows of Φᵀ: n numbers for a rank-one kernel."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
@@ -206,9 +206,9 @@ class Vectors(Part):
     def _projections(self, features: Array, v: Array, cols: Array) -> Array:
         return loops.matrix_product(self.right, v, features, cols, False)
 
-    def _stripes(self, features: Array, table: Array, columns: Array) -> Iterator[tuple[slice, Array]]:
+    def _row_blocks(self, features: Array, table: Array, columns: Array) -> Iterator[tuple[slice, Array]]:
         whole = _is_whole(columns, table.shape[1])
-        for s in chunks(len(features), max(64, self.context.budget.stripe_entries // len(columns))):
+        for s in chunks(len(features), max(64, self.context.budget.block_entries // len(columns))):
             block = np.zeros((s.stop - s.start, len(columns)))
             loops.add_entries(table, 1.0, features[s], columns, whole, block)
             yield s, block
@@ -216,7 +216,7 @@ class Vectors(Part):
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
         features, owner = self.owned(which)
         weights, symmetric = (weights * self.scales[which])[owner, None], self.context.symmetric(rows, cols)
-        for s, right in self._stripes(features, self.right, cols):
+        for s, right in self._row_blocks(features, self.right, cols):
             if symmetric and weights.min() > 0:  # BLAS then does half the work
                 right *= np.sqrt(weights[s])
                 out += right.T @ right
@@ -228,7 +228,7 @@ class Vectors(Part):
         features, owner = self.owned(which)
         projections = self._projections(features, v, cols) * self.scales[which][owner]
         out = np.zeros((len(which), len(rows)))
-        for s, block in self._stripes(features, self.left, rows):
+        for s, block in self._row_blocks(features, self.left, rows):
             kernels, firsts = np.unique(owner[s], return_index=True)
             block *= projections[s, None]
             out[kernels] += block if len(kernels) == len(block) else np.add.reduceat(block, firsts)
@@ -254,7 +254,7 @@ class Held(NamedTuple):
     whole: bool  # cols is every column, in order
 
 
-class Matrices(Part):
+class Matrices(Storage):
     """Any other kernel: read in place if precomputed, else stored while the budget lasts, else recomputed."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
@@ -288,7 +288,7 @@ class Matrices(Part):
         kernel, context = self.kernels[t], self.context
         left, right = kernel.inputs(context.left), kernel.inputs(context.right)[cols]
         context.queries += len(rows) * len(cols)
-        for s in context.stripes(len(rows), len(cols)):
+        for s in context.row_blocks(len(rows), len(cols)):
             yield s, kernel.evaluate(left[rows[s]], right)
 
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
@@ -328,17 +328,17 @@ class Matrices(Part):
         return loops.combine_rows(held.matrix, held.rows, weights[0] * held.scale * v)[held.cols]
 
 
-class Masked(Part):
+class Masked(Storage):
     """Kernels on a view that some points lack: zero in their rows and columns, and else those of `inner`."""
 
-    def __init__(self, inner: Part, view: str) -> None:
+    def __init__(self, inner: Storage, view: str) -> None:
         super().__init__(inner.kernels, inner.context)
         self.inner = inner
         self.left, self.right = inner.context.left.present(view), inner.context.right.present(view)
 
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
         kept_rows, kept_cols = np.flatnonzero(self.left[rows]), np.flatnonzero(self.right[cols])
-        for s in self.context.stripes(len(kept_rows), len(kept_cols)) if len(kept_cols) else ():
+        for s in self.context.row_blocks(len(kept_rows), len(kept_cols)) if len(kept_cols) else ():
             block = np.zeros((s.stop - s.start, len(kept_cols)))
             self.inner.add_block(which, weights, rows[kept_rows[s]], cols[kept_cols], block)
             out[np.ix_(kept_rows[s], kept_cols)] += block
@@ -354,8 +354,8 @@ def _is_whole(cols: Array, width: int) -> bool:
     return len(cols) == width and np.array_equal(cols, np.arange(width))
 
 
-def part_for(kernel: Kernel, context: Context) -> tuple[type[Part], str | None]:
-    """How the kernel is held, and the view by which that part is to be masked. Vectors mask themselves."""
+def storage_for(kernel: Kernel, context: Context) -> tuple[type[Storage], str | None]:
+    """How the kernel is held, and the view by which that storage is to be masked. Vectors mask themselves."""
     if isinstance(kernel.family, InnerProduct):
         return Vectors, None
     return Exponentials if isinstance(kernel.family, Exponential) else Matrices, kernel.view if context.masks(

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.kernels import loops
+from mklrun.gram import loops
 
 if TYPE_CHECKING:
-    from mklrun.kernels.bank import Bank
+    from mklrun.gram.bank import Bank
 
 
-class Combined:
+class RowCache:
     """Rows of K_θ are computed when first needed. If not all fit, the least recently used make way.
 
     The cache holds `weights`, and θ = `scale` · `weights`. So a sweep over sums or means adds only its new kernel.
@@ -23,10 +23,10 @@ class Combined:
         self._weights = np.empty(0)
         self._filled = 0
 
-    def aim(self, bank: "Bank", theta: Array) -> None:
-        holdings = bank.holdings
-        self._bank = type(bank)(holdings, np.arange(len(holdings.kernels)), bank.rows, bank.cols)
-        weights = np.zeros(len(holdings.kernels))
+    def set_weights(self, bank: "Bank", theta: Array) -> None:
+        store = bank.store
+        self._bank = type(bank)(store, np.arange(len(store.kernels)), bank.rows, bank.cols)
+        weights = np.zeros(len(store.kernels))
         weights[bank.ids] = theta
         if not (self._filled and self._extend(weights)):
             self._reset(weights, cheap=bank.is_direct(theta))
@@ -89,7 +89,7 @@ class Combined:
         if len(rest := missing[len(fresh) :]):
             evicted = np.argsort(self._last_use, kind="stable")[: len(rest)]
             self._slot[self._owner[evicted]] = -1
-            for s in self._bank.holdings.context.stripes(len(rest), self._cache.shape[1]):
+            for s in self._bank.store.context.row_blocks(len(rest), self._cache.shape[1]):
                 self._cache[evicted[s]] = self._bank.block(self._weights, rest[s])
             self._assign(rest, evicted)
         self._kernels_at_use[self._slot[rows]] = np.count_nonzero(self._weights)
@@ -118,7 +118,7 @@ class Combined:
             loops.combine_rows(self._cache, self._slot[cached], v[cached]) + self._bank.apply(self._weights, rest)
         )
 
-    def decide(self, v: Array) -> Array:
+    def matvec(self, v: Array) -> Array:
         """K_θ v, for a bank between new points and the training points. Worth it only along a sweep of sums."""
         if len(self._cache) < len(self._slot):
             return self._scale * self._bank.apply(self._weights, v)
