@@ -39,6 +39,7 @@ def starter(paths: Sequence[Path], options: ReadOptions, label: str | None = Non
     remarks = REMARKS | (
         {"task": "a guess: whole numbers can be classification or regression"} if found.guessed else {}
     )
+    remarks |= {"label": "a guess: correct it here, or run init with --label"} if found.guessed_label else {}
     lines = []
     for key, value in found.keys.items():
         if key == "views":

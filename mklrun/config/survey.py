@@ -4,24 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mklrun.base import InputError
+from mklrun.base import Array, InputError
 from mklrun.data.dataset import Dataset, load_dataset
 from mklrun.data.formats import read_table
 from mklrun.data.labels import decide_task, unlabelled
 from mklrun.data.lines import suffix_of
-from mklrun.data.names import Names, Roster
+from mklrun.data.names import Roster, are_headings, likeliest_pair
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec, MatrixSpec, ReadOptions, file_stem
+from mklrun.data.suspects import copies_of_label
 from mklrun.data.table import ID_HEADING, LABEL_NAMES, Hints, Table, fold
 from mklrun.data.transposing import is_wordy
 
 MOST_GUESSED_CLASSES = 20
+LONGEST_NAME = 40  # a UUID has 36 characters
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Survey:
     kernels: list[KernelFile]
     data: Dataset
     guessed: bool  # the task is a guess
+    guessed_label: bool
     in_cells: bool  # one file holds several views
 
 
@@ -46,10 +49,14 @@ def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: s
     tables |= {path: read_table(path, options.model_copy(update={"transpose": True})) for path in turned}
     ids = _id_columns(tables, lead, list(kernels.values()), id)
     table = tables[lead]
+    named_label = bool(label)
     label = table.find(label, "--label") if label else _likely_label(table, ids.get(lead), len(paths) > 1)
-    keys = _files(tables, lead, label, turned, ids, alone=len(paths) == 1) | options.model_dump(exclude_defaults=True)
+    idle = {path: _idle_columns(own, label, ids.get(path)) if len(paths) > 1 else [] for path, own in tables.items()}
+    only_labels = table.columns.keys() <= {label, ids.get(lead), *idle[lead]}
+    keys = {"path": str(lead)} if len(paths) == 1 else _files(tables, lead, turned, ids, only_labels)
+    keys |= options.model_dump(exclude_defaults=True)
     keys |= {"label": label} | ({"id": id or ids[lead]} if id or lead in ids else {})
-    keys |= _wordy_columns(tables, keys, lead, label, ids)
+    keys |= _wordy_columns(tables, keys, label, ids, idle)
     keys |= {"drop_unlabelled": True} if _lacks_labels(table, label) else {}
     try:
         keys["task"], guessed = decide_task(table, label), False
@@ -58,9 +65,12 @@ def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: s
         guessed = True
     files = {file.spec.key: file for file in kernels.values()}
     data = load_dataset(DataSpec(**keys, join="outer"), kernels=files)
+    if len(paths) > 1 and data.y is not None and (copies := copies_of_label(data.features, data.y, bool(data.classes))):
+        keys["drop"] = [*keys.get("drop", []), *copies]
+        data = load_dataset(DataSpec(**keys, join="outer"), kernels=files)
     keys |= {"join": "outer"} if data.features.absent else {}
     in_cells = suffix_of(lead) == ".mat" and "view1.x1" in table.columns
-    return Survey(keys, list(files.values()), data, guessed, in_cells)
+    return Survey(keys, list(files.values()), data, guessed, len(paths) > 1 and not named_label, in_cells)
 
 
 def _as_kernel(path: Path) -> KernelFile | None:
@@ -73,44 +83,59 @@ def _as_kernel(path: Path) -> KernelFile | None:
 
 
 def _holder_of_label(tables: dict[Path, Table], label: str | None) -> Path:
-    """The file that has the column, or one called like a label, or else the narrowest."""
+    """The file that has the column, or one called like a label; or else the narrowest, of those that end in classes."""
     for name in [label] if label else LABEL_NAMES:
         for path, table in tables.items():
             if table.lookup(name):
                 return path
-    return next(iter(tables)) if label else min(tables, key=lambda path: len(tables[path].columns))
+    if label:
+        return next(iter(tables))
+    return min(tables, key=lambda path: (not _ends_in_classes(tables[path]), len(tables[path].columns)))
 
 
-def _candidates(table: Table) -> Sequence[Names]:
-    return Roster.of_table(table, None, list(table.columns)[:1]).candidates
+def _ends_in_classes(table: Table) -> bool:
+    last = next(reversed(table.columns))
+    levels = len(set(table.words(last)))
+    return levels <= min(MOST_GUESSED_CLASSES, len(table) / 2) and (is_wordy(table, last) or len(table.columns) <= 3)
+
+
+def _roster(table: Table) -> Roster:
+    return Roster.of_table(table, None, list(table.columns)[:1])
 
 
 def _has_samples_across(table: Table, lead: Table) -> bool:
-    headings = table.columns.keys() if table.named else set()
-    return any(2 * len(names.distinct & headings) > min(len(lead), len(headings)) > 2 for names in _candidates(lead))
+    first_line = list(table.columns) if table.named else [table.words(name)[0] for name in table.columns]
+    return any(not names.are_default and are_headings(names, first_line) for names in _roster(lead).candidates)
 
 
 def _id_columns(tables: dict[Path, Table], lead: Path, kernels: list[KernelFile], id: str | None) -> dict[Path, str]:
-    """In each table, the column that shares the most names with the other files."""
+    """In each table, the column that shares most of its names with the label's file."""
     if id:
         return {path: column for path, table in tables.items() if (column := table.lookup(id))}
-    candidates = {path: _candidates(table) for path, table in tables.items()}
-    in_kernels = [names for file in kernels for names in file.square.rows.candidates]
-    found = {}
-    for path, own in candidates.items():
-        elsewhere = [names for other, theirs in candidates.items() if other != path for names in theirs] + in_kernels
-        overlaps = {
-            names.column: len(names.distinct & theirs.distinct)
-            for names in own
-            for theirs in sorted(elsewhere, key=lambda theirs: len(names.distinct & theirs.distinct))[-1:]
-            if not names.are_numbers
-            or ID_HEADING.search(names.column or "")
-            or names.column == theirs.column
-            or not theirs.are_default
-        }
-        if overlaps and 2 * max(overlaps.values()) > min(len(tables[path]), len(tables[lead])):
-            found[path] = max(overlaps, key=lambda column: overlaps[column])
-    return {path: column for path, column in found.items() if column}
+    ours = _roster(tables[lead])
+    found: dict[Path | None, str | None] = {}
+    others = [(path, _roster(table)) for path, table in tables.items() if path != lead]
+    for path, theirs in [*others, *((None, file.square.rows) for file in kernels)]:
+        if pair := likeliest_pair(ours, theirs):
+            mine, other = pair
+            shared = len(mine.distinct & other.distinct)
+            if 2 * shared > min(ours.size, theirs.size) and not (mine.are_default or other.are_default):
+                ours = replace(ours, candidates=[mine])
+                found |= {lead: mine.column, path: other.column}
+    return {path: column for path, column in found.items() if path and column}
+
+
+def _idle_columns(table: Table, label: str | None, id_column: str | None) -> list[str]:
+    """Beside other files, those that can only name the rows."""
+    found = [names for names in _roster(table).candidates if names.column not in (None, label, id_column)]
+    found = [names for names in found if ID_HEADING.search(str(names.column)) or not names.are_numbers]
+    alone = len(table.columns.keys() - {id_column}) == 1
+    return [str(names.column) for names in found if not (alone or _are_texts(names.values))]
+
+
+def _are_texts(words: Array) -> bool:
+    """Sentences or sequences."""
+    return bool(np.median([len(word) for word in words]) > LONGEST_NAME)
 
 
 def _likely_label(table: Table, id_column: str | None, several: bool) -> str:
@@ -122,18 +147,15 @@ def _likely_label(table: Table, id_column: str | None, several: bool) -> str:
 
 
 def _files(
-    tables: dict[Path, Table], lead: Path, label: str, turned: set[Path], ids: dict[Path, str], alone: bool
+    tables: dict[Path, Table], lead: Path, turned: set[Path], ids: dict[Path, str], only_labels: bool
 ) -> dict[str, Any]:
-    """`path`, or `views` and `labels`. A file that holds more than names and the label is a view."""
-    if alone:
-        return {"path": str(lead)}
+    """`views` and `labels`. A file that holds more than names and the label is a view."""
 
     def entry(path: Path) -> Any:
         keys: dict[str, Any] = {"transpose": True} if path in turned else {}
         keys |= {"id": ids[path]} if path in ids and fold(ids[path]) != fold(ids.get(lead, "")) else {}
         return {"path": str(path), **keys} if keys else str(path)
 
-    only_labels = tables[lead].columns.keys() <= {label, ids.get(lead)}
     views, seen = {}, Counter[str]()
     for path in (path for path in tables if path != lead or not only_labels):
         seen[stem := re.sub(r"\W+", "_", file_stem(path.name))] += 1
@@ -142,7 +164,7 @@ def _files(
 
 
 def _wordy_columns(
-    tables: dict[Path, Table], keys: dict[str, Any], lead: Path, label: str, ids: dict[Path, str]
+    tables: dict[Path, Table], keys: dict[str, Any], label: str, ids: dict[Path, str], idle: dict[Path, list[str]]
 ) -> dict[str, list[str]]:
     """Columns whose words nearly all differ are `text` if their file has nothing else, and are else dropped."""
     prefixes = {
@@ -150,7 +172,9 @@ def _wordy_columns(
     }
     found: dict[str, list[str]] = {}
     for path, table in tables.items():
-        others = [name for name in table.columns if name not in (label, ids.get(path))]
+        if idle[path] and str(path) in prefixes:
+            found.setdefault("drop", []).extend(prefixes[str(path)] + name for name in idle[path])
+        others = [name for name in table.columns if name not in (label, ids.get(path), *idle[path])]
         wordy = [name for name in others if is_wordy(table, name) and 2 * len(set(table.words(name))) > len(table)]
         wordy = [name for name in wordy if table.columns[name].dtype != object and name not in table.categorical]
         if wordy:

@@ -1,5 +1,6 @@
 """NumPy's and MATLAB's files of named arrays. Nothing is unpickled."""
 
+import re
 import zipfile
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from mklrun.data.table import MAX_CELLS, TEXT, Hints, Table, as_words, check_siz
 
 FEATURE_VARIABLES = ("x", "data", "features", "fea")
 LABEL_VARIABLES = ("y", "target", "label", "labels", "gnd", "gt", "truelabel")
-NAME_VARIABLES = ("names", "ids", "samples")
+NAME_VARIABLE = re.compile(r"(?i)samples|subjects|patients|(sample|subject|patient|row)?_?(name|id)s?")
 
 
 def require_module(module: str, extra: str, path: Path, otherwise: str = "") -> None:
@@ -108,8 +109,8 @@ def variable(arrays: Mapping[str, Any], choices: tuple[str, ...]) -> str | None:
 
 
 def sample_names(arrays: Mapping[str, Any], n: int) -> Array | None:
-    name = variable(arrays, NAME_VARIABLES)
-    return as_words(_vector(arrays[name])) if name and np.size(arrays[name]) == n else None
+    fitting = (array for name, array in arrays.items() if NAME_VARIABLE.fullmatch(name) and np.size(array) == n)
+    return next((as_words(_vector(array)) for array in fitting), None)
 
 
 def _vector(array: Any) -> Array:

@@ -34,6 +34,7 @@ class Assembly:
     absent: dict[str, Array]  # for a view or kernel that some rows lack, which rows those are
     kernel_rows: dict[str, Array]  # each row's place in a kernel's file, or in its test file
     names: Array | None
+    name_columns: set[str]  # that files were matched by
     reordered: bool
     lead: str  # the view that holds the label, whose order the rows keep
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
@@ -61,6 +62,7 @@ def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str,
     train.notes += _notes(parts, label, kernels, pairings)
     train.warnings = [*label.warnings, *(text for table in tables.values() for text in table.warnings)]
     train.warnings += dict.fromkeys(text for pairing in pairings for text in pairing.warnings)
+    train.warnings += _labelled_elsewhere(members, label, pairings[0]) if spec.join == "outer" else []
     rows = {key: np.concatenate([pairing.rows[key] for pairing in pairings]) for key in pairings[0].rows}
     names = [p.names.values[p.lead] for p in pairings if p.names]
     ids = {member.full_name(member.id_column) for member in members.values() if member.id_column}
@@ -76,10 +78,27 @@ def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str,
         {key: own < 0 for key, own in rows.items() if (own < 0).any()},
         {key: rows[key] for key in kernels},
         np.concatenate(names) if len(names) == len(pairings) else None,
+        _name_columns(members, label, pairings[0]),
         any(pairing.reorders for pairing in pairings),
         label.key,
         {key: _reading(file, members[key]) for key, file in files.items() if key != LABELS},
     )
+
+
+def _name_columns(members: Mapping[str, Member], label: LabelColumn, pairing: Pairing) -> set[str]:
+    own = {label.key: pairing.names.column} if pairing.by_name and pairing.names else {}
+    return {members[key].full_name(name) for key, name in (own | pairing.name_columns).items() if name}
+
+
+def _labelled_elsewhere(members: Mapping[str, Member], label: LabelColumn, pairing: Pairing) -> list[str]:
+    lead = members[label.key].table
+    return [
+        f"{member.table.source} has labels for {surplus:,} samples that {lead.source} lacks, and they are left out. "
+        "To keep them, list every label in one file, as `labels`."
+        for key, member in members.items()
+        if key != label.key and member.table.named and label.column in member.table.columns
+        if label.key != LABELS and (surplus := len(member.table) - (pairing.rows[key] >= 0).sum())
+    ]
 
 
 def _headed(table: Table, label: LabelColumn) -> LabelColumn:
@@ -226,14 +245,14 @@ def _joined(spec: DataSpec, members: Mapping[str, Member], label: LabelColumn, p
         joined.zero_based, joined.notes = parts[""].zero_based, list(parts[""].notes)
     shared = {fold(name): name for name in [*spec.drop, spec.groups] if name}
     for key, part in parts.items():
-        copy = None if part is lead else _copy_of_label(part, lead, label.column)
+        copies = set() if part is lead else {part.label, _copy_of_label(part, lead, label.column)}
         for name in part.columns:
             full_name = members[key].full_name(name)
             if part is lead and name == label.column:
                 joined.adopt(name, part, name)
-            elif fold(name) in shared and (part.named or part is lead) and name != copy:
+            elif fold(name) in shared and (part.named or part is lead) and name not in copies:
                 _share(joined, shared[fold(name)], part, name, spec, checked=not pairing.by_name)
-            elif name != copy and full_name not in joined.columns:
+            elif name not in copies and full_name not in joined.columns:
                 joined.adopt(full_name, part, name)
     return joined
 

@@ -14,7 +14,8 @@ from mklrun.data.frames import spread_lists
 from mklrun.data.labels import decide_task, merge_classes, missing_code, read_classes, read_targets
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec
-from mklrun.data.table import ID_HEADING, Table
+from mklrun.data.suspects import copies_of_label, suspicious_columns
+from mklrun.data.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +99,11 @@ def load_dataset(
         {table.find(name, "text") for name in [*spec.text, *text] if name},
         needs_text=None in text,
     )
-    warnings = table.warnings + _suspicious_columns(table, features, joined=len(found.reading) > 1 or bool(spec.labels))
+    joined = len(found.reading) > 1 or bool(spec.labels)
+    warnings = table.warnings + suspicious_columns(table, features, sorted(found.name_columns), joined)
     y, classes = _labels(spec, found, task, needs_label)
+    for name in copies_of_label(features, y[: len(table)], bool(classes)) if joined and y is not None else ():
+        warnings.append(f"column {name!r} tells the label of every row. If it is a copy of it, add `drop: [{name}]`.")
     if y is not None and not classes and (code := missing_code(y)):
         warnings.append(
             f"{(y == code).sum():,} labels are {code:g}, and no other is negative. If that stands for a missing one, "
@@ -110,12 +114,16 @@ def load_dataset(
         levels = {name: set(features.words[name]) for name in features.names("category")}
         features = features.followed_by(read_features(test, features.kinds, levels))
     views = {name: found.views.get(name) or found.views.get(name.rpartition(".")[0], "") for name in features.kinds}
+    features, notes = replace(features, views=views, absent=found.absent), list(table.notes)
+    if spec.join == "outer":
+        features, empty = features.without_empty_views()
+        notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
     given = len(test) if test else 0
     codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
     return Dataset(
         name=spec.title,
         source=table.source,
-        features=replace(features, views=views, absent=found.absent),
+        features=features,
         y=y,
         classes=classes,
         label=found.label,
@@ -123,7 +131,7 @@ def load_dataset(
         given_test=given,
         file_columns=found.file_columns,
         zero_based=table.zero_based,
-        notes=table.notes,
+        notes=notes,
         warnings=warnings,
         names=found.names,
         kernel_rows=found.kernel_rows,
@@ -158,23 +166,3 @@ def _check_classes(table: Table, label: str, y: Array, classes: list[str]) -> No
         )
     if not sizes.all():
         raise InputError(f"{table.source}: no row has the class {classes[sizes.argmin()]!r}. Remove it from `classes`.")
-
-
-def _suspicious_columns(table: Table, features: Features, joined: bool) -> list[str]:
-    n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
-    first = next(iter(table.columns))
-    rising = (np.diff(numbers[:10], axis=0) == 1).all(axis=0)
-    for j in np.flatnonzero((numbers[:10] % 1 == 0).all(axis=0)) if n >= 10 else ():
-        name, values = numeric[j], numbers[:, j]
-        headed_so = ID_HEADING.search(name)
-        if (rising[j] or name == first or headed_so) and (values % 1 == 0).all():
-            distinct = len(np.unique(values)) / n
-            if (np.diff(values) == 1).all() or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
-                alike.append(name)
-    alike += [name for name in features.names("category") if n >= 10 and len(set(features.words[name])) > n / 2]
-    warnings = []
-    for name in alike:
-        remedy = f"`id: {table.origins.get(name, (table, name))[1]}`" if joined else f"`drop: [{name}]`"
-        warnings.append(f"column {name!r} looks like an ID. If it is one, add {remedy}.")
-    empty = [numeric[j] for j in np.flatnonzero(np.isnan(numbers).all(axis=0))]
-    return warnings + [f"column {name!r} has no values, and counts as constant." for name in empty]

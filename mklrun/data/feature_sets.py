@@ -1,14 +1,21 @@
 """Named sets of features, such as pathways or regions: a GMT file, or a table of set and member."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from mklrun.base import InputError
+import numpy as np
+
+from mklrun.base import Array, InputError
 from mklrun.data.formats import read_table, reading
 from mklrun.data.lines import lines_of, suffix_of
 from mklrun.data.spec import ReadOptions
-from mklrun.data.table import Hints, fold
+from mklrun.data.table import Hints, fold, to_number
+
+SET_HEADING = re.compile(r"(?i)((gene|feature)[ _.]?)?(set|pathway|region|group|module|term|gs)([ _.]?name)?")
+MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,10 @@ def read_feature_sets(path: Path, features: Sequence[str], views: Sequence[str],
     def positions(member: str) -> list[int]:
         return spelt.get(member) or spelt.get(f"\0{fold(member)}", [])
 
-    listed = _read_gmt(path) if suffix_of(path) == ".gmt" else _read_pairs(path, positions)
+    def is_feature(member: str) -> bool:
+        return bool(positions(member))
+
+    listed = _read_gmt(path) if _is_gmt(path, is_feature) else _read_table(path, is_feature)
     found = {name: sorted({j for member in members for j in positions(member)}) for name, members in listed.items()}
     kept = {name: tuple(features[j] for j in own) for name, own in found.items() if len(own) >= min_size}
     everyone = dict.fromkeys(member for members in listed.values() for member in members)
@@ -61,18 +71,49 @@ def _read_gmt(path: Path) -> dict[str, list[str]]:
     return sets
 
 
-def _read_pairs(path: Path, positions: Callable[[str], list[int]]) -> dict[str, list[str]]:
-    """The members are the column with the most features in it, and the sets the first other one."""
+def _is_gmt(path: Path, is_feature: Callable[[str], bool]) -> bool:
+    """By its suffix, or because its first line has a name, a description and then features, between tabs."""
+    if suffix_of(path) not in (".txt", ".tsv", ""):
+        return suffix_of(path) == ".gmt"
+    with reading(path, ReadOptions()):
+        rows = [line.rstrip().split("\t") for line in islice(lines_of(path, ReadOptions()), 200) if line.strip()]
+    listed = [row for row in rows if not is_feature(row[0]) and sum(map(is_feature, row[2:])) > 1]
+    return 2 * len(listed) > len(rows) and len({row[0] for row in rows}) == len(rows)
+
+
+def _read_table(path: Path, is_feature: Callable[[str], bool]) -> dict[str, list[str]]:
+    """Pairs of set and member, a column of members for each set, or a matrix of 0 and 1."""
     table = read_table(path, ReadOptions(header=False), Hints(as_typed=["x1", "x2", "x3"]))
     columns = [table.words(name) for name in table.columns]
     if len(columns) < 2:
         raise InputError(f"{path}: it needs a column of sets and one of their members, or the suffix .gmt.")
-    members = max(reversed(columns), key=lambda words: sum(bool(positions(word)) for word in set(words)))
-    others = [words for words in columns if words is not members]
-    names = others[len(others) > 1 and others[0][0] == ""]  # past R's and pandas' row numbers
-    first = int(not positions(members[0]) and names[0] not in names[1:])  # a header
+    cells = np.column_stack(columns)
+    if {fold(cell) for cell in set(cells[1:, 1:].ravel())} <= MARKS.keys():
+        cells = cells.T if sum(map(is_feature, cells[1:, 0])) > sum(map(is_feature, cells[0, 1:])) else cells
+        return {row[0]: [cells[0, j] for j in range(1, len(row)) if MARKS[fold(row[j])]] for row in cells[1:]}
+
+    def members(cell: str) -> list[str]:
+        return [cell] if is_feature(cell) else [member.strip() for member in re.split("[;,|/]", cell) if member.strip()]
+
+    hits = [len({member for cell in set(words) for member in members(cell) if is_feature(member)}) for words in columns]
+    if sum(map(bool, hits)) > max(1, len(columns) / 2) and not any(map(is_feature, cells[0])):
+        return {words[0]: [word for word in words[1:] if word] for words in columns if words[0]}
+    listed = columns.pop(max(reversed(range(len(hits))), key=lambda j: hits[j]))
+    names = _column_of_sets(path, columns)
+    first = int(not any(map(is_feature, members(listed[0]))) and names[0] not in names[1:])  # a header
     sets: dict[str, list[str]] = {}
-    for name, member in zip(names[first:], members[first:], strict=True):
-        if name and member:
-            sets.setdefault(name, []).append(member)
+    for name, cell in zip(names[first:], listed[first:], strict=True):
+        if name and cell:
+            sets.setdefault(name, []).extend(members(cell))
     return sets
+
+
+def _column_of_sets(path: Path, columns: list[Array]) -> Array:
+    """The only one, the only one of words, or the one whose heading says so."""
+    wordy = [words for words in columns if any(word and np.isnan(to_number(word)) for word in words[1:])]
+    headed = [words for words in columns if SET_HEADING.fullmatch(words[0])]
+    for found in (columns, headed, wordy):
+        if len(found) == 1:
+            return found[0]
+    headings = ", ".join(repr(words[0]) for words in columns[:6])
+    raise InputError(f"{path}: any of its columns {headings} could name the sets. Give that one the heading `set`.")

@@ -48,6 +48,18 @@ class Features:
         nowhere = np.zeros(len(self), dtype=bool)
         return np.array([self.absent.get(self.views.get(name, ""), nowhere) for name in names], dtype=bool).T
 
+    def without_empty_views(self) -> tuple["Features", dict[str, int]]:
+        """A row that has no value in a view lacks it. Also how many such rows each view has."""
+        absent, counts = dict(self.absent), {}
+        numeric = np.array([self.views[name] for name in self.names("number")], dtype=object)
+        for view in dict.fromkeys(self.views.values()):
+            empty = np.isnan(self.numbers)[:, numeric == view].all(axis=1)
+            for name in (name for name in self.words if self.views[name] == view):
+                empty &= self.words[name] == ""
+            if count := int(empty.sum() - np.sum(absent.get(view, 0))):
+                absent[view], counts[view] = empty, count
+        return replace(self, absent=absent), counts
+
     def missing_cells(self) -> int:
         """Without those of views that a row lacks."""
         gaps = np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category"))

@@ -41,6 +41,11 @@ def match_rows(ours: Roster, theirs: Roster) -> Match | None:
         return None
     numbers = ours.names.are_numbers and theirs.names.are_numbers
     if numbers and not (ours.names.distinct <= theirs.names.distinct and len(theirs.names.distinct) == theirs.size):
+        if ours.size == theirs.size and not np.array_equal(ours.names.values, theirs.names.values):
+            warn(
+                f"{ours.source} and {theirs.source} have different indexes, and are paired by position. "
+                "Select the same rows of both; or, if the order is right, use reset_index(drop=True)."
+            )
         return None
     try:
         found = match(ours, theirs)

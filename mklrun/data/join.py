@@ -47,6 +47,7 @@ class Pairing:
     by_name: list[str]  # the other files that were matched so
     left_out: int  # by `join: inner`
     warnings: list[str] = field(default_factory=list)
+    name_columns: dict[str, str] = field(default_factory=dict)  # the column that each other file was matched by
 
     @property
     def reorders(self) -> bool:
@@ -72,7 +73,8 @@ def pair(lead: Roster, matches: Mapping[str, Match], join: Join, wanted: Array) 
         raise InputError(f"{lead.source}: none of its samples is in every other file. Set `join: outer`.")
     rows = {key: found.rows[kept] for key, found in matches.items()}
     names = matches[by_name[0]].names if by_name else lead.names
-    return Pairing(np.flatnonzero(kept), rows, names, by_name, int(wanted.sum() - kept.sum()), warnings)
+    columns = {key: own.column for key, found in matches.items() if (own := found.their_names) and own.column}
+    return Pairing(np.flatnonzero(kept), rows, names, by_name, int(wanted.sum() - kept.sum()), warnings, columns)
 
 
 def counted(pairings: Sequence[Pairing], sizes: Mapping[str, int], titles: Mapping[str, str]) -> str:

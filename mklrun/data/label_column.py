@@ -56,12 +56,29 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], labels_key: str, n
             if len(set(members[view].table.words(lone[view]))) <= len(members[view].table) / 2
             or not table.parse(last)[1].any()
         ]
+    if not warnings and len(candidates) > 1 and not _looks_like_classes(spec, table, candidates):
+        warnings = [f"{chosen} {doubt}" for doubt in _rivals(spec, others, needed)]
+    if not warnings and key == labels_key and len(rest := _not_names(first, candidates)) > 1:
+        warnings = [f"{chosen} {table.source} also has {', '.join(rest[:-1][:5])}. Set `label` to settle it."]
     if _looks_transposed(table, candidates):
         warnings.append(
             f"{chosen} It is named like the other columns, which may be samples. If so, set `transpose: true`, and "
             "give the labels' file as `labels`; if not, set `label`."
         )
     return LabelColumn(key, last, warnings)
+
+
+def _rivals(spec: DataSpec, others: list[tuple[str, Member]], needed: bool) -> list[str]:
+    """Why the first view's last column, which holds no classes, may be a feature."""
+    for _, member in others:
+        if (own := _candidates(spec, member)) and _looks_like_classes(spec, member.table, own):
+            return [f"{member.table.source} ends in classes: set `label: {own[-1]}` if that is meant."]
+    return ["It is not clustered. If it is a feature, join the views into one table."] if others and not needed else []
+
+
+def _not_names(member: Member, columns: list[str]) -> list[str]:
+    names = {names.column for names in member.roster.candidates}
+    return [name for name in columns if name not in names or name == columns[-1]]
 
 
 def _as_labels(member: Member) -> str:

@@ -28,6 +28,7 @@ class Matrices:
     column_names: Array | None = None
     stack_axis: int = 2  # of the array that they came from
     reordered: bool = False  # the file has its columns in another order
+    variable: str | None = None  # of a file of named arrays
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,6 +74,8 @@ class Matrices:
         mine, other = (np.array([loose_key(name) for name in own], dtype=object) for own in (names, self.column_names))
         if set(names) == set(self.column_names) or set(mine) != set(other):
             mine, other = names, self.column_names  # R changes the names of columns, and never those of rows
+        if Names(names).are_row_numbers and set(mine) == set(other) and np.allclose(layers[0], layers[0].T):
+            return replace(self, row_names=other, column_names=other)  # R numbered the rows, which follow the columns
         found = match(Roster.of_names(self.source, height, mine), replace(self.columns, candidates=[Names(other)]))
         if found.reorders:
             layers = [layer.take(found.rows, axis=1) for layer in layers]
@@ -86,8 +89,12 @@ def _are_default_headings(names: Array) -> bool:
     return Names(np.array([name.lstrip("VX") for name in names], dtype=object)).are_row_numbers
 
 
-def read_matrices(spec: MatrixSpec, like: tuple[int, int, int] | None = None) -> Matrices:
-    """A .npy file is memory-mapped. For new rows, `like` is the training stack's (layers, columns, stack axis)."""
+def read_matrices(spec: MatrixSpec, like: tuple[int, int, int] | None = None, beside: str | None = None) -> Matrices:
+    """A .npy file is memory-mapped.
+
+    For new rows, `like` is the training stack's (layers, columns, stack axis), and `beside` is its variable if it
+    lies in the same file.
+    """
     path = Path(spec.path)
     with reading(path, spec):
         kind = _kind_of(path, spec)
@@ -96,7 +103,9 @@ def read_matrices(spec: MatrixSpec, like: tuple[int, int, int] | None = None) ->
         if kind == "npy":
             found = from_arrays(str(path), [np.load(path, mmap_mode="r", allow_pickle=False)], like)
         elif kind in ("mat", "npz"):
-            found = _from_variables(spec, arrays.load_mat(path) if kind == "mat" else arrays.load_npz(path), like)
+            variables = arrays.load_mat(path) if kind == "mat" else arrays.load_npz(path)
+            found = _from_variables(spec, {name: own for name, own in variables.items() if name != beside}, like)
+            found = replace(found, row_names=None) if beside else found  # those names are training's
         elif kind == "gcta":
             found = _from_gcta(path)
         elif kind == "libsvm":
@@ -159,11 +168,12 @@ def _from_variables(spec: MatrixSpec, variables: Mapping[str, Any], like: tuple[
         elif len(usable) > 1:
             usable = [name for name in usable if arrays.is_square(variables[name])]
         if len(usable) != 1:
-            raise InputError(f"{spec.path}: it holds {arrays.inventory(variables)}. Name the kernel with `variable`.")
+            key = "test_variable" if like and spec.test_path else "variable"
+            raise InputError(f"{spec.path}: it holds {arrays.inventory(variables)}. Name the kernel with `{key}`.")
         name = usable[0]
     array = variables[str(name)]
     found = from_arrays(spec.path, arrays.matrices_in(array) or [array], like)
-    return replace(found, row_names=arrays.sample_names(variables, found.shape[0]))
+    return replace(found, row_names=arrays.sample_names(variables, found.shape[0]), variable=name)
 
 
 def _is_block(array: Any, columns: int) -> bool:
@@ -208,7 +218,9 @@ def _listed_names(path: Path, n: int | None) -> Array:
     """GCTA and PLINK list the samples beside the matrix: a family id if there is one, and then the individual's."""
     with reading(path, ReadOptions()):
         lines = path.read_text("utf-8-sig").splitlines()
-    names = np.array([line.split()[-1] for line in lines if line.strip() and not line.startswith("#")], dtype=object)
+    headings = lines[0].lstrip("#").split() if lines and lines[0].startswith("#") else []
+    field = headings.index("IID") if "IID" in headings else -1
+    names = np.array([line.split()[field] for line in lines if line.strip() and line[0] != "#"], dtype=object)
     if n not in (None, len(names)):
         raise InputError(f"{path}: it lists {len(names):,} samples for a matrix of {n:,} rows. Save both again.")
     return names
@@ -221,7 +233,8 @@ def _from_table(table: Table, options: ReadOptions, like: tuple[int, int, int] |
     headings, rows, width = list(table.columns), table.row_names, like[1] if like else len(table)
     while len(headings) > 1 and is_wordy(table, headings[0]):
         rows = table.words(headings.pop(0))
-    if rows is None and len(headings) > 1 and are_serial_numbers(table.parse(headings[0])[0]):
+    unnamed = rows is None or Names(rows).are_row_numbers
+    if unnamed and len(headings) > 1 and are_serial_numbers(table.parse(headings[0])[0]):
         corner = table.named and np.isnan(to_number(headings[0])) and not np.isnan(to_number(headings[1]))
         if corner or len(headings) == width + 1:
             rows = table.words(headings.pop(0))

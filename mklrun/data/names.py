@@ -23,6 +23,7 @@ class Names:
     column: str | None = None
     stated: bool = False  # by `id`
     sure: bool = True  # if not, they count as names only where another file has them too
+    plain: bool = False  # whole numbers that only their being distinct sets apart from a feature
     restart: int = 0  # row numbers may start again here, as a test file's do
 
     @cached_property
@@ -42,6 +43,11 @@ class Names:
 
         names = self.values.tolist()
         return counts(names) or (counts(names[: self.restart]) and counts(names[self.restart :]))
+
+    @cached_property
+    def are_counts(self) -> bool:
+        """0 or 1 upward, in any order: ranks look the same, and so do two unrelated numberings."""
+        return any(self.distinct == set(map(str, range(start, start + len(self.values)))) for start in (0, 1))
 
     @property
     def are_default(self) -> bool:
@@ -65,8 +71,12 @@ class Roster:
         if id_column:
             return cls(table.source, len(table), [Names(table.words(id_column), id_column, stated=True)], headings)
         candidates = [] if table.row_names is None else [Names(table.row_names)]
+        columns = list(table.columns)
+        edges = {*columns[:3], *columns[-2:]} if table.named else set()
         for name, cells in table.columns.items():
-            if (cells.dtype == TEXT or name in spare or ID_HEADING.search(name)) and name != table.label:
+            if name != table.label and (
+                cells.dtype == TEXT or name in spare or name in edges or ID_HEADING.search(name)
+            ):
                 candidates += _as_names(table, name, name in spare)
         return cls(table.source, len(table), candidates, headings)
 
@@ -93,9 +103,11 @@ class Roster:
 def _as_names(table: Table, name: str, spare: bool) -> list[Names]:
     values, stray = table.parse(name)
     wordy, headed_so = bool(stray.any()), bool(ID_HEADING.search(name))
-    if not wordy and not ((spare or headed_so) and (values[~np.isnan(values)] % 1 == 0).all()):
+    if not wordy and not np.array_equal(values, np.round(values), equal_nan=True):
         return []
     words = table.words(name)
+    if not (wordy or spare or headed_so):
+        return [Names(words, name, sure=False, plain=True)] if len(set(words)) == len(words) >= 10 else []
     distinct = len(set(words)) > 0.9 * len(words)
     if not (distinct or (spare and (headed_so or 2 * len(set(words)) >= len(words)))):
         return []
@@ -124,7 +136,7 @@ class Match:
 
 def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | None = None) -> Match:
     """Pair by name wherever both files have names. Under `exact`, each of our `needed` rows must be found."""
-    pair = None if join == "position" else _likeliest_pair(ours, theirs)
+    pair = None if join == "position" else likeliest_pair(ours, theirs)
     stated = any(names.stated for names in (*ours.candidates, *theirs.candidates)) and join != "position"
     if pair and stated and pair[1].are_default and not pair[0].distinct <= pair[1].distinct:
         pair = None
@@ -146,25 +158,48 @@ def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | No
         raise _unmatched(ours, theirs, mine, other, lacking)
     if lacking and (hint := _near_misses(lacking, other.distinct - shared)):
         doubt = f"{theirs.source} lacks {len(lacking):,} of the samples, perhaps by their spelling. {hint}"
-    elif (mine.are_default or other.are_default) and not np.array_equal(mine.values, other.values):
-        doubt = (
-            f"{theirs.source} was matched to {ours.source} by name, though the names in one are only row numbers. "
-            f"Set {BY_POSITION}."
-        )
+    elif not np.array_equal(mine.values, other.values) and (cause := _weakness(mine, other)):
+        doubt = f"{theirs.source} was matched to {ours.source} by name, though {cause}. Set {BY_POSITION}."
     return Match(theirs, rows, mine, doubt, other)
 
 
-def _likeliest_pair(ours: Roster, theirs: Roster) -> tuple[Names, Names] | None:
+def _weakness(mine: Names, other: Names) -> str:
+    """Why the same numbers in two files may not mean the same samples."""
+    if mine.are_default or other.are_default:
+        return "the names in one are only row numbers"
+    if mine.column and other.column and mine.are_counts and not (mine.stated or other.stated):
+        if not _headed_alike(mine, other):
+            return f"{mine.column!r} and {other.column!r} may be unrelated numberings"
+        if mine.plain or other.plain:
+            return f"{mine.column!r} may hold ranks"
+    return ""
+
+
+def _headed_alike(mine: Names, other: Names) -> bool:
+    return bool(mine.column and other.column and fold(mine.column).lstrip("#") == fold(other.column).lstrip("#"))
+
+
+def likeliest_pair(ours: Roster, theirs: Roster) -> tuple[Names, Names] | None:
     ranked = []
     for mine in ours.candidates:
         for other in theirs.candidates:
             shared, fewer = len(mine.distinct & other.distinct), min(len(mine.distinct), len(other.distinct))
-            same_heading = bool(mine.column and other.column and fold(mine.column) == fold(other.column))
+            same_heading = _headed_alike(mine, other)
+            if not same_heading and any(names.plain and names.are_counts for names in (mine, other)):
+                continue
             alike = 2 * shared > fewer and (same_heading or not mine.are_numbers)
             contained = shared == fewer > 0.9 * min(ours.size, theirs.size)
             if (mine.sure and other.sure) or alike or contained:
                 indices = sum(names.column is None and names.are_numbers for names in (mine, other))
-                rank = 2 * shared > min(ours.size, theirs.size), shared > 0, -indices, shared
+                counts = mine.are_counts and other.are_counts
+                rank = (
+                    2 * shared > min(ours.size, theirs.size),
+                    shared > 0,
+                    not counts,
+                    -indices,
+                    shared,
+                    mine.column == "IID",
+                )
                 ranked.append((rank, mine, other))
     return max(ranked, key=lambda item: item[0])[1:] if ranked else None
 
@@ -192,7 +227,11 @@ def _without_names(ours: Roster, theirs: Roster, join: Join, stated: bool) -> Ma
             f"{nameless.source}: it has neither the `id` column nor row names. Add the column, give this file its own "
             f"`id`, or set {BY_POSITION}."
         )
-    warning = f"{nameless.source} does not name its rows, so they are paired by position." if stated else ""
+    named = [roster for roster in (ours, theirs) if roster.names and not roster.names.are_row_numbers]
+    warning = ""
+    if stated or len(named) == 1:
+        nameless = nameless if stated else ours if named[0] is theirs else theirs
+        warning = f"{nameless.source} does not name its rows, so they are paired by position. Set {BY_POSITION}."
     return _by_position(ours, theirs, "they have no names in common to match them by", warning)
 
 
@@ -204,7 +243,7 @@ def _by_position_after_all(ours: Roster, theirs: Roster, mine: Names, other: Nam
     if ours.size != theirs.size:
         return None
     if np.array_equal(mine.values, other.values):
-        return Match(theirs, np.arange(ours.size), mine)
+        return Match(theirs, np.arange(ours.size), mine, their_names=other)
     if mine.distinct & other.distinct and not (
         (mine.are_default or other.are_default) and mine.distinct != other.distinct
     ):
@@ -223,14 +262,19 @@ def _by_position_after_all(ours: Roster, theirs: Roster, mine: Names, other: Nam
 def _refuse_transposed(ours: Roster, theirs: Roster) -> None:
     for first, second in ((ours, theirs), (theirs, ours)):
         for names in first.candidates:
-            if (
-                not names.are_default
-                and 2 * len(names.distinct.intersection(second.headings)) > len(second.headings) > 2
-            ):
+            if not names.are_default and are_headings(names, second.headings):
                 raise InputError(
                     f"{second.source}: its columns, and not its rows, are the samples of {first.source}. "
                     "Set `transpose: true` for it."
                 )
+
+
+def are_headings(names: Names, headings: Collection[str]) -> bool:
+    """Whether most of the names, or of the headings, are among the other, as they are or as R respells them."""
+    fewer = min(len(names.distinct), len(headings))
+    if names.are_counts or fewer <= 2:  # x1, x2, ... are features
+        return 2 * len(names.distinct.intersection(headings)) > len(headings) > 2
+    return 2 * len(set(map(loose_key, names.distinct)).intersection(map(loose_key, headings))) > fewer
 
 
 def _refuse_repeats(roster: Roster, names: Array, wanted: set[str]) -> None:
@@ -278,7 +322,7 @@ def refuse_rival_orders(ours: Roster, unmatched: Sequence[Roster]) -> None:
     """Files that were each paired with ours by position must not, by their own names, disagree with each other."""
     named = [roster for roster in unmatched if any(not names.are_row_numbers for names in roster.candidates)]
     for other in unmatched if named else ():
-        pair = _likeliest_pair(named[0], other)
+        pair = likeliest_pair(named[0], other)
         if (
             pair
             and 2 * len(pair[0].distinct & pair[1].distinct) > ours.size

@@ -12,7 +12,7 @@ from mklrun.data.features import Features, Kind, match_columns, read_features
 from mklrun.data.join import Member, Pairing, counted, pair
 from mklrun.data.matrices import Matrices
 from mklrun.data.names import Match, Names, Roster, match
-from mklrun.data.precomputed import cut, finite, spread
+from mklrun.data.precomputed import cut, finite, spread, unnamed_columns
 from mklrun.data.spec import Join
 from mklrun.data.table import Table, fold
 
@@ -42,10 +42,7 @@ class TrainingColumns:
             )
         named = self.names is not None and new.column_names is not None and join != "position"
         if not named and not self.in_order:
-            raise InputError(
-                f"{new.source}: its columns have no names, and the training files listed their samples in different "
-                "orders. Name them, so that it is clear which they follow."
-            )
+            raise unnamed_columns(new.source)
         if not named and new.shape[1] not in (self.width, len(self.rows)):
             raise InputError(
                 f"{new.source}: its shape is {new.shape}. It needs a row for each new row, and a column for each of "
@@ -92,12 +89,15 @@ def join_new_rows(
     table = _side_by_side(members, rows, kinds, views, len(pairing.lead))
     features = read_features(table, kinds, levels) if kinds else Features({}, np.empty((len(pairing.lead), 0)), {})
     titles = {key: Path(roster.source).name for key, roster in rosters.items()}
+    features = replace(features, views=dict(views), absent={view: gone for view, gone in absent.items() if gone.any()})
+    notes = [counted([pairing], {key: rosters[key].size for key in matches}, titles)] * _is_news(pairing, matches)
+    notes += [f"the rows are in the order of {titles[first]}"] * pairing.reorders
     return NewRows(
         table,
-        replace(features, views=dict(views), absent={view: gone for view, gone in absent.items() if gone.any()}),
+        features.without_empty_views()[0] if join == "outer" else features,
         pairing.names.values[pairing.lead] if pairing.names else None,
         [rows[f"\0{t}"] for t in range(len(kernels))],
-        counted([pairing], {key: rosters[key].size for key in matches}, titles) if _is_news(pairing, matches) else "",
+        "; ".join(notes),
         pairing.warnings,
     )
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class KernelFile:
     square: Matrices
     test: Matrices | None
     warnings: list[str]
+    test_matched: bool = False  # the test file's columns were matched by name
 
     @classmethod
     def read(cls, spec: MatrixSpec) -> "KernelFile":
@@ -31,22 +33,30 @@ class KernelFile:
         if not spec.test_path:
             return cls(spec, square, None, warnings)
         like = len(square.layers), square.shape[1], square.stack_axis
-        test = read_matrices(spec.model_copy(update={"path": spec.test_path}), like)
+        beside = saved.variable if Path(spec.test_path).resolve() == Path(spec.path).resolve() else None
+        own = spec.model_copy(update={"path": spec.test_path, "variable": spec.test_variable or spec.variable})
+        test = read_matrices(own, like, beside)
+        if spec.test_variable and test.variable != spec.test_variable:
+            raise InputError(f"{test.source}: it has no variable {spec.test_variable!r}. Correct `test_variable`.")
         if len(test.layers) != len(square.layers):
             raise InputError(f"{test.source}: it holds {len(test.layers)} matrices, and {spec.path} {like[0]}.")
         found = match(square.columns, test.columns)
         if square.reordered and not found.names:
-            raise InputError(
-                f"{test.source}: its columns have no names, and {spec.path} has its rows and columns in different "
-                "orders. Name them, so that it is clear which they follow."
-            )
+            raise unnamed_columns(test.source)
         test = replace(test, layers=[layer.take(found.rows, axis=1) for layer in test.layers], column_names=None)
-        return cls(spec, square, test, [*warnings, *filter(None, [found.warning])])
+        return cls(spec, square, test, [*warnings, *filter(None, [found.warning])], bool(found.names))
 
     @property
     def keys(self) -> list[str]:
         count = len(self.square.layers)
         return [self.spec.key] if count == 1 else [f"{self.spec.key}[{t + 1}]" for t in range(count)]
+
+
+def unnamed_columns(source: str) -> InputError:
+    return InputError(
+        f"{source}: its columns have no names, and the training files list their samples in different orders. "
+        "Name them, so that it is clear which they follow."
+    )
 
 
 def whole(saved: Matrices) -> tuple[Matrices, list[str]]:
@@ -83,6 +93,8 @@ def place(file: KernelFile, rows: Array, test_rows: int) -> dict[str, Placed]:
     found = {}
     if not len(present):
         raise InputError(f"{file.spec.path}: it has none of the training rows. Check its names.")
+    if file.test and not file.test_matched and (np.diff(present) < 0).any():
+        raise unnamed_columns(file.test.source)
     for t, (key, layer) in enumerate(zip(file.keys, file.square.layers, strict=True)):
         given = cut(layer, present, present)
         matrix, change = check(Square(key, given, None if names is None else names[present]), repair)

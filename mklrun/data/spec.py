@@ -91,6 +91,7 @@ class MatrixSpec(ReadOptions):
     path: str
     test_path: str | None = None  # test rows by training rows, if `path` is training by training
     variable: str | None = None  # which array of a .mat or .npz file
+    test_variable: str | None = None  # likewise, of `test_path`
     distance: bool = False
     repair: bool = False
 

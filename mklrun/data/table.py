@@ -72,7 +72,7 @@ class Table:
         if name is None or name in self.columns:
             return name
         wanted = fold(name)
-        alike = [other for other in self.columns if fold(other) == wanted]
+        alike = [other for other in self.columns if fold(other) in (wanted, f"#{wanted}")]  # PLINK writes #IID
         return alike[0] if len(alike) == 1 else None
 
     def at_position(self, text: str) -> str | None:

@@ -1,6 +1,7 @@
 """Apply a saved model to new files."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,8 @@ def predict_file(
     frame = pd.DataFrame({"prediction": np.array(classes, dtype=object)[class_codes(values)] if classes else values[0]})
     if scores:
         frame[["score"] if len(values) == 1 else [f"score_{name}" for name in classes]] = values.T
+    if about.get("id") and new.names is None and len(members) + len(matrices) > 1 and join != "position":
+        warn(f"warning: no file has the column {about['id']!r}, so rows are paired by position, and `id` counts them.")
     if about.get("id") or join in ("inner", "outer"):
         frame.insert(0, "id", np.arange(len(frame)) if new.names is None else new.names)
     return frame
@@ -73,6 +76,9 @@ def _read_data(
 ) -> tuple[dict[str, Member], dict[str, str]]:
     """The files by their view, which is '' for a lone table, and the view of each feature."""
     about, kinds = model.about, model.encoder.kinds
+    if len(about["views"]) == len(data) == 1 and "=" not in data[0] and "reading" in about:
+        with suppress(InputError):  # it may instead have the columns view.column
+            return _read_data(model, [f"{about['views'][0]}={data[0]}"], options, join)
     if not (about["views"] and data and "=" in data[0]):
         if len(data) > 1 or (kinds and not data):
             raise InputError("give one data file, or VIEW=FILE for each view of the model.")
@@ -114,12 +120,15 @@ def _kernel_files(model: Model) -> list[TrainingColumns]:
 
 
 def _read_kernels(trained: Sequence[TrainingColumns], paths: Sequence[Path]) -> list[Matrices]:
-    if len(paths) != len(trained):
-        names = ", ".join(Path(file.keys[0]).name.removesuffix("[1]") for file in trained) or "none"
+    names = [Path(file.keys[0]).name.removesuffix("[1]") for file in trained]
+    given = [path.name for path in paths]
+    if len(given) != len(names):
         raise InputError(
-            f"the model has {len(trained)} file(s) of precomputed kernels ({names}). "
+            f"the model has {len(names)} file(s) of precomputed kernels ({', '.join(names) or 'none'}). "
             "Give --kernel FILE for each, in that order."
         )
+    if given != names and sorted(given) == sorted(names):
+        raise InputError(f"--kernel gives the model's files in another order. Give them as {', '.join(names)}.")
     return [
         read_matrices(MatrixSpec(path=str(path), variable=file.variable), file.like).with_shared_names()
         for file, path in zip(trained, paths, strict=True)
