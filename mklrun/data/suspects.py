@@ -16,10 +16,10 @@ def suspicious_columns(table: Table, features: Features, name_columns: Collectio
     n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
     first = next(iter(table.columns))
     rising = (np.diff(numbers[:10], axis=0) == 1).all(axis=0)
-    for j in np.flatnonzero((numbers[:10] % 1 == 0).all(axis=0)) if n >= 10 else ():
+    for j in np.flatnonzero((np.floor(numbers[:10]) == numbers[:10]).all(axis=0)) if n >= 10 else ():
         name, values = numeric[j], numbers[:, j]
         headed_so = ID_HEADING.search(name)
-        if (rising[j] or name == first or headed_so) and (values % 1 == 0).all():
+        if (rising[j] or name == first or headed_so) and (np.floor(values) == values).all():
             distinct = len(np.unique(values)) / n
             if (np.diff(values) == 1).all() or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
                 alike.append(name)
