@@ -14,11 +14,11 @@ from scipy.stats import binom
 
 from mklrun.config.load import load_study
 from mklrun.data.features import Features
-from mklrun.learning.training import Sample
 from mklrun.machine import Budget
+from mklrun.model.sample import Sample
 from mklrun.results.folder import RunFolder
 from mklrun.runner.executors import Execution
-from mklrun.runner.predict import load_model
+from mklrun.runner.predict import read_model
 from mklrun.runner.session import Observer, run_in_folder
 
 WRONG = "the test error alone (deliberately wrong)"
@@ -50,7 +50,7 @@ def study(
         config["bounds"] = {"include": certified, "delta": delta, "calibration": 20, "target_range": 1}
         folder = RunFolder(Path(scratch, "run"))
         run = run_in_folder(load_study(config), False, folder, Execution(jobs=1), Observer(), lambda _: None).run
-        scores = (load_model(folder.path / name).scores(everyone, Budget())[0] for name in run.results["model"])
+        scores = (read_model(folder.path / name).scores(everyone, Budget())[0] for name in run.results["model"])
         results = run.results.assign(truth=[np.mean((f - y) ** 2 if regression else np.sign(f) != y) for f in scores])
     cell = ["dataset", "constraint"]
     claims = run.bounds[run.bounds["standing"] == "certified"].merge(results[[*cell, "truth"]], on=cell)

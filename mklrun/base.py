@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Discriminator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
 
 Array: TypeAlias = np.ndarray
 
@@ -13,10 +13,19 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
+Floats = Annotated[Any, BeforeValidator(lambda values: np.asarray(values, dtype=float))]
+
+# Short forms in a config: `rbf` for `{type: rbf}`, and one entry for a list of one.
+BARE_TYPE = BeforeValidator(lambda given: {"type": given} if isinstance(given, str) else given)
+ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
 
 
 class InputError(ValueError):
     """A mistake in a user's config, data or arguments. The message names the place and the remedy."""
+
+
+class ExtensionError(Exception):
+    """A user's kernel, bound or metric raised an error, or returned something that is not a result."""
 
 
 class Spec(BaseModel):

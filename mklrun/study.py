@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 
 from mklrun.config.load import load_study
+from mklrun.extensions import Source
 from mklrun.results.folder import RunFolder
 from mklrun.results.run import Run
 from mklrun.runner.executors import Execution
 from mklrun.runner.plan import Plan
-from mklrun.runner.session import Observer, run_in_folder
+from mklrun.runner.session import Observer, run_in_folder, trouble
 
 
 class _Warner(Observer):
@@ -29,15 +30,37 @@ def run_study(
     out: str | Path | None = None,
     jobs: int | None = None,
     force: bool = False,
+    extensions: Sequence[Source] = (),
 ) -> pd.DataFrame:
-    """Run a config file or dict, and return its results.csv.
+    """Run a study: as `mklrun sweep` if `kernels` or the config's `sweep` is given, and else as `mklrun fit`.
 
-    With `kernels` (such as "1..64"), or the config's `sweep`, this is `mklrun sweep`, and else `mklrun fit`. With `out`
-    it keeps a run folder there, and resumes from it. Bad input raises InputError.
+    Parameters
+    ----------
+    config : str, path or dict
+        A YAML file, or its contents. In a dict, a data set, view or `labels` may give a DataFrame as its `frame`.
+    kernels : str or list of int, optional
+        The numbers of kernels to sweep over, such as "1..64".
+    out : str or path, optional
+        A run folder to keep, and to resume from.
+    jobs : int, optional
+        How many splits run side by side. By default, as many as cores and memory allow.
+    force : bool, default=False
+        Overwrite results in `out` that do not belong to this study.
+    extensions : list of paths or classes
+        Kernels, bounds and metrics of your own; see `mklrun.extend`.
+
+    Returns
+    -------
+    DataFrame
+        The rows of results.csv.
+
+    Raises
+    ------
+    InputError
+        For a mistake in the config or the data.
     """
-    study = load_study(
-        config, sweep=kernels if kernels is None or isinstance(kernels, str) else ",".join(map(str, kernels))
-    )
+    sizes = kernels if kernels is None or isinstance(kernels, str) else ",".join(map(str, kernels))
+    study = load_study(config, sweep=sizes, extensions=extensions)
 
     def report(run: Run) -> None:
         if out is not None:
@@ -51,7 +74,6 @@ def run_study(
             study, study.config.sweep is not None, RunFolder(Path(out or scratch)), how, _Warner(), report
         )
     if outcome.unanswered:
-        warnings.warn(
-            f"{len(outcome.unanswered)} cell(s) failed or did not converge: see `status` and `message`.", stacklevel=2
-        )
+        count, first = len(outcome.unanswered), trouble(outcome.unanswered[0], Path(out) if out else None)
+        warnings.warn(f"{count} cell(s) failed or did not converge: see `status` and `message`. {first}", stacklevel=2)
     return outcome.run.results

@@ -11,8 +11,10 @@ from mklrun.cli import main
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
 from mklrun.gram.bank import Bank
-from mklrun.kernels.entries import AnyEntry, Columns, expand, learn_kernels
+from mklrun.kernels.entries import AnyEntry, Columns
+from mklrun.kernels.listing import KernelList
 from mklrun.kernels.points import Points
+from mklrun.kernels.recipes import learn_kernels
 from mklrun.machine import Budget
 from mklrun.methods.catalogue import AnyMethod
 from mklrun.problems.losses import LOSSES
@@ -38,7 +40,7 @@ def real_data(name, n=None):
 
 def make_kernels(points, entries, normalize="trace"):
     names = tuple(f"x{j}" for j in range(points.X.shape[1]))
-    recipes = expand(ENTRIES.validate_python(entries), Columns(names, tuple(points.text)), normalize, seed=0)
+    recipes = KernelList(ENTRIES.validate_python(entries), Columns(names, tuple(points.text)), normalize).recipes
     return learn_kernels(recipes, points, {name: range(j, j + 1) for j, name in enumerate(names)})
 
 

@@ -8,28 +8,31 @@ from pathlib import Path
 import mklrun
 
 ROOT = Path(mklrun.__file__).parent
+SHARED = {"base", "machine", "code_digest", "parts", "tunable", "validation", "metrics"}  # any layer may use these
 NUMERICS = {"kernels", "gram", "problems", "solvers"}
-MAY_IMPORT = {
-    "base": set(),
-    "machine": set(),
+MODELS = NUMERICS | {"data", "methods", "model"}
+MAY_IMPORT = dict.fromkeys(SHARED, frozenset()) | {
     "data": set(),
     "kernels": {"data"},
     "gram": {"kernels"},
     "problems": {"kernels", "gram"},
     "solvers": {"kernels", "gram", "problems"},
-    "bounds": NUMERICS,
+    "methods": NUMERICS,
+    "model": NUMERICS | {"data", "methods"},
+    "bounds": MODELS,
     "analyses": NUMERICS | {"bounds"},
-    "methods": NUMERICS | {"bounds"},
-    "learning": NUMERICS | {"data", "methods"},
     "results": set(),
     "report": {"results"},
-    "config": NUMERICS | {"data", "bounds", "analyses", "methods", "learning"},
-    "runner": NUMERICS | {"data", "bounds", "analyses", "methods", "learning", "results", "config"},
-    "estimators": NUMERICS | {"data", "methods", "learning", "config"},
-    "study": {"config", "runner", "results", "report"},
-    "cli": {"data", "bounds", "analyses", "config", "runner", "results", "report"},
+    "extend": {"kernels", "bounds"},
+    "extensions": MODELS | {"bounds", "extend", "results"},
+    "estimators": MODELS | {"extensions"},
+    "config": MODELS | {"bounds", "analyses", "extend", "extensions"},
+    "runner": MODELS | {"bounds", "analyses", "results", "config"},
+    "study": {"extensions", "config", "runner", "results", "report"},
+    "stored": {"data", "model", "extensions", "runner", "results"},
+    "cli": {"data", "bounds", "analyses", "extensions", "config", "runner", "results", "report"},
     "__main__": {"cli"},
-    "__init__": {"estimators", "study"},
+    "__init__": {"estimators", "stored", "study"},
 }
 
 
@@ -45,7 +48,7 @@ def test_imports_flow_one_way():
     for path in ROOT.rglob("*.py"):
         layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
         used = {module.split(".")[1] for module in imported(path) if module.startswith("mklrun.")}
-        assert used <= MAY_IMPORT[layer] | {layer, "base", "machine"}, path
+        assert used <= MAY_IMPORT[layer] | SHARED | {layer}, path
 
 
 def test_the_reference_backend_shares_no_numerics_with_the_tuned_one():

@@ -1,4 +1,4 @@
-"""Ceilings on αᵀK_θα from the optima of the single kernels."""
+"""Ceilings on αᵀK_θα from the optima of the single kernels. Each is for the fits that the bound of its name covers."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.bounds import formulas
 from mklrun.bounds.evidence import Evidence
+from mklrun.problems.losses import Hinge
 
 
 def single_optima(fit: Evidence) -> Array:
@@ -14,19 +15,18 @@ def single_optima(fit: Evidence) -> Array:
 
     Each is the primal value, which is never below the optimum, so a ceiling holds even if a fit stopped short.
     """
-    fit.require_classifier()
-    fit.require_optimum()
+    fit.require_two_classes()
     problem, total = fit.problem, float(f"{fit.theta.sum():.12g}")
     fit.require(total > 0, "every weight is zero")
     refitted = fit.sweeping and problem.loss.soft and total != 1  # at another cost for each m, so nothing is shared
-    fit.afford(max(fit.m ** (1 + refitted) * fit.n**2 / 2e9, fit.m / 2000), "fitting every kernel alone")
+    fit.require_time(max(fit.m ** (1 + refitted) * fit.n**2 / 2e9, fit.m / 2000), "fitting every kernel alone")
     if problem.loss.soft:
         problem = replace(problem, tasks=tuple(replace(task, cost=task.cost * total) for task in problem.tasks))
-    return np.array([2 * solution.upper for solution in fit.solver.singles(problem)])
+    return np.array([2 * solution.upper for solution in fit.outcome.job.solver.singles(problem)])
 
 
 def harmonic(fit: Evidence) -> float:
-    formula = formulas.hinge_ceiling if fit.problem.loss.name == "hinge" else formulas.harmonic_ceiling
+    formula = formulas.hinge_ceiling if isinstance(fit.problem.loss, Hinge) else formulas.harmonic_ceiling
     singles = single_optima(fit)
     ceiling = formula(fit.theta, singles)
     fit.require(np.isfinite(ceiling), "no kernel in use separates the data alone")
@@ -34,9 +34,6 @@ def harmonic(fit: Evidence) -> float:
 
 
 def meyer_honorio(fit: Evidence) -> float:
-    fit.require_classifier()
-    fit.require(not fit.problem.loss.soft, "it holds for a hard margin only")
-    fit.require(fit.method.type in ("sum", "uniform", "subset"), "it is for sums of kernels: sum, uniform and subset")
     ceiling = formulas.meyer_honorio_ceiling(single_optima(fit)[fit.theta > 0]) / fit.theta.max()
     fit.require(np.isfinite(ceiling), "a kernel in the sum does not separate the data alone")
     return ceiling

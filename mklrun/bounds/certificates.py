@@ -1,35 +1,34 @@
 """Bounds that are often well below 1: hold-out, PAC-Bayes, and stability for ridge regression."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds import formulas
-from mklrun.bounds.evidence import Bound, Evidence, Inapplicable, Prior, Value
+from mklrun.bounds.bound import COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
+from mklrun.bounds.evidence import Evidence
 from mklrun.gram.bank import Bank
-from mklrun.kernels.families import ChiSquared, Cosine, Exponential
+from mklrun.methods.pac_bayes import fit_prior, prefix_rows
+from mklrun.methods.priors import PRIOR_SCALES, Prior, kl_inverse, pac_bayes_budget
+from mklrun.model.dependence import Dependence
 from mklrun.problems.certificate import Solution
 from mklrun.problems.sets import NormBall
-
-PRIOR_SCALES = 2.0 ** np.arange(10)
 
 
 class Holdout(Bound):
     name, source, standing = "holdout", "the binomial tail of the test errors (8.1)", "certified"
     applies = "any classifier with test rows"
+    losses = methods = None
+    tolerates = frozenset(Dependence)
+    needs_fit = False
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require(not fit.problem.loss.regression, "the squared loss has no upper limit")
-        return holdout_value(*fit.test_errors, fit.delta, fit.sampling)
-
-
-def holdout_value(errors: int, rows: int, delta: float, flaw: str) -> Value:
-    if not rows:
-        raise Inapplicable("there are no test rows")
-    return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, delta) - errors / rows).unless(
-        flaw
-    )
+        errors, rows = fit.test_errors
+        fit.require(not fit.spec.loss.regression, "the squared loss has no upper limit")
+        fit.require(rows, "there are no test rows")
+        return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, fit.delta) - errors / rows)
 
 
 def concatenated_geometry(bank: Bank, solution: Solution, prior: Prior, intercept: bool) -> tuple[float, float, Array]:
@@ -51,9 +50,7 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     def parts(mu: Array) -> tuple[Array, Array]:
         gibbs = ndtr(-np.outer(mu, margins)).mean(axis=1)
         divergence = ((mu[:, None] ** 2 + scales**2) / 2 - np.outer(mu, scales) * cosine).min(axis=1)
-        return gibbs, formulas.kl_inverse(
-            gibbs, formulas.pac_bayes_budget(divergence, len(margins), len(scales), delta)
-        )
+        return gibbs, kl_inverse(gibbs, pac_bayes_budget(divergence, len(margins), len(scales), delta))
 
     near_priors = (scales[:, None] * max(cosine, 0) + np.arange(-2, 6.1, 0.5)).ravel()
     mu = np.r_[np.geomspace(0.1, 100, 40), near_priors[near_priors > 0]]
@@ -61,36 +58,45 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     mu = mu + min(0.5 + mu / 20, 0.9 * mu) * np.linspace(-1, 1, 41)
     gibbs, bound = parts(mu)
     best = int(bound.argmin())
-    floor = float(formulas.kl_inverse(gibbs[best], formulas.pac_bayes_budget(0.0, len(margins), len(scales), delta)))
+    floor = float(kl_inverse(gibbs[best], pac_bayes_budget(0.0, len(margins), len(scales), delta)))
     return Value(
         "certified", 2 * float(gibbs[best]), 2 * (float(bound[best]) - floor), 2 * (floor - float(gibbs[best]))
     )
 
 
+def _half_sample_prior(fit: Evidence) -> Prior:
+    """The same method on half of the rows, at a C that the other half had no say in."""
+    fit.require_time(max(fit.n / 5000, fit.m / 5000), "fitting the prior")
+    job, method = fit.outcome.job, fit.outcome.spec.method
+    job = replace(job, C=float(np.median(fit.spec.candidate_costs(fit.n))), limits=job.solver.limits())
+    nu = fit.theta / (fit.theta.sum() or 1) if method.fixed_beforehand else np.full(fit.m, 1 / fit.m)
+    return fit_prior(method, job, prefix_rows(job, 0.5), nu)
+
+
 class PacBayes(Bound):
     name, source, standing = "pac_bayes", "PAC-Bayes with a prior learned on part of the rows (8.2)", "certified"
+    losses = MARGIN_LOSSES
+    methods = COMBINATIONS
+    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})  # the prior is fitted without them
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
-        if fit.method.type != "pac_bayes":
-            fit.afford(max(fit.n / 5000, fit.m / 5000), "fitting the prior")
-        prior = fit.prior()
+        fit.require_two_classes()
+        prior = fit.machine.prior or _half_sample_prior(fit)
         fit.require(prior.nu.any(), "every weight is zero")
         length, cosine, radii = concatenated_geometry(fit.problem.bank, fit.solution, prior, fit.problem.intercept)
         margins = np.delete(fit.margins / np.maximum(length * radii, 1e-300), prior.rows)
-        return fit.certified(
-            pac_bayes_value(margins, cosine, PRIOR_SCALES if prior.v.any() else np.zeros(1), fit.delta)
-        )
+        return pac_bayes_value(margins, cosine, PRIOR_SCALES if prior.v.any() else np.zeros(1), fit.delta)
 
 
 class Stability(Bound):
     name, source, standing = "stability", "Bousquet and Elisseeff 2002 (4.4)", "certified"
     applies = "ridge regression, fixed θ, no intercept; a rate only for θ in an L2 ball"
+    losses = ("squared",)
+    methods = SVM_OPTIMA
 
     def evaluate(self, fit: Evidence) -> Value:
         (task, *_), bank = fit.problem.tasks, fit.problem.bank
-        fit.require(task.loss.regression, "it is for ridge regression")
-        fit.require_combination()
+        fit.require_unsigned()
         if isinstance(fit.problem.theta_set, NormBall) and fit.p == 2:
             note = (
                 "O(√(m/n) + √(1/n)) for orthogonal kernels (Cortes, Mohri and Rostamizadeh 2009); "
@@ -101,14 +107,13 @@ class Stability(Bound):
         fit.require(not task.intercept, "it needs `intercept: false`")
         observed = max(float(np.abs(task.y).max()), fit.largest_target if fit.target_range else 0)
         fit.require(observed <= (fit.target_range or observed), "a target lies outside `bounds.target_range`")
-        bounded = all(k.unit_diagonal or isinstance(k.family, Exponential | ChiSquared | Cosine) for k in bank.kernels)
+        bounded = all(k.unit_diagonal or k.family.bounded for k in bank.kernels)
         R = math.sqrt(fit.theta @ [k.scale for k in bank.kernels] if bounded else bank.diagonal(fit.theta).max())
         terms = formulas.stability_terms(fit.n, R, fit.target_range or observed, 1 / (fit.n * task.cost[0]), fit.delta)
         error = float(np.mean((task.y - fit.solution.scores[0]) ** 2))
         flaws = {
             "the range of the targets was read from the data; state it in `bounds.target_range`": not fit.target_range,
             "the largest k(x, x) was read from the data; use `normalize: diagonal`": not bounded,
-            "C was chosen on the same rows": fit.tuned_C,
         }
         flaw = next((reason for reason, present in flaws.items() if present), "")
-        return fit.certified(Value("certified", error, *terms)).unless(flaw)
+        return Value("certified", error, *terms).unless(flaw)

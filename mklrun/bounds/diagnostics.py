@@ -1,6 +1,8 @@
 """Costly facts about the base kernels of one split, each computed once for a whole sweep."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from mklrun.base import Array
 from mklrun.gram.bank import Bank
 
 SIGN_DRAWS = 500
+SIGN_STREAM = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +37,25 @@ class Spectrum:
         }
 
 
+@dataclass(frozen=True, eq=False)
 class Diagnostics:
-    def __init__(self, bank: Bank, targets: Array, seed: list[int]) -> None:
-        self.bank, self.targets, self.seed = bank, targets, seed
-        self._spectra: list[Spectrum] = []
-        self._sign_forms: list[Array] = []
+    """`facts` keeps what is known of each kernel from one m to the next."""
 
-    def spectra(self, m: int) -> list[Spectrum]:
-        self._spectra += [Spectrum.of(self.bank.matrix(t), self.targets) for t in range(len(self._spectra), m)]
-        return self._spectra[:m]
+    bank: Bank
+    targets: Array
+    seed: tuple[int, ...]
+    facts: dict[Hashable, Any]
 
-    def sign_forms(self, m: int) -> Array:
-        """σᵀK_t σ for each draw of signs σ and each of the first m kernels, as (draws, m)."""
-        if len(self._sign_forms) < m:
-            signs = np.random.default_rng([*self.seed, 1]).choice([-1.0, 1.0], (self.bank.n, SIGN_DRAWS))
-            for t in range(len(self._sign_forms), m):
-                single = self.bank.select(slice(t, t + 1))
-                self._sign_forms.append(np.maximum(single.quadratic_forms(np.ones(1), signs), 0))
-        return np.column_stack(self._sign_forms[:m])
+    def spectra(self) -> list[Spectrum]:
+        known = self.facts.setdefault("spectra", [])
+        known += [Spectrum.of(self.bank.matrix(t), self.targets) for t in range(len(known), self.bank.m)]
+        return known[: self.bank.m]
+
+    def sign_forms(self) -> Array:
+        """σᵀK_t σ for each draw of signs σ and each kernel, as (draws, m)."""
+        known, bank = self.facts.setdefault("sign forms", []), self.bank
+        if len(known) < bank.m:
+            signs = np.random.default_rng([*self.seed, SIGN_STREAM]).choice([-1.0, 1.0], (bank.n, SIGN_DRAWS))
+            for t in range(len(known), bank.m):
+                known.append(np.maximum(bank.select(slice(t, t + 1)).quadratic_forms(np.ones(1), signs), 0))
+        return np.column_stack(known[: bank.m])

@@ -1,79 +1,78 @@
-"""What a bound may know about a fit, and the shape of its answer."""
+"""What a bound may know about a fit."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
-
-import numpy as np
+from typing import Literal
 
 from mklrun.base import Array
 from mklrun.bounds.diagnostics import Diagnostics
+from mklrun.methods.job import KernelMachine
+from mklrun.model.dependence import Dependence
+from mklrun.model.fit import Fit
+from mklrun.model.spec import ModelSpec
 from mklrun.problems.certificate import Solution
-from mklrun.problems.constraints import Constraint, Method
+from mklrun.problems.constraints import Constraint
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import NormBall, Point, SignedTrace, WeightSet, norm
-from mklrun.solvers.dispatch import Solver
 
-Standing = Literal["certified", "plug-in", "estimate", "rate only"]
+Obstacle = Literal["memory", "cost", "fault"]  # why a bound that applies was not computed; a later run may
 
 
 class Inapplicable(Exception):
-    """A bound's assumption is not met. The message says which."""
+    """A bound has no value. The message says why."""
 
-
-@dataclass(frozen=True)
-class Value:
-    """A bound is the sum of its three parts."""
-
-    standing: Standing
-    empirical: float | None
-    complexity: float
-    confidence: float = 0.0
-    note: str = ""
-
-    @property
-    def total(self) -> float | None:
-        return None if self.empirical is None else self.empirical + self.complexity + self.confidence
-
-    def unless(self, flaw: str) -> "Value":
-        return replace(self, standing="plug-in", note=f"not certified: {flaw}") if flaw else self
-
-
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """A PAC-Bayes prior: a predictor fitted on `rows` alone, and the feature map's kernel weights `nu`."""
-
-    rows: Array
-    nu: Array
-    theta: Array
-    v: Array  # zero outside `rows`
-    intercept: float
+    def __init__(self, reason: str, obstacle: Obstacle | None = None) -> None:
+        super().__init__(reason)
+        self.obstacle = obstacle
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """One fit. With more than two classes, `problem` and `solution` are those of the first class."""
+    """One fit, and the study around it. With a machine for each class, `problem` and `solution` are the first's."""
 
-    method: Method
-    problem: Problem
-    solution: Solution
-    solver: Solver
-    diagnostics: Diagnostics
-    prior: Callable[[], Prior]
+    spec: ModelSpec  # as it was stated, before tuning
+    fitted: Fit | None  # None if only the cell's row is at hand
     delta: float
-    binary: bool
-    linear: bool  # the kernel is a weighted sum of the base kernels
-    test_errors: tuple[int, int]  # mistakes, and test rows
-    tuned_C: bool = False
+    test_errors: tuple[int, int] = (0, 0)  # mistakes, and test rows
+    sampling: str = ""  # why the training or test rows are not independent draws, if they are not
     sweeping: bool = False
     forced: bool = False  # compute it whatever it costs
-    frugal: bool = False  # unless forced, compute nothing costly
+    cheap_only: bool = False  # unless forced, compute nothing costly
     target_range: float | None = None
     largest_target: float = 0.0  # over the test rows too
-    dependence: str = ""  # how the kernels depend on the training rows, if they do
-    sampling: str = ""  # why the training or test rows are not independent draws, if they are not
+
+    @property
+    def outcome(self) -> Fit:
+        assert self.fitted, "only a bound whose `needs_fit` is False is assessed without one"
+        return self.fitted
+
+    @property
+    def depends_on(self) -> frozenset[Dependence]:
+        return self.fitted.depends_on if self.fitted else frozenset(Dependence)
+
+    @property
+    def machine(self) -> KernelMachine:
+        self.require(self.outcome.machines, "it is for kernel machines")
+        return self.outcome.machines[0]
+
+    @property
+    def problem(self) -> Problem:
+        return self.machine.problem
+
+    @property
+    def solution(self) -> Solution:
+        return self.machine.solution
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        job = self.outcome.job
+        return Diagnostics(job.bank, job.targets, job.seed, self.outcome.prepared.facts)
+
+    @property
+    def single_task(self) -> bool:
+        """Whether it is regression, or has two classes."""
+        return len(self.outcome.job.targets) == 1
 
     @property
     def n(self) -> int:
@@ -103,9 +102,8 @@ class Evidence:
     @cached_property
     def weight_class(self) -> WeightSet | None:
         """A set chosen before the data that holds θ, or None where only a multiple of the simplex is."""
-        if not isinstance(self.method, Constraint) or self.method.type == "trace":
-            return None
-        return self.method.feasible_set(self.m, np.ones(self.m))
+        method = self.outcome.spec.method
+        return method.set_known_beforehand(self.m) if isinstance(method, Constraint) else None
 
     @property
     def fixed_weights(self) -> bool:
@@ -124,42 +122,25 @@ class Evidence:
         if not condition:
             raise Inapplicable(reason)
 
-    def require_combination(self) -> None:
-        self.require(self.linear, "it covers weighted sums of the base kernels only")
+    def require_unsigned(self) -> None:
         self.require(not isinstance(self.problem.theta_set, SignedTrace), "it needs weights that are not negative")
 
-    def require_classifier(self) -> None:
-        self.require(not self.problem.loss.regression, "it is for classifiers")
-        self.require(self.binary, "it is for two classes")
-        self.require_combination()
+    def require_two_classes(self) -> None:
+        """And weights that are not negative."""
+        self.require(self.single_task, "it is for two classes")
+        self.require_unsigned()
 
-    def require_optimum(self) -> None:
-        self.require(isinstance(self.method, Constraint), "it holds for the SVM's own optimum")
-
-    def afford(self, work: float, what: str) -> None:
+    def require_time(self, work: float, what: str) -> None:
         """`work` is 1 at about a minute's computing."""
-        self.require(self.forced or not self.frugal, f"{what} is switched off by `bounds.diagnostics`")
-        self.require(
-            self.forced or work <= 1, f"{what} would be slow at this size; name it under `bounds.include` to get it"
-        )
+        if self.forced:
+            return
+        if self.cheap_only:
+            raise Inapplicable(f"{what} is switched off by `bounds.diagnostics`", "cost")
+        if work > 1:
+            raise Inapplicable(f"{what} would be slow at this size; name it under `bounds.include` to get it", "cost")
 
-    def afford_matrix(self, what: str, count: int = 1) -> None:
-        self.require(self.n <= self.problem.bank.budget.block_rows, f"{what} would not fit in `solver.memory`")
-        self.afford(max(self.n / 2000, count * self.n**3 / 3e11, count / 5000), what)
-
-    def certified(self, value: Value) -> Value:
-        """The value, lowered to plug-in if the sample does not meet the theorem's terms."""
-        return value.unless(self.sampling or self.dependence)
-
-
-class Bound:
-    """List a new bound in `catalogue.BOUNDS`."""
-
-    name: ClassVar[str]
-    standing: ClassVar[Standing] = "plug-in"  # the best that it can have
-    source: ClassVar[str]
-    applies: ClassVar[str] = "two classes, θ ≥ 0"
-
-    def evaluate(self, fit: Evidence) -> Value:
-        """Raises Inapplicable."""
-        raise NotImplementedError
+    def require_matrices(self, what: str, count: int = 1) -> None:
+        """The memory for an n×n matrix, and the time to factorise so many."""
+        if self.n > self.problem.bank.budget.block_rows:
+            raise Inapplicable(f"{what} would not fit in `solver.memory`", "memory")
+        self.require_time(max(self.n / 2000, count * self.n**3 / 3e11, count / 5000), what)

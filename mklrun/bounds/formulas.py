@@ -124,35 +124,11 @@ def monte_carlo_correction(n: int, kappa: float, draws: int, delta: float) -> fl
     return math.sqrt(2 * kappa * math.log(1 / delta) / draws) / n
 
 
-def kl_inverse(a: Array | float, c: Array | float) -> Array:
-    """The largest b with kl(a, b) <= c, for c > 0.
-
-    kl is convex in u = -ln(1 - b), so Newton's method from above stays above: the result errs on the safe side.
-    """
-    from scipy.special import entr
-
-    a = np.minimum(a, 1 - 1e-12)
-    target = c + entr(a) + entr(1 - a)
-    u = target / (1 - a)
-    for _ in range(100):
-        b = -np.expm1(-u)
-        step = ((1 - a) * u - a * np.log(b) - target) * b / (b - a)
-        u = u - step
-        if np.all(step <= 1e-9 * u):
-            break
-    return -np.expm1(-u)
-
-
 def holdout_bound(errors: int, rows: int, delta: float) -> float:
     """(8.1): the exact binomial tail."""
     from scipy.special import betainccinv
 
     return 1.0 if errors == rows else float(betainccinv(errors + 1, rows - errors, delta))
-
-
-def pac_bayes_budget(divergence: Array | float, rows: int, priors: int, delta: float) -> Array | float:
-    """The second argument of klinv in (8.2)."""
-    return (divergence + math.log(2 * math.sqrt(rows) * priors / delta)) / rows
 
 
 def mmd_deviation(n1: float, n2: float, R: float, delta: float) -> float:

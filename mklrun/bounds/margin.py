@@ -6,20 +6,30 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds import ceilings, formulas
-from mklrun.bounds.evidence import Bound, Evidence, Value
+from mklrun.bounds.bound import COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
+from mklrun.bounds.evidence import Evidence
+from mklrun.model.dependence import Dependence
 from mklrun.problems.sets import NormBall, Point, Subsets, WeightSet
 
 NO_INTERCEPT = "two classes, θ ≥ 0, no intercept"
 
 
-class MarginBound(Bound):
+class OnMargins(Bound):
+    """A bound that holds uniformly over a class of predictors, whichever C or class weights picked one of them."""
+
+    losses = MARGIN_LOSSES
+    methods = COMBINATIONS
+    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})
+
+
+class MarginBound(OnMargins):
     """(1.1) at margin 1, with Λ read from the fit."""
 
     def rademacher(self, fit: Evidence) -> float:
         raise NotImplementedError
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
+        fit.require_two_classes()
         complexity = 2 * (self.rademacher(fit) + abs(fit.b) / math.sqrt(fit.n))
         return Value(
             "plug-in", formulas.ramp_loss(fit.margins), complexity, formulas.margin_confidence(fit.n, fit.delta)
@@ -74,8 +84,8 @@ class Moment(MarginBound):
 
 
 def _eigenvalues(fit: Evidence) -> Array:
-    fit.afford_matrix("the kernels' spectra", fit.m)
-    return np.array([spectrum.eigenvalues for spectrum in fit.diagnostics.spectra(fit.m)])
+    fit.require_matrices("the kernels' spectra", fit.m)
+    return np.array([spectrum.eigenvalues for spectrum in fit.diagnostics.spectra()])
 
 
 class Spectral(MarginBound):
@@ -97,6 +107,8 @@ class Lanckriet(MarginBound):
 class MeyerHonorio(MarginBound):
     name, source = "meyer_honorio", "Meyer and Honorio 2019 (2.1)"
     applies = "two classes, hard margin; sum, uniform or subset"
+    losses = ("hard_margin",)
+    methods = ("sum", "uniform", "subset")
 
     def rademacher(self, fit: Evidence) -> float:
         ceiling = ceilings.meyer_honorio(fit)
@@ -108,6 +120,7 @@ class MeyerHonorio(MarginBound):
 
 class Harmonic(MarginBound):
     name, source = "harmonic", "the harmonic inequality (2.5), with (2.3) or (2.4) for a soft margin"
+    methods = SVM_OPTIMA
 
     def rademacher(self, fit: Evidence) -> float:
         if fit.fixed_weights:
@@ -126,9 +139,9 @@ def class_support(weights: WeightSet | None, u: Array) -> Array:
 
 def _monte_carlo(fit: Evidence) -> tuple[float, Array]:
     """Λ, and the draws of (7.1) at norm 1."""
-    fit.afford(max(fit.m * fit.n**2 / 1e9, fit.m / 5000), "the Monte-Carlo estimate")
+    fit.require_time(max(fit.m * fit.n**2 / 1e9, fit.m / 5000), "the Monte-Carlo estimate")
     own = isinstance(fit.weight_class, Point | Subsets | NormBall)
-    draws = np.sqrt(class_support(fit.weight_class, fit.diagnostics.sign_forms(fit.m))) / fit.n
+    draws = np.sqrt(class_support(fit.weight_class, fit.diagnostics.sign_forms())) / fit.n
     return math.sqrt(fit.solution.aKa) if own else fit.length(1), draws
 
 
@@ -151,22 +164,22 @@ def _best_margin(fit: Evidence, length: float, unit: float, weight: float, delta
         b = fit.b / rho if fit.problem.intercept else None
         terms = formulas.certified_terms(fit.n, unit, length / rho, base, b, delta)
         values.append(Value("certified", formulas.ramp_loss(fit.margins, rho), *terms, note=f"at margin {rho:.3g}"))
-    return fit.certified(min(values, key=lambda value: value.total or 0))
+    return min(values, key=lambda value: value.total or 0)
 
 
-class CertifiedMoment(Bound):
+class CertifiedMoment(OnMargins):
     name, source, standing = "moment_certified", "(3.2) in (6.1), which pays for the norm and the margin", "certified"
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
+        fit.require_two_classes()
         return _best_margin(fit, *_moment_form(fit), fit.theta.sum() if fit.fixed_weights else 1, fit.delta)
 
 
-class CertifiedMonteCarlo(Bound):
+class CertifiedMonteCarlo(OnMargins):
     name, source, standing = "rademacher_certified", "the Monte-Carlo complexity (7.2) in (6.1)", "certified"
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
+        fit.require_two_classes()
         (length, draws), bank = _monte_carlo(fit), fit.problem.bank
         diagonals = np.column_stack([kernel.diagonal(bank.points) for kernel in bank.kernels])
         kappa = float(class_support(fit.weight_class, diagonals).sum())
@@ -175,11 +188,11 @@ class CertifiedMonteCarlo(Bound):
         return _best_margin(fit, length, float(unit), weight, 0.9 * fit.delta)
 
 
-class BousquetHerrmann(Bound):
+class BousquetHerrmann(OnMargins):
     name, source, applies = "bousquet_herrmann", "Bousquet and Herrmann 2003; Lanckriet et al. 2004 (4.1)", NO_INTERCEPT
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
+        fit.require_two_classes()
         fit.require(not fit.problem.intercept, "it needs `intercept: false`")
         traces = fit.problem.bank.traces
         ratio = float((_eigenvalues(fit)[:, -1] / np.maximum(traces, 1e-300)).max())
@@ -187,11 +200,11 @@ class BousquetHerrmann(Bound):
         return Value("plug-in", formulas.ramp_loss(fit.margins), *terms)
 
 
-class SrebroBenDavid(Bound):
+class SrebroBenDavid(OnMargins):
     name, source, applies = "srebro_ben_david", "Srebro and Ben-David 2006 (4.3)", NO_INTERCEPT
 
     def evaluate(self, fit: Evidence) -> Value:
-        fit.require_classifier()
+        fit.require_two_classes()
         fit.require(not fit.problem.intercept, "it needs `intercept: false`")
         root = formulas.srebro_ben_david_term(fit.n, fit.m, fit.length(1) * fit.radius, fit.delta)
         fit.require(root, "the margin is too small or too large for its logarithms to be positive")

@@ -18,14 +18,14 @@ from mklrun.cli.terminal import say
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        from mklrun.base import InputError
+        from mklrun.base import ExtensionError, InputError
 
         for stream in (sys.stdout, sys.stderr):
             getattr(stream, "reconfigure", dict)(errors="backslashreplace")
         try:
             with prompt_interrupts():
                 return super().invoke(ctx)
-        except InputError as error:
+        except (InputError, ExtensionError) as error:
             say(f"error: {error}")
             ctx.exit(2)
         except BrokenPipeError:

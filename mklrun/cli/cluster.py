@@ -26,11 +26,18 @@ SHOWN = {
 @click.argument("config", type=options.FILE)
 @click.option("--out", type=options.FILE, metavar="DIR", help="The run folder.  [default: results/<name>-clusters]")
 @options.settings
+@options.extensions
 @click.option("--vary", multiple=True, metavar="KEY.PATH=V1,V2", help="Run the study at each value. Repeatable.")
 @click.option("--force", is_flag=True, help="Overwrite earlier results.")
 @click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
 def cluster(
-    config: Path, out: Path | None, settings: tuple[str, ...], vary: tuple[str, ...], force: bool, quiet: bool
+    extensions: tuple[Path, ...],
+    config: Path,
+    out: Path | None,
+    settings: tuple[str, ...],
+    vary: tuple[str, ...],
+    force: bool,
+    quiet: bool,
 ) -> None:
     """Kernel k-means on a weighted sum of the kernels. It needs no labels."""
     from mklrun.config.load import load_study
@@ -38,7 +45,7 @@ def cluster(
     from mklrun.results.folder import RunFolder
     from mklrun.runner.clustering import cluster_in_folder, load_cases
 
-    study = load_study(config, settings, vary)
+    study = load_study(config, settings, vary, extensions=extensions)
     name = f"{study.config.name}-clusters"
     folder = out or Path("results", name if safe_name(name.lower()) == name.lower() else safe_name(name))
     cases = load_cases(study)

@@ -13,27 +13,29 @@ from mklrun.cli import options
 @click.argument("config", type=options.FILE)
 @click.option("--kernels", metavar="SPEC", help="Check a sweep over these values of m.")
 @options.settings
-def check(config: Path, kernels: str | None, settings: tuple[str, ...]) -> None:
+@options.extensions
+def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensions: tuple[Path, ...]) -> None:
     """Validate a config and its data, and print the plan with its memory need."""
     from mklrun.cli.terminal import printable
     from mklrun.config.load import load_study
-    from mklrun.runner.cells import Split
+    from mklrun.runner.cells import SplitRunner
     from mklrun.runner.plan import Plan
 
-    study = load_study(config, settings, sweep=kernels)
+    study = load_study(config, settings, sweep=kernels, extensions=extensions)
     plan, budget = Plan(study, study.config.sweep is not None), study.config.solver.budget()
     for batch in (batch for batch in plan.batches if batch.split == 0):
-        inputs, n = (
-            batch.inputs,
-            Split(batch, budget, save_models=False).training.bank.n,
-        )  # learns the kernels, as a run would
-        methods = ", ".join(dict.fromkeys(cell.method.label for cell in batch.cells))
+        inputs, specs = batch.inputs, [cell.spec for cell in batch.cells]
+        n = SplitRunner(batch, budget).workspace.exact_kernels(specs[-1])[1].n  # learns the kernels, as a run would
+        methods = ", ".join(dict.fromkeys(spec.method.label for spec in specs))
         lines = [inputs.describe(), *(f"  warning: {warning}" for warning in inputs.warnings[:10])]
         lines += [f"  with {key} = {value}" for key, value in inputs.varied.items()]
         lines.append(
             f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; "
-            f"{inputs.kernel_count:,} kernels; {methods}"
+            f"{len(inputs.kernels):,} kernels; {methods}"
         )
+        if (largest := max(specs, key=lambda spec: spec.grid_size)).axes:
+            names = ", ".join(axis.name for axis in largest.axes)
+            lines.append(f"  cross-validation chooses among up to {largest.grid_size:,} points of {names}")
         click.echo("\n".join(map(printable, lines)))
     useful = min(plan.useful_memory(), plan.least_memory + budget.memory)
     click.echo(
@@ -55,8 +57,10 @@ def init(data: tuple[Path, ...], label: str | None, id_column: str | None, **rea
 
 
 @click.command()
-def schema() -> None:
+@options.extensions
+def schema(extensions: tuple[Path, ...]) -> None:
     """Print the JSON Schema of a config, for editors."""
     from mklrun.config.editor_schema import editor_schema
+    from mklrun.extensions import load_extensions
 
-    click.echo(json.dumps(editor_schema(), indent=1))
+    click.echo(json.dumps(editor_schema(load_extensions(extensions)), indent=1))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.argument("b", type=options.FILE)
 @click.option("--config", type=options.FILE, help="Take the kernels, preprocessing and column roles from this config.")
 @options.settings
+@options.extensions
 @click.option("--label", help="A label column, to leave out.  [default: the last, if it looks like one]")
 @click.option("--drop", multiple=True, metavar="COLUMN", help="Another column to leave out. Repeatable.")
 @click.option(
@@ -29,6 +30,7 @@ def mmd(
     b: Path,
     config: Path | None,
     settings: tuple[str, ...],
+    extensions: tuple[Path, ...],
     label: str | None,
     drop: tuple[str, ...],
     permutations: int,
@@ -42,7 +44,7 @@ def mmd(
 
     given = options.read_options(reading).model_dump(exclude_unset=True)
     given |= {key: value for key, value in {"label": label, "drop": list(drop)}.items() if value}
-    study = config_for(a, config, settings, given)
+    study = config_for(a, config, settings, given, extensions)
     level = study.bounds.delta
     if 1 / (permutations + 1) > level:
         raise InputError(f"{permutations} permutations cannot give a p-value of {level:g}. Raise --permutations.")

@@ -25,6 +25,14 @@ def together(*decorators: Decorator) -> Decorator:
 settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY.PATH=VALUE", help="Change a config value. Repeatable."
 )
+extensions = click.option(
+    "--extension",
+    "extensions",
+    multiple=True,
+    type=FILE,
+    metavar="FILE",
+    help="Run this Python file, and use the kernels, bounds and metrics in its EXTENSIONS. Repeatable.",
+)
 out = click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: results/<name>]")
 reading = together(
     click.option("--sep", help="The field separator: a character, tab or space."),
@@ -40,11 +48,10 @@ reading = together(
 
 
 def read_options(given: dict[str, Any]) -> "ReadOptions":
-    from mklrun.config.document import Document
-    from mklrun.config.load import validated
     from mklrun.data.spec import ReadOptions
+    from mklrun.validation import validated
 
     stated = {
         key: list(value) if key == "missing" else value for key, value in given.items() if value not in (None, ())
     }
-    return validated(ReadOptions, Document("the command line", stated))
+    return validated(ReadOptions, stated, lambda _: "the command line")

@@ -19,8 +19,8 @@ def describe_data(plan: Plan, quiet: bool = False) -> None:
 
 
 class Progress(Observer):
-    def __init__(self, quiet: bool) -> None:
-        self.quiet = quiet
+    def __init__(self, quiet: bool, show_bar: bool = True) -> None:
+        self.quiet, self.show_bar = quiet, show_bar and not quiet
         columns = (
             "fitting",
             bars.BarColumn(),
@@ -29,22 +29,28 @@ class Progress(Observer):
             bars.TimeRemainingColumn(),
         )
         self.bar = bars.Progress(
-            *columns, console=Console(stderr=True), disable=quiet, redirect_stdout=False, refresh_per_second=4
+            *columns,
+            console=Console(stderr=True),
+            disable=not self.show_bar,
+            redirect_stdout=False,
+            refresh_per_second=4,
         )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.bar.task_ids and not self.quiet:
+        if self.bar.task_ids and self.show_bar:
             self.bar.stop()
 
     def planned(self, plan: Plan) -> None:
         describe_data(plan, self.quiet)
 
-    def started(self, finished: int, total: int) -> None:
+    def started(self, finished: int, total: int, lacking: int) -> None:
         if finished and not self.quiet:
             say(f"Resuming: {finished:,} of {total:,} cells are already finished.")
+        if lacking and not self.quiet:
+            say(f"{lacking:,} of them keep their numbers, and get the bounds, metrics or models that they lack.")
         self.bar.add_task("", total=total, completed=finished)
         self.bar.start()
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 running = options.together(
     options.out,
     options.settings,
+    options.extensions,
     click.option("--vary", multiple=True, metavar="KEY.PATH=V1,V2", help="Run the study at each value. Repeatable."),
     click.option(
         "--jobs", type=click.IntRange(min=1), help="Splits run side by side.  [default: as cores and memory allow]"
@@ -24,6 +25,7 @@ running = options.together(
     click.option("--force", is_flag=True, help="Overwrite earlier results that do not belong to this study."),
     click.option("--fail-fast", is_flag=True, help="Stop at the first cell that fails or does not converge."),
     click.option("--quiet", is_flag=True, help="Print only warnings and errors."),
+    click.option("--verbose", is_flag=True, help="Log each solve: its size, route, duality gap and time."),
 )
 
 
@@ -31,11 +33,19 @@ running = options.together(
 @click.argument("config", type=options.FILE)
 @click.option("--refit", is_flag=True, help="Also save models trained on all rows.")
 @running
-def fit(config: Path, refit: bool, settings: tuple[str, ...], vary: tuple[str, ...], **how: Any) -> None:
+def fit(
+    config: Path,
+    refit: bool,
+    settings: tuple[str, ...],
+    vary: tuple[str, ...],
+    extensions: tuple[Path, ...],
+    **how: Any,
+) -> None:
     """Fit every data set, split and constraint with all the kernels."""
     from mklrun.config.load import load_study
 
-    _run(load_study(config, [*settings, *["refit=true"] * refit], vary), False, **how)
+    settings = (*settings, "refit=true") if refit else settings
+    _run(load_study(config, settings, vary, extensions=extensions), False, **how)
 
 
 @click.command()
@@ -43,7 +53,12 @@ def fit(config: Path, refit: bool, settings: tuple[str, ...], vary: tuple[str, .
 @click.option("--kernels", metavar="SPEC", help="Values of m: 1..64, 1,2,4, 4..64:4 or 1..1024:x2.")
 @running
 def sweep(
-    config: Path | None, kernels: str | None, settings: tuple[str, ...], vary: tuple[str, ...], **how: Any
+    config: Path | None,
+    kernels: str | None,
+    settings: tuple[str, ...],
+    vary: tuple[str, ...],
+    extensions: tuple[Path, ...],
+    **how: Any,
 ) -> None:
     """Fit with the first m kernels, for each m. With no CONFIG, run a bundled study on real data."""
     from mklrun.base import InputError
@@ -53,7 +68,7 @@ def sweep(
     if config is None:
         kernels = "1..64" if kernels is None else kernels
         settings = (f"kernels.0.count={max(64, *parse_sizes(kernels))}", *settings)
-    study = load_study(config or DEFAULT_STUDY, settings, vary, kernels)
+    study = load_study(config or DEFAULT_STUDY, settings, vary, kernels, extensions)
     if study.config.sweep is None:
         raise InputError("say which numbers of kernels to fit, as in --kernels 1..64, or `sweep: 1..64` in the config.")
     _run(study, True, **how)
@@ -65,7 +80,7 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
     from mklrun.results.folder import RunFolder
     from mklrun.results.run import TABLES, Run
     from mklrun.runner.executors import Execution
-    from mklrun.runner.session import run_in_folder
+    from mklrun.runner.session import run_in_folder, trouble
 
     name = study.config.name
     folder = out or Path("results", name if safe_name(name.lower()) == name.lower() else safe_name(name))
@@ -75,7 +90,7 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
 
         write_report(run, folder)
 
-    with Progress(quiet) as progress:
+    with Progress(quiet, show_bar=not how["verbose"]) as progress:
         outcome = run_in_folder(study, sweeping, RunFolder(folder), Execution(**how), progress, report)
     if not quiet:
         from mklrun.cli.screen import show_run
@@ -89,8 +104,7 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
             say(f"{record['cell']['constraint']} on all rows: {record['row'].get('model') or record['row']['message']}")
         say(f"Results are in {folder}; open {folder / 'report.html'}.")
     for record in outcome.unanswered[:5]:
-        cell = ", ".join(f"{key} {value}" for key, value in record["cell"].items() if value is not None)
-        say(f"warning: {record['row']['status']} ({cell}): {record['row']['message']}")
+        say(f"warning: {trouble(record, folder)}")
     if outcome.unanswered or outcome.skipped:
         left = f", and --fail-fast left {outcome.skipped} not run" if outcome.skipped else ""
         say(f"warning: {len(outcome.unanswered)} cell(s) failed or did not converge{left}.")

@@ -11,12 +11,11 @@ from typing import Any
 import yaml
 
 from mklrun.base import InputError
+from mklrun.tunable import Place
 
 MAX_BYTES = 2_000_000
 MAX_NODES = 500_000  # once aliases are expanded
 MAX_DEPTH = 30
-
-Place = tuple[str | int, ...]
 
 
 @dataclass

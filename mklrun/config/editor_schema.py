@@ -1,12 +1,42 @@
 """The JSON Schema of a config, with the short forms that validators expand."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pydantic.json_schema import models_json_schema
+
+from mklrun.bounds.catalogue import BOUNDS
 from mklrun.config.schema import Config
+from mklrun.extend import Bound, Kernel, Metric
+from mklrun.kernels.entries import KERNEL_TYPES, custom_entry
+from mklrun.metrics import METRICS
+from mklrun.parts import Part
+from mklrun.tunable import Candidates
 
 
-def editor_schema() -> dict[str, Any]:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _with_short_forms(Config.model_json_schema())
+def editor_schema(extensions: Sequence[type[Part]] = ()) -> dict[str, Any]:
+    kernels = {part.key(): custom_entry(part) for part in extensions if issubclass(part, Kernel)}
+    others = [part for part in extensions if part.model_fields and not issubclass(part, Kernel)]
+    models: list[Any] = [Config, Candidates, *kernels.values(), *others]
+    found, shared = models_json_schema([(model, "validation") for model in models])
+    references = {model: found[model, "validation"] for model in models}
+    definitions = _with_short_forms(shared["$defs"], {name: references[entry] for name, entry in kernels.items()})
+    for definition in definitions.values():
+        if definition.pop("tunable", False):
+            definition["properties"] = _with_tuning(definition["properties"], references[Candidates])
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **definitions.pop("Config"),
+        "$defs": definitions,
+    }
+
+    def named(ours: Iterable[str], kind: type[Part]) -> dict[str, Any]:
+        own = [part for part in extensions if issubclass(part, kind)]
+        forms = [_with_type(definitions, references[part], part.key()) for part in own if part.model_fields]
+        return {"anyOf": [{"enum": [*ours, *(part.key() for part in own)]}, *forms]}
+
+    schema["properties"]["metric"] = named(METRICS, Metric) | {"default": "error"}
+    definitions["BoundOptions"]["properties"]["include"] = {"type": ["array", "null"], "items": named(BOUNDS, Bound)}
     properties, entry = schema["properties"], schema["$defs"]["DatasetEntry"]["properties"]
     properties["datasets"]["items"] = {"anyOf": [{"type": "string"}, properties["datasets"]["items"]]}
     properties["sweep"] = {"type": ["string", "integer", "array", "null"]}
@@ -21,12 +51,33 @@ def editor_schema() -> dict[str, Any]:
     return schema
 
 
-def _with_short_forms(node: Any) -> Any:
-    """Wherever entries are told apart by `type`, the bare name of a type will do."""
+def _with_short_forms(node: Any, kernels: dict[str, Any]) -> Any:
+    """Wherever entries are told apart by `type`, the bare name of a type will do. `kernels` are the extensions'."""
     if isinstance(node, list):
-        return list(map(_with_short_forms, node))
+        return [_with_short_forms(item, kernels) for item in node]
     if not isinstance(node, dict):
         return node
     if "discriminator" in node:
-        return {"anyOf": [{"enum": list(node["discriminator"]["mapping"])}, *node["oneOf"]]}
-    return {key: _with_short_forms(value) for key, value in node.items()}
+        names = list(node["discriminator"]["mapping"])
+        more = kernels if set(names) == set(KERNEL_TYPES) else {}
+        return {"anyOf": [{"enum": [*names, *more]}, *node["oneOf"], *more.values()]}
+    return {key: _with_short_forms(value, kernels) for key, value in node.items()}
+
+
+def _with_tuning(node: Any, candidates: dict[str, Any]) -> Any:
+    """Each number may be {cv: [...]}."""
+    if isinstance(node, list):
+        return [_with_tuning(item, candidates) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node.get("type") in ("number", "integer"):
+        return {"anyOf": [node, candidates]}
+    return {key: _with_tuning(value, candidates) for key, value in node.items()}
+
+
+def _with_type(definitions: dict[str, Any], reference: dict[str, Any], name: str) -> dict[str, Any]:
+    """A bound's or metric's options, beside the `type` that names it."""
+    definition = definitions[reference["$ref"].rpartition("/")[2]]
+    definition["properties"]["type"] = {"const": name}
+    definition["required"] = [*definition.get("required", ()), "type"]
+    return reference

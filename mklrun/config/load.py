@@ -5,19 +5,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from mklrun.base import InputError
 from mklrun.config.document import Document
-from mklrun.config.messages import explain
 from mklrun.config.schema import Config
+from mklrun.extensions import Source, load_extensions
+from mklrun.validation import plain_data, validated
 
 DEFAULT_STUDY = Path(__file__).with_name("default-study.yaml")
 MAX_VARIANTS = 1000
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -29,18 +26,12 @@ class Study:
     document: Document
 
 
-def validated(model: type[Model], document: Document) -> Model:
-    try:
-        return model.model_validate(document.data)
-    except ValidationError as error:
-        raise explain(error, document, model) from None
-
-
 def load_study(
     source: str | Path | Mapping[str, Any],
     settings: Sequence[str] = (),
     vary: Sequence[str] = (),
     sweep: str | None = None,
+    extensions: Sequence[Source] = (),
 ) -> Study:
     """`settings` are key.path=value, and `vary` key.path=v1,v2,..."""
     if isinstance(source, Mapping):
@@ -63,7 +54,8 @@ def load_study(
         document = document.assigned("vary", (known if isinstance(known, dict) else {}) | listed, f"--vary {key}")
     if sweep is not None:
         document = document.assigned("sweep", sweep, "--kernels")
-    config = validated(Config, document)
+    parts = load_extensions(extensions)
+    config = validated(Config, document.data, document.where, parts)
     paths = {
         key: [str((folder / str(value)).resolve()) for value in values]
         for key, values in config.vary.items()
@@ -80,7 +72,7 @@ def load_study(
         for key, value in zip(config.vary, values, strict=True):
             changed = changed.assigned(key, value, document.where(("vary", key)))
         shown = {_column(key): _shown(value) for key, value in zip(config.vary, values, strict=True)}
-        variants[repr(shown)] = shown, validated(Config, changed).relative_to(folder)
+        variants[repr(shown)] = shown, validated(Config, changed.data, changed.where, parts).relative_to(folder)
     return Study(config.relative_to(folder), list(variants.values()), document)
 
 
@@ -108,12 +100,3 @@ def _shown(value: Any) -> Any:
         if number.is_integer()
         else number
     )
-
-
-def plain_data(value: Any) -> Any:
-    """A Python config as plain data: it may hold paths, tuples and arrays."""
-    if isinstance(value, Mapping):
-        return {key: plain_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return list(map(plain_data, value))
-    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else value

@@ -4,25 +4,26 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from mklrun.analyses.options import ClusterOptions
-from mklrun.base import Spec
+from mklrun.base import ONE_OR_MORE, Spec
+from mklrun.bounds.bound import Bound
 from mklrun.bounds.catalogue import BoundOptions
 from mklrun.config.ranges import parse_sizes
 from mklrun.data.encoding import Scaling
 from mklrun.data.spec import DataSpec
 from mklrun.data.splits import SplitOptions
 from mklrun.gram.nystrom import Approximation
-from mklrun.kernels.entries import AnyEntry
+from mklrun.kernels.entries import Entries
 from mklrun.kernels.kernel import Normalization
-from mklrun.learning.options import ModelOptions
-from mklrun.methods.catalogue import BARE_TYPE, AnyBaseline, AnyMethod
+from mklrun.methods.catalogue import AnyBaseline, AnyMethod
+from mklrun.metrics import METRICS, AnyMetric, Error, Measure, Metric
+from mklrun.model.options import ModelOptions
+from mklrun.parts import Part, with_defaults
 from mklrun.problems.constraints import Simplex, Sum
 from mklrun.solvers.dispatch import SolverOptions
 
-ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
-Kernels = Annotated[list[Annotated[AnyEntry, BARE_TYPE]], Field(min_length=1), ONE_OR_MORE]
 Methods = Annotated[list[AnyMethod], Field(min_length=1), ONE_OR_MORE]
 OVERRIDES = ("kernels", "constraints", "baselines", "split", "preprocess")
 
@@ -31,7 +32,7 @@ class DatasetEntry(DataSpec):
     """A data set, with any settings of the study that it replaces. `model` is merged key by key."""
 
     model: ModelOptions | None = None
-    kernels: Kernels | None = None
+    kernels: Entries | None = None
     constraints: Methods | None = None
     baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] | None = None
     split: SplitOptions | None = None
@@ -47,11 +48,12 @@ class Config(Spec):
     datasets: Annotated[list[DatasetEntry], Field(min_length=1), ONE_OR_MORE]
     preprocess: Scaling = "standardize"
     split: SplitOptions = SplitOptions()
-    kernels: Kernels | None = None
+    kernels: Entries | None = None
     normalize: Normalization = "trace"
     constraints: Methods = [Sum(), Simplex()]
     baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] = []
     model: ModelOptions = ModelOptions()
+    metric: AnyMetric = Error()  # what cross-validation goes by
     solver: SolverOptions = SolverOptions()
     bounds: BoundOptions = BoundOptions()
     approximation: Approximation | None = None
@@ -59,6 +61,24 @@ class Config(Spec):
     refit: bool = False  # `fit` also saves a model trained on all rows
     sweep: str | None = None  # the default of `sweep --kernels`
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    _extensions: tuple[type[Part], ...] = PrivateAttr(())
+
+    def model_post_init(self, context: Any) -> None:
+        self._extensions = tuple(context or ())
+
+    @property
+    def extensions(self) -> tuple[type[Part], ...]:
+        return self._extensions
+
+    @property
+    def wanted_bounds(self) -> list[Bound]:
+        return self.bounds.bounds(self._extensions)
+
+    @property
+    def wanted_metrics(self) -> list[Measure]:
+        """Ours and every extension's. The one that `metric` names has the options given there."""
+        classes = [*METRICS.values(), *(part for part in self._extensions if issubclass(part, Metric))]
+        return list({metric.name: metric for metric in (*with_defaults(classes), self.metric)}.values())
 
     @field_validator("sweep", mode="before")
     @classmethod

@@ -43,7 +43,9 @@ class Assembly:
 def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str, KernelFile]) -> Assembly:
     files, task = _files(spec), None
     if files:
-        tables = {key: read_table(Path(file.path), file, _hints(spec, key, file)) for key, file in files.items()}
+        tables = {
+            key: read_table(file.source(_frame_name(key)), file, _hints(spec, key, file)) for key, file in files.items()
+        }
     else:
         table, task = open_source(spec, seed, _hints(spec, "", None))
         tables = {"": table}
@@ -55,7 +57,7 @@ def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str,
     if label.column:
         tables[label.key].label = label.column
     parts, file_columns = [members], list(next(iter(tables.values())).columns)
-    if any(file.test_path for file in files.values()):
+    if any(file.test_path or file.test_frame for file in files.values()):
         parts.append(_test_members(spec, files, members, label))
     pairings = _pair_all(spec, parts, label, kernels)
     train, *test = (_joined(spec, part, label, pairing) for part, pairing in zip(parts, pairings, strict=True))
@@ -115,13 +117,18 @@ def _files(spec: DataSpec) -> dict[str, FileSpec]:
         return file.model_copy(update={key: keys[key] for key in keys.keys() - file.model_fields_set})
 
     files = {view: inheriting(file, shared) for view, file in (spec.views or {}).items()}
-    if spec.path:
-        files[""] = FileSpec(path=spec.path, test_path=spec.test_path, **shared)
+    if spec.path or spec.frame:
+        sources = {key: value for key in ("path", "test_path", "frame", "test_frame") if (value := getattr(spec, key))}
+        files[""] = FileSpec(**sources, **shared)
     if spec.labels:
         files[LABELS] = inheriting(
             spec.labels, {key: shared[key] for key in ("missing", "encoding")} if files else shared
         )
     return files
+
+
+def _frame_name(key: str) -> str:
+    return "the labels' frame" if key == LABELS else f"the frame {key}".strip()
 
 
 def _id(spec: DataSpec, file: FileSpec | None) -> str | None:
@@ -163,13 +170,12 @@ def _test_members(
     spec: DataSpec, files: Mapping[str, FileSpec], members: Mapping[str, Member], label: LabelColumn
 ) -> dict[str, Member]:
     """A file that has no test file must hold the test rows itself, under their names."""
-    if not files[label.key].test_path:
-        raise InputError(
-            f"{files[label.key].path}: it holds the label, so it needs a `test_path` too, with the test rows' labels."
-        )
+    if not files[label.key].test_source(""):
+        source, key = members[label.key].table.source, "test_frame" if files[label.key].frame else "test_path"
+        raise InputError(f"{source}: it holds the label, so it needs a `{key}` too, with the test rows' labels.")
     found = dict(members)
     for key, file in files.items():
-        if not file.test_path:
+        if not (test_source := file.test_source(_frame_name(key))):
             continue
         train, member = members[key].table, members[key]
         is_label = {label.column} if label.column and key == label.key else set()
@@ -178,7 +184,7 @@ def _test_members(
         hints = _hints(spec, key, file)
         hints = replace(hints, headings=wanted if train.named else (), as_typed=[*hints.as_typed, *is_label])
         options = file.model_copy(update={"zero_based": train.kernel or train.zero_based})
-        test = read_table(Path(file.test_path), options, hints)
+        test = read_table(test_source, options, hints)
         match_columns(test, wanted, list(train.columns), train.source)
         if train.zero_based is not None:  # features that are zero in every training row
             train.columns |= {name: np.zeros(len(train)) for name in test.columns if name not in train.columns}

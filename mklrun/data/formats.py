@@ -17,7 +17,7 @@ from mklrun.data.delimited import read_delimited
 from mklrun.data.frames import from_frame
 from mklrun.data.layout import decimal_mark, find_layout
 from mklrun.data.lines import lines_of, suffix_of
-from mklrun.data.spec import ReadOptions
+from mklrun.data.spec import Frame, ReadOptions
 from mklrun.data.table import NO_HINTS, TEXT, Hints, Table, check_size
 from mklrun.data.transposing import transposed
 
@@ -132,11 +132,17 @@ def read_as_saved(path: Path, options: ReadOptions, hints: Hints = NO_HINTS) -> 
     return table
 
 
-def read_table(path: Path, options: ReadOptions, hints: Hints = NO_HINTS) -> Table:
+def read_table(source: Path | Frame, options: ReadOptions, hints: Hints = NO_HINTS) -> Table:
     """The table with a row for each sample."""
-    table = read_as_saved(path, options, NO_HINTS if options.transpose else hints)
-    if options.transpose and format_of(path, options) not in ARRAY_FORMATS:
-        table = transposed(table)
+    if isinstance(source, Frame):
+        frame = source.table.T if options.transpose else source.table
+        if not frame.size:
+            raise InputError(f"{source}: it has no rows or no columns.")
+        table = from_frame(source.name, frame)
+    else:
+        table = read_as_saved(source, options, NO_HINTS if options.transpose else hints)
+        if options.transpose and format_of(source, options) not in ARRAY_FORMATS:
+            table = transposed(table)
     if options.missing:
         table.blank(options.missing, spared=table.lookup(hints.id))
     return table

@@ -52,7 +52,7 @@ def mirrored(matrix: Array) -> Array | None:
 def check_kernel(square: Square, repair: bool = False) -> tuple[Array, float]:
     """The matrix if it is a kernel up to rounding, or the nearest one under `repair`; and the relative change."""
     K = square.matrix
-    asymmetry = _asymmetry(square, float(np.abs(np.diagonal(K)).max()))
+    unequal = asymmetry(square, float(np.abs(np.diagonal(K)).max()))
     if not np.diagonal(K).any() and K.min() >= 0 < K.max():
         raise square.refusal(
             "its diagonal is zero and its other entries are positive, so it looks like distances. "
@@ -60,8 +60,8 @@ def check_kernel(square: Square, repair: bool = False) -> tuple[Array, float]:
         )
     if repair:
         return _repaired(square, nearest_kernel(square, K))
-    if asymmetry:
-        raise square.refusal(f"it is not symmetric: {asymmetry}. {_remedy(K)}")
+    if unequal:
+        raise square.refusal(f"it is not symmetric: {unequal}. {_remedy(K)}")
     if (least := negative_eigenvalue(K)) is not None:
         raise square.refusal(f"it is not positive semidefinite: an eigenvalue is {least:.3g} or less. {_remedy(K)}")
     return K, 0.0
@@ -71,7 +71,7 @@ def check_distances(square: Square, repair: bool = False) -> tuple[Array, float]
     """Likewise for distances. They are repaired to those for which exp(-gamma D) is a kernel at every gamma."""
     D = square.matrix
     scale = float(np.nanmax(np.abs(D)))
-    asymmetry = _asymmetry(square, scale)
+    unequal = asymmetry(square, scale)
     if np.abs(np.diagonal(D)).max() > 5 * ROUNDING * scale:
         row = int(np.abs(np.diagonal(D)).argmax())
         raise square.refusal(
@@ -84,12 +84,12 @@ def check_distances(square: Square, repair: bool = False) -> tuple[Array, float]
     if repair:  # Schoenberg 1938: they are the squared distances of points whose centred Gram matrix is -½ H D H
         gram = nearest_kernel(square, (D.mean(axis=0) + D.mean(axis=1)[:, None] - D.mean() - D) / 2)
         return _repaired(square, np.maximum(np.diagonal(gram) + np.diagonal(gram)[:, None] - 2 * gram, 0))
-    if asymmetry:
-        raise square.refusal(f"it is not symmetric: {asymmetry}. Mend it, or set `repair: true` to average the two.")
+    if unequal:
+        raise square.refusal(f"it is not symmetric: {unequal}. Mend it, or set `repair: true` to average the two.")
     return D, 0.0
 
 
-def _asymmetry(square: Square, scale: float) -> str:
+def asymmetry(square: Square, scale: float) -> str:
     """Two entries that should be equal and are not, or ''. An entry that is not finite is refused."""
     found = ""
     for i, j, tile, image in square.tiles():

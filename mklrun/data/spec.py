@@ -1,9 +1,12 @@
 """How a config names a data set, and how to read its file."""
 
 import codecs
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, field_validator, model_serializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from mklrun.base import Count, NonNegative, Spec
 
@@ -27,6 +30,34 @@ def _as_words(given: Any) -> Any:
 
 Word = Annotated[str, BeforeValidator(_as_word)]
 Words = Annotated[list[str], BeforeValidator(_as_words)]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A DataFrame in place of a file. `name` is what messages call it."""
+
+    table: Any
+    name: str = "the frame"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def is_frame(given: Any) -> bool:
+    return hasattr(given, "iloc")
+
+
+def as_frame(given: Any) -> Frame:
+    if isinstance(given, Frame):
+        return given
+    if not is_frame(given):
+        raise ValueError("it takes a pandas DataFrame, given to `run_study`. To name a file, use `path`")
+    return Frame(given.to_frame(given.name or "label") if given.ndim == 1 else given)
+
+
+GivenFrame = SkipJsonSchema[
+    Annotated[Any, BeforeValidator(as_frame), PlainSerializer(lambda _: "a DataFrame", when_used="json")] | None
+]
 
 
 def file_stem(path: str) -> str:
@@ -71,14 +102,31 @@ class ReadOptions(Spec):
 class FileSpec(ReadOptions):
     """A view's file or the labels' file, with that of its test rows. A bare path will do."""
 
-    path: str
+    path: str | None = None
     test_path: str | None = None
+    frame: GivenFrame = None
+    test_frame: GivenFrame = None
     id: Word | None = None  # where this file calls the data set's `id` something else
 
     @model_validator(mode="before")
     @classmethod
     def _bare_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+        return {"path": given} if isinstance(given, str) else {"frame": given} if is_frame(given) else given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.path) == bool(self.frame) or (self.test_path and self.test_frame):
+            raise ValueError("give its `path`, or from Python its `frame`")
+        return self
+
+    def source(self, name: str) -> Path | Frame:
+        """`name` is what to call a frame."""
+        return replace(self.frame, name=name) if self.frame else Path(str(self.path))
+
+    def test_source(self, name: str) -> Path | Frame | None:
+        if self.test_frame:
+            return replace(self.test_frame, name=f"{name} of the test rows")
+        return Path(self.test_path) if self.test_path else None
 
     @model_serializer(mode="wrap")
     def _as_given(self, dump: Any) -> Any:
@@ -106,6 +154,8 @@ class DataSpec(ReadOptions):
     source: str | None = None  # the set to find by name, if `name` is only a title
     path: str | None = None
     test_path: str | None = None
+    frame: GivenFrame = None
+    test_frame: GivenFrame = None
     views: Annotated[dict[str, FileSpec], Field(min_length=1)] | None = None
     labels: FileSpec | None = None
     openml: Count | None = None
@@ -139,17 +189,17 @@ class DataSpec(ReadOptions):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        sources = [key for key in ("source", "path", "views", "openml", "synthetic") if getattr(self, key)]
+        sources = [key for key in ("source", "path", "frame", "views", "openml", "synthetic") if getattr(self, key)]
         if len(sources) > 1 or not (sources or self.name or self.labels):
             raise ValueError("give one of `source`, `path`, `views`, `openml` and `synthetic`, or a `name` alone")
-        if self.labels and sources not in ([], ["path"], ["views"]):
+        if self.labels and sources not in ([], ["path"], ["frame"], ["views"]):
             raise ValueError("`labels` goes with `path` or `views`, or stands alone beside precomputed kernels")
-        if self.test_path and self.views:
+        if (self.test_path or self.test_frame) and self.views:
             raise ValueError(
                 "give each view its own `test_path`, as in `views: {a: {path: a.csv, test_path: a-test.csv}}`"
             )
-        if self.test_path and not self.path:
-            raise ValueError("`test_path` needs `path`")
+        if (self.test_path or self.test_frame) and not (self.path or self.frame):
+            raise ValueError("`test_path` needs `path`" if self.test_path else "`test_frame` needs `frame`")
         for key in ("n", "d", "k", "separation", "epsilon", "seed"):
             if getattr(self, key) is not None and not self.synthetic:
                 raise ValueError(f"`{key}` is for synthetic data; to train on fewer rows, set `split.train_size`")
@@ -162,4 +212,4 @@ class DataSpec(ReadOptions):
             return named
         if self.views:
             return "+".join(self.views)
-        return file_stem(self.path or (self.labels.path if self.labels else ""))
+        return file_stem(self.path or (self.labels and self.labels.path) or "frame")

@@ -13,7 +13,6 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
-from mklrun.kernels.families import Exponential
 
 FEWEST = 32  # with a stated ridge, the recursion ends at this many rows, and no sample is smaller
 RIDGES = 3.0 ** -np.arange(24)  # those that are tried, as fractions of the trace
@@ -29,7 +28,7 @@ class Oracle:
     @cached_property
     def diagonal(self) -> Array:
         used = self.bank.select(self.theta != 0).kernels
-        evaluated = sum(not isinstance(kernel.family, Exponential) for kernel in used)  # theirs is known to be 1
+        evaluated = sum(not kernel.family.compiled for kernel in used)  # theirs is known to be 1
         self.bank.store.context.queries += evaluated * self.bank.n
         return self.bank.diagonal(self.theta)
 

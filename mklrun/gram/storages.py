@@ -10,7 +10,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.gram import loops
-from mklrun.kernels.families import Exponential, InnerProduct, Linear, Precomputed
+from mklrun.kernels.families import InnerProduct, Linear, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
@@ -358,6 +358,5 @@ def storage_for(kernel: Kernel, context: Context) -> tuple[type[Storage], str | 
     """How the kernel is held, and the view by which that storage is to be masked. Vectors mask themselves."""
     if isinstance(kernel.family, InnerProduct):
         return Vectors, None
-    return Exponentials if isinstance(kernel.family, Exponential) else Matrices, kernel.view if context.masks(
-        kernel
-    ) else None
+    masked_view = kernel.view if context.masks(kernel) else None
+    return Exponentials if kernel.family.compiled else Matrices, masked_view

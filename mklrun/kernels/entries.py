@@ -4,20 +4,24 @@ import builtins
 import fnmatch
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, WrapValidator, create_model, model_validator
 
-from mklrun.base import Array, Count, InputError, Positive, Spec, by_type, suggest
+from mklrun.base import BARE_TYPE, ONE_OR_MORE, Count, InputError, Positive, Spec, by_type, suggest
 from mklrun.data.feature_sets import FeatureSets
 from mklrun.data.spec import MatrixSpec
-from mklrun.kernels.families import FAMILIES, Exponential, Family, FromDistances, InnerProduct, Precomputed
-from mklrun.kernels.kernel import Kernel, Normalization
-from mklrun.kernels.points import Points
+from mklrun.kernels.custom import Custom
+from mklrun.kernels.custom import Kernel as UsersKernel
+from mklrun.kernels.families import FAMILIES, Family, FromDistances, Precomputed
+from mklrun.kernels.kernel import Normalization
+from mklrun.kernels.recipes import Recipe
+from mklrun.parts import loaded, unknown_part
+from mklrun.tunable import Tunable
 
 MAX_KERNELS = 1_000_000
 
@@ -69,56 +73,11 @@ class Columns:
         return self.view_of(self.features)
 
 
-@dataclass(frozen=True, slots=True)
-class Recipe:
-    """One base kernel before it has seen the training rows. `features` is None for all of them."""
-
-    family: Family
-    features: tuple[str, ...] | None
-    normalize: Normalization
-    label: str | None = None
-    view: str | None = None  # the one view or matrix that it reads, if it reads only one
-    set_name: str | None = None
-
-    def name(self, position: int, family: Family) -> str:
-        features = self.features or ()
-        shown = [*features[:3], f"{len(features) - 3} more"] if len(features) > 4 else list(features)
-        shown = [self.set_name] if self.set_name else shown
-        details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
-        return f"{position + 1}: {self.label or family.type}" + (f"({details})" if details else "")
-
-    def vectors(self, n: int, d: int) -> int:
-        """The number of vectors that the kernel is held as, for n rows of d features: 0 if it is not held so."""
-        return self.family.vectors(n, len(self.features) if self.features else d)
-
-    @property
-    def stores_matrix(self) -> bool:
-        return not isinstance(self.family, Exponential | InnerProduct | Precomputed)
-
-    def depends_on_data(self) -> bool:
-        return self.family.depends_on_data() or (self.normalize == "trace" and not isinstance(self.family, Exponential))
-
-
-def learn_kernels(recipes: Sequence[Recipe], train: Points, layout: Mapping[str, range]) -> list[Kernel]:
-    """Fit widths and normalisation on `train`. `layout` gives each feature's columns in `train.X`."""
-    positions: dict[tuple[str, ...] | None, Array] = {None: np.arange(train.X.shape[1])}
-    kernels = []
-    for position, recipe in enumerate(recipes):
-        if recipe.features not in positions:
-            chosen = [column for feature in recipe.features or () for column in layout[feature]]
-            positions[recipe.features] = np.array(chosen, dtype=int)
-        columns = positions[recipe.features]
-        rows = train.having(recipe.view)
-        family = recipe.family.learn(rows, columns)
-        name = recipe.name(position, family)
-        kernels.append(Kernel.normalized(name, family, columns, recipe.normalize, rows, recipe.view))
-    return kernels
-
-
-class Entry(Spec):
+class Entry(Tunable):
     """The options that every entry takes. A family's own options are added by `_entry_for`."""
 
     family: ClassVar[type[Family]]
+    untunable = frozenset({"count", "min_size", *MatrixSpec.model_fields})
     type: str
     name: str | None = None
     features: Annotated[list[int | str], Field(min_length=1)] | Literal["each", "each_view"] | Selection | None = None
@@ -133,13 +92,20 @@ class Entry(Spec):
         return self
 
     @property
-    def _built(self) -> "builtins.type[Family]":
+    def _built(self) -> "builtins.type[Any]":
+        """The class whose fields are the kernel's own options."""
         return self.family
+
+    def _family(self, options: dict[str, Any]) -> Family:
+        return self._built(**options)
 
     def _options(self, columns: Columns) -> dict[str, list[Any]]:
         """The values listed for each of the family's options that was given."""
         given = {key: getattr(self, key) for key in self._built.model_fields if key in self.model_fields_set}
-        return {key: value if isinstance(value, list) else [value] for key, value in given.items()}
+        return {key: value if self._lists_kernels(key, value) else [value] for key, value in given.items()}
+
+    def _lists_kernels(self, key: str, value: Any) -> bool:
+        return isinstance(value, list)
 
     def size(self, columns: Columns) -> int:
         return math.prod(map(len, self._options(columns).values())) * len(self._pools(columns)) * self.count
@@ -167,7 +133,7 @@ class Entry(Spec):
                 if read
                 else columns.only_view
             )
-            yield Recipe(self._built(**chosen).numbered(index, rng), pool, normalize, self.name, view, set_name)
+            yield Recipe(self._family(chosen).numbered(index, rng), pool, normalize, self.name, view, set_name)
 
     def _pools(self, columns: Columns) -> Sequence[tuple[str | None, tuple[str, ...] | None]]:
         """The groups of features that get a kernel each, with their names if they have any."""
@@ -181,7 +147,7 @@ class Entry(Spec):
 
     def _unnamed_pools(self, columns: Columns) -> Sequence[tuple[str, ...] | None]:
         names, features = columns.features, self.features
-        if self.family.reads == "numbers" and not names and self.type != "noise":
+        if self.family.reads == "numbers" and not names and self.family.needs_features:
             raise InputError(
                 f"a {self.type} kernel needs features, and the data has none besides text and labels. If its file "
                 "holds kernels, as LIBSVM's and MATLAB's can, list `{type: precomputed, path: FILE}` instead."
@@ -229,22 +195,74 @@ def matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
     return pool
 
 
-def _entry_for(family: type[Family]) -> type[Entry]:
-    """The config entry of a family: its options, of which the varied ones also take a list or a random range."""
+def _option_fields(options: type[Spec], varied: Collection[str], hidden: Collection[str] = ()) -> dict[str, Any]:
+    """The fields of an entry for these options. The varied ones also take a list, and floats a random range."""
     fields: dict[str, Any] = {}
-    for key, option in family.model_fields.items():
+    for key, option in options.model_fields.items():
         kind: Any = option.rebuild_annotation()
-        if key in family.varied:
+        if key in varied:
             several: Any = Annotated[list[kind], Field(min_length=1)]
             kind = kind | several if option.annotation is int else kind | several | LogUniform
-        if key not in family.learned:
-            fields[key] = (kind, option.default)
+        if key not in hidden:
+            fields[key] = (kind, option.get_default(call_default_factory=True))
+    return fields
+
+
+def _entry_for(family: type[Family]) -> type[Entry]:
+    fields = _option_fields(family, family.varied, family.learned)
     entry = create_model(
         f"{family.__name__}Entry", __base__=Entry, __module__=__name__, __doc__=family.__doc__, **fields
     )
     entry.family = family
     globals()[entry.__name__] = entry  # so that a config can be sent to a worker
     return entry
+
+
+class CustomEntry(Entry):
+    """The entry of a user's kernel."""
+
+    family = Custom
+    kernel_class: ClassVar["builtins.type[UsersKernel]"]
+
+    @property
+    def _built(self) -> "builtins.type[Any]":
+        return self.kernel_class
+
+    def _family(self, options: dict[str, Any]) -> Family:
+        return Custom(kernel=self._built(**options))
+
+    def _lists_kernels(self, key: str, value: Any) -> bool:
+        return isinstance(value, list) and key in _numeric_options(self.kernel_class)
+
+    @model_validator(mode="after")
+    def _accepted_by_the_class(self) -> Self:
+        """The class may have validators of its own."""
+        options = self._options(Columns(()))
+        ends = [
+            value[0].log_uniform if value and isinstance(value[0], LogUniform) else value for value in options.values()
+        ]
+        for values in itertools.islice(itertools.product(*ends), MAX_KERNELS):
+            self._built.model_validate(dict(zip(options, values, strict=True)))
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank_entry, (self.kernel_class,), self.__getstate__()  # a worker builds this class for itself
+
+
+def _numeric_options(kernel: type[UsersKernel]) -> list[str]:
+    return [key for key, option in kernel.model_fields.items() if option.annotation in (int, float)]
+
+
+@cache
+def custom_entry(kernel: type[UsersKernel]) -> type[CustomEntry]:
+    fields = _option_fields(kernel, _numeric_options(kernel))
+    entry = create_model(f"{kernel.__name__}Entry", __base__=CustomEntry, __doc__=kernel.__doc__, **fields)
+    entry.kernel_class = kernel
+    return entry
+
+
+def _blank_entry(kernel: type[UsersKernel]) -> CustomEntry:
+    return object.__new__(custom_entry(kernel))
 
 
 Widths = Annotated[list[Positive | Literal["median"]], Field(min_length=1)]
@@ -277,29 +295,17 @@ ENTRIES: tuple[type[Entry], ...] = (
     *(_entry_for(family) for family in FAMILIES if family is not Precomputed),
     PrecomputedEntry,
 )
-AnyEntry: Any = by_type(ENTRIES)
+KERNEL_TYPES = tuple(entry.model_fields["type"].default for entry in ENTRIES)
 
 
-def count_kernels(entries: Sequence[Entry], columns: Columns) -> int:
-    total = 0
-    for position, entry in enumerate(entries):
-        try:
-            total += entry.size(columns)
-        except InputError as error:
-            raise InputError(f"kernels.{position}: {error}") from None
-    if total > MAX_KERNELS:
-        raise InputError(f"kernels: {total:,} kernels are listed, and the limit is {MAX_KERNELS:,}. Lower `count`.")
-    return total
+def _ours_or_custom(given: Any, ours: Any, info: ValidationInfo) -> Any:
+    name = given.get("type") if isinstance(given, dict) else None
+    if not isinstance(name, str) or name in KERNEL_TYPES:
+        return ours(given)
+    if name not in (custom := loaded(UsersKernel, info)):
+        raise ValueError(unknown_part(name, "type", [*KERNEL_TYPES, *custom]))
+    return custom_entry(custom[name]).model_validate(given, context=info.context)
 
 
-def expand(
-    entries: Sequence[Entry], columns: Columns, normalize: Normalization, seed: int, m: int | None = None
-) -> list[Recipe]:
-    """The first m kernels. Random ones depend on the seed and on their entry's position alone."""
-    count_kernels(entries, columns)
-    recipes = (
-        recipe
-        for position, entry in enumerate(entries)
-        for recipe in entry.expand(columns, normalize, np.random.default_rng([seed, position]))
-    )
-    return list(itertools.islice(recipes, m))
+AnyEntry: Any = Annotated[by_type(ENTRIES), WrapValidator(_ours_or_custom), BARE_TYPE, SerializeAsAny()]
+Entries = Annotated[list[AnyEntry], Field(min_length=1), ONE_OR_MORE]

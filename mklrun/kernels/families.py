@@ -3,16 +3,14 @@
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from mklrun.base import Array, Count, InputError, NonNegative, Positive, Spec
+from mklrun.base import Array, Count, Floats, InputError, NonNegative, Positive, Spec
 from mklrun.data.kernel_checks import negative_eigenvalue
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.kernels.text import Counts, Unit, count_grams
 
 MEDIAN_ROWS = 3000  # a median distance is taken over at most this many training rows
-
-Floats = Annotated[Any, BeforeValidator(lambda values: np.asarray(values, dtype=float))]
 
 
 class Family(Spec):
@@ -22,13 +20,35 @@ class Family(Spec):
     varied: ClassVar[tuple[str, ...]] = ()  # options that a config may give as a list or a random range
     learned: ClassVar[tuple[str, ...]] = ()  # fields that are filled in for the user
     reads: ClassVar[Literal["numbers", "text", "matrix"]] = "numbers"
+    needs_features: ClassVar[bool] = True  # if it reads numbers, whether there must be some
+    fixed_beforehand: ClassVar[bool] = False  # `learn` takes nothing from the rows
+
+    @property
+    def title(self) -> str:
+        """What the kernel's name starts with."""
+        return self.type
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the bank evaluates it in compiled loops, which never call `block`. Then k(x, x) = 1."""
+        return type(self) in (RBF, Laplacian)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether k(x, x) <= 1 everywhere."""
+        return type(self) in (RBF, Laplacian, ChiSquared, Cosine)
+
+    @property
+    def vouched_for(self) -> bool:
+        """Whether it is known to see no rows but those that `learn` is given."""
+        return True
 
     def learn(self, points: Points, columns: Array) -> "Family":
         """This kernel with whatever it takes from the training rows filled in."""
         return self
 
     def depends_on_data(self) -> bool:
-        return False
+        return not self.fixed_beforehand
 
     def numbered(self, index: int, rng: np.random.Generator) -> Self:
         """The kernel at position `index` of a config entry with a `count`."""
@@ -70,12 +90,14 @@ class Linear(InnerProduct):
     """x·z"""
 
     type: Literal["linear"] = "linear"
+    fixed_beforehand = True
 
 
 class Cosine(InnerProduct):
     """x·z / (‖x‖ ‖z‖), and 0 for a zero vector"""
 
     type: Literal["cosine"] = "cosine"
+    fixed_beforehand = True
 
     def inputs(self, points: Points, columns: Array) -> Array:
         X = points.X[:, columns]
@@ -91,6 +113,7 @@ class Polynomial(Family):
     gamma: Positive = 1.0
     coef0: NonNegative = 1.0
     varied = ("degree", "gamma", "coef0")
+    fixed_beforehand = True
 
     def block(self, A: Array, B: Array) -> Array:
         return (self.gamma * (A @ B.T) + self.coef0) ** self.degree
@@ -100,7 +123,7 @@ class Polynomial(Family):
 
 
 class Exponential(Family):
-    """exp(-gamma · multiplier · distance), which the bank evaluates in compiled loops."""
+    """exp(-gamma · multiplier · distance)"""
 
     gamma: Positive | Literal["median"] = "median"
     multiplier: Positive = 1.0
@@ -179,6 +202,7 @@ class ChiSquared(Histogram):
     type: Literal["chi_squared"] = "chi_squared"
     gamma: Positive = 1.0
     varied = ("gamma",)
+    fixed_beforehand = True
 
     def block(self, A: Array, B: Array) -> Array:
         from sklearn.metrics.pairwise import chi2_kernel
@@ -193,6 +217,7 @@ class Intersection(Histogram):
     """Σ min(x_j, z_j)"""
 
     type: Literal["intersection"] = "intersection"
+    fixed_beforehand = True
 
     def block(self, A: Array, B: Array) -> Array:
         from scipy.spatial.distance import cdist
@@ -220,6 +245,7 @@ class Spectrum(OnText):
     """Σ_g count_g(x) count_g(z), over all grams g of length k (Leslie, Eskin and Noble 2002)"""
 
     type: Literal["spectrum"] = "spectrum"
+    fixed_beforehand = True
 
     def describe(self) -> list[str]:
         return [f"k={self.k}", str(self.column)] + ["words"] * (self.unit == "word")
@@ -245,9 +271,6 @@ class NGram(OnText, InnerProduct):
     def vectors(self, n: int, d: int) -> int:
         return 1
 
-    def depends_on_data(self) -> bool:
-        return True
-
     def numbered(self, index: int, rng: np.random.Generator) -> Self:
         return self.model_copy(update={"position": index})
 
@@ -268,8 +291,10 @@ class Noise(InnerProduct):
     type: Literal["noise"] = "noise"
     rank: Annotated[int, Field(ge=1, le=10_000)] = 20
     salt: int = 0
+    needs_features = False
     varied = ("rank",)
     learned = ("salt",)
+    fixed_beforehand = True
 
     def vectors(self, n: int, d: int) -> int:
         return self.rank
@@ -308,9 +333,6 @@ class Conditioned(InnerProduct):
     def vectors(self, n: int, d: int) -> int:
         return 2 * n  # its features, and the mapping that makes them
 
-    def depends_on_data(self) -> bool:
-        return True
-
     def learn(self, points: Points, columns: Array) -> Family:
         # With K = U S Uᵀ, the features K U S⁻¹ Λ^½ have the Gram matrix U Λ Uᵀ, and extend to new rows.
         base, X = self.base.learn(points, columns), points.X[:, columns]
@@ -331,6 +353,7 @@ class Precomputed(Family):
     path: str  # its key among the points' matrices
     repair: bool = False  # it was made a kernel by looking at every row
     reads = "matrix"
+    fixed_beforehand = True
 
     def describe(self) -> list[str]:
         return [self.path.replace("\\", "/").rpartition("/")[2]]

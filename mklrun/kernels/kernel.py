@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mklrun.base import Array, InputError
-from mklrun.kernels.families import Exponential, Family
+from mklrun.kernels.families import Family
 from mklrun.kernels.points import Points
 
 Normalization = Literal["trace", "diagonal", "none"]
@@ -27,7 +27,7 @@ class Kernel:
     def normalized(
         cls, name: str, family: Family, columns: Array, how: Normalization, train: Points, view: str | None = None
     ) -> "Kernel":
-        if isinstance(family, Exponential):  # its diagonal is 1 already
+        if family.compiled:  # its diagonal is 1 already
             return cls(name, family, columns, view=view)
         with np.errstate(over="ignore"):
             mean = float(family.diagonal(family.inputs(train, columns)).mean())
@@ -64,7 +64,7 @@ class Kernel:
         return block
 
     def diagonal(self, points: Points) -> Array:
-        if isinstance(self.family, Exponential):
+        if self.family.compiled:
             return self.scale * points.present(self.view)
         inputs = self.inputs(points)
         return np.where(points.present(self.view), self.family.diagonal(inputs) * self.factors(inputs) ** 2, 0)

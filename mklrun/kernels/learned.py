@@ -5,14 +5,15 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from mklrun.base import Array, Spec, by_type
-from mklrun.kernels.families import FAMILIES, Family, Floats, FromDistances, InnerProduct
+from mklrun.base import Array, Floats, Spec, by_type
+from mklrun.kernels.custom import Custom
+from mklrun.kernels.families import FAMILIES, Family, FromDistances, InnerProduct
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 
 Shape = Literal["rbf", "linear", "polynomial"]
 GridName = Literal["polynomial", "gaussian"]
-BaseFamily: Any = by_type((*FAMILIES, FromDistances))
+BaseFamily: Any = by_type((*FAMILIES, FromDistances, Custom))
 
 
 def squared_distances(A: Array, B: Array) -> Array:
@@ -164,4 +165,4 @@ class GridNode(InnerProduct):
         return feature[:, None]
 
 
-LEARNED_FAMILIES: tuple[type[Family], ...] = (FromDistances, Weighted, Power, Harmonic, GridNode)
+LEARNED_FAMILIES: tuple[type[Family], ...] = (FromDistances, Custom, Weighted, Power, Harmonic, GridNode)

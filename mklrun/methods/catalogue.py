@@ -2,9 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
-from mklrun.base import by_type
+from mklrun.base import BARE_TYPE, by_type
 from mklrun.methods.baselines import BASELINES
 from mklrun.methods.nonlinear.chapelle import RadiusMargin, Span
 from mklrun.methods.nonlinear.continuous import Continuous
@@ -13,10 +11,11 @@ from mklrun.methods.nonlinear.hyperkernel import Hyperkernel
 from mklrun.methods.nonlinear.polynomial import PolynomialCombination
 from mklrun.methods.nonlinear.product import Product
 from mklrun.methods.pac_bayes import PacBayes
-from mklrun.problems.constraints import CONSTRAINTS
+from mklrun.problems.constraints import CONSTRAINTS, Method
 
 LEARNERS = (PacBayes, RadiusMargin, Span, Product, PolynomialCombination, Continuous, Hierarchical, Hyperkernel)
 
-BARE_TYPE = BeforeValidator(lambda given: {"type": given} if isinstance(given, str) else given)
 AnyMethod: Any = Annotated[by_type((*CONSTRAINTS, *LEARNERS)), BARE_TYPE]
 AnyBaseline: Any = Annotated[by_type(BASELINES), BARE_TYPE]
+METHODS: tuple[type[Method], ...] = (*CONSTRAINTS, *LEARNERS, *BASELINES)
+METHOD_TYPES = tuple(method.model_fields["type"].default for method in METHODS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.methods.job import Learned
+from mklrun.methods.job import KernelMachine
 from mklrun.problems.certificate import Solution
 from mklrun.problems.problem import Problem
 from mklrun.solvers.limits import Limits
@@ -119,11 +119,11 @@ def descend(
     )
 
 
-def local_result(problem: Problem, solution: Solution, C: float | None, descent: Descent) -> Learned:
+def local_result(problem: Problem, solution: Solution, C: float | None, descent: Descent) -> KernelMachine:
     if solution.status == "ok" and not descent.stationarity <= STATIONARY:
         cause = "`solver.time_limit` ran out" if descent.timed_out else "the descent stopped"
         message = f"{cause} at stationarity {descent.stationarity:.1e}, above {STATIONARY:g}; any optimum is local"
         solution = replace(solution, status="not_converged", message=message)
     elif solution.status == "ok":
         solution = replace(solution, message="a local optimum")
-    return Learned(problem, solution, C, descent.stationarity)
+    return KernelMachine(problem, solution, C, descent.stationarity)

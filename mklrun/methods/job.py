@@ -1,12 +1,14 @@
 """What a method is given, and what it returns."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from mklrun.base import Array
-from mklrun.bounds.evidence import Prior
+from mklrun.base import Array, Spec
 from mklrun.gram.bank import Bank
+from mklrun.methods.priors import Prior
+from mklrun.metrics import Error, Measure
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.constraints import Method
 from mklrun.problems.losses import Loss
@@ -18,6 +20,8 @@ from mklrun.solvers.limits import Limits
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """The kernels and labels of the training rows, with all that a method needs to make problems of them."""
+
     bank: Bank
     targets: Array  # a row of ±1 or of regression targets for each task that shares the kernel
     loss: Loss
@@ -31,6 +35,7 @@ class Job:
     feature_names: tuple[str, ...] = ()  # of the columns of the points
     start: Answer | None = None
     row_weights: Array | None = None  # multiply C
+    metric: Measure = field(default_factory=Error)  # what a method that tunes itself goes by
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, purpose])
@@ -60,7 +65,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class KernelMachine:
     """A predictor: `solution` weighs the kernels of `problem`, which need not be the job's."""
 
     problem: Problem
@@ -70,9 +75,10 @@ class Learned:
     parameters: dict[str, float] | None = None  # what weights.csv shows, if not θ
     prior: Prior | None = field(default=None, repr=False)
     resume: Answer | None = field(default=None, repr=False)  # a start for a neighbouring job
+    chosen: dict[str, Any] = field(default_factory=dict)  # what the method tuned for itself
 
     def scores(self, whole: Bank, rows: Array) -> Array:
-        """Decision values at some rows of the bank that the job was restricted from."""
+        """Decision values, (tasks, len(rows)), at some rows of the bank that the job was restricted from."""
         bank, solution = self.problem.bank, self.solution
         if bank.store is whole.store and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
@@ -87,5 +93,39 @@ class Learned:
 class Learner(Method):
     """A method that is more than a set of weights."""
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
+        raise NotImplementedError
+
+
+class Rule(Spec):
+    """A predictor that is no kernel machine. Its fields are what a saved model holds."""
+
+    type: str
+
+    def scores(self, X: Array) -> Array:
+        """Decision values, (tasks, n), for encoded features (n, d)."""
+        raise NotImplementedError
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """What was tuned."""
+        return {}
+
+    @property
+    def remark(self) -> str:
+        return ""
+
+
+class RuleLearner(Method):
+    """A method that uses no kernel, no loss and no C."""
+
+    uses_base_kernels = False
+    uses_loss = False
+    ignores_approximation = True
+
+    @property
+    def sets_C(self) -> bool:
+        return True
+
+    def learn(self, job: Job) -> Rule:
         raise NotImplementedError

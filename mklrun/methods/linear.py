@@ -8,13 +8,13 @@ from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import MatrixRows
-from mklrun.methods.job import Job, Learned, Learner
+from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.problems.certificate import Answer, certify
 from mklrun.problems.constraints import Constraint, Method
 from mklrun.problems.losses import LOSSES
 
 
-def learn(method: Method, job: Job) -> Learned:
+def learn(method: Method, job: Job) -> KernelMachine:
     if isinstance(method, Learner):
         return method.learn(job)
     assert isinstance(method, Constraint)
@@ -25,10 +25,10 @@ def learn(method: Method, job: Job) -> Learned:
         start = replace(start, theta=problem.theta_set.extend(start.theta))
     solution = job.solve(problem, start)
     resume = Answer(solution.theta, solution.V) if solution.status == "ok" else None
-    return Learned(problem, solution, job.C if job.loss.soft else None, resume=resume)
+    return KernelMachine(problem, solution, job.C if job.loss.soft else None, resume=resume)
 
 
-def _with_identity(method: Constraint, job: Job) -> Learned:
+def _with_identity(method: Constraint, job: Job) -> KernelMachine:
     """The squared hinge is a hard margin on K + I/C, so 1/C can be learned as the weight of one more kernel."""
     bank, key = job.bank, "\0identity"
     ridge = np.diag(replace(job, C=1.0).problem().tasks[0].ridge)
@@ -40,4 +40,4 @@ def _with_identity(method: Constraint, job: Job) -> Learned:
     problem = (replace(job, C=1 / tau) if tau else hard).problem().at(theta)
     plain = certify(problem, Answer(theta, joint.V), job.limits.tol)
     solution = replace(joint, theta=theta, scores=plain.scores, intercepts=plain.intercepts, aKa=plain.aKa)
-    return Learned(problem, solution, 1 / tau if tau else np.inf)
+    return KernelMachine(problem, solution, 1 / tau if tau else np.inf)

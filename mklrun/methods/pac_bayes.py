@@ -1,19 +1,17 @@
 """A classifier trained on its own PAC-Bayes bound."""
 
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, Positive
-from mklrun.bounds import formulas
-from mklrun.bounds.certificates import PRIOR_SCALES
-from mklrun.bounds.evidence import Prior
 from mklrun.methods.descent import Objective, descend, local_result
-from mklrun.methods.job import Job, Learned, Learner
+from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.methods.linear import learn
-from mklrun.methods.selection import cross_validate
+from mklrun.methods.priors import PRIOR_SCALES, Prior, kl_inverse, pac_bayes_budget
+from mklrun.methods.selection import first_least, losses_along_C
 from mklrun.problems.certificate import Solution
 from mklrun.problems.constraints import Method, Simplex
 from mklrun.problems.losses import Loss
@@ -42,6 +40,8 @@ class PacBayes(Learner):
     prefix: Annotated[float, Field(gt=0, lt=1)] = 0.5
     costs: Annotated[list[Positive], Field(min_length=1)] = [0.1, 1.0, 10.0]  # the prior's C is chosen among these
     delta: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    combines_base_kernels = True
+    takes_approximation = True
     two_classes_only = True
     dense = True
 
@@ -52,9 +52,9 @@ class PacBayes(Learner):
     def declines(self, loss: Loss, m: int) -> str | None:
         return "it needs `loss: hinge` or `squared_hinge`" if loss.regression or not loss.soft else None
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         rows, costs = prefix_rows(job, self.prefix), sorted(self.costs)
-        job = replace(job, C=costs[int(cross_validate(Simplex(), job.restrict(rows), costs, 5)[0].argmin())])
+        job = replace(job, C=costs[first_least(losses_along_C(Simplex(), job.restrict(rows), costs, 5))])
         prior = fit_prior(Simplex(), job, rows, None)
         rest, y = np.delete(np.arange(job.bank.n), rows), job.targets[0]
         first = job.bank.apply(prior.nu, prior.v)
@@ -72,11 +72,20 @@ class PacBayes(Learner):
         v, b = weight * prior.v, weight * prior.intercept + job.intercept * beta.sum()
         v[rest] = beta
         f = job.bank.apply(prior.nu, v)
-        unknown = {"objective": np.nan, "lower": np.nan, "upper": np.nan, "gap": np.nan}
+        unknown: dict[str, Any] = {"objective": np.nan, "lower": np.nan, "upper": np.nan, "gap": np.nan}
         solution = Solution(
-            prior.nu, v[None], np.array([b]), f[None] + b, float(v @ f), status="ok", message="", **unknown
+            prior.nu,
+            v[None],
+            np.array([b]),
+            f[None] + b,
+            float(v @ f),
+            status="ok",
+            message="",
+            route="descent",
+            **unknown,
         )
-        return replace(local_result(job.problem().at(prior.nu), solution, job.C, runs[best]), prior=prior)
+        machine = local_result(job.problem().at(prior.nu), solution, job.C, runs[best])
+        return replace(machine, prior=prior, chosen={"C": job.C})
 
     def _bound(self, margins: Array, moves: Array) -> Objective:
         from scipy.special import ndtr
@@ -84,8 +93,8 @@ class PacBayes(Learner):
         def value_and_gradient(z: Array) -> tuple[float, Array]:
             shifted, rows = margins + moves @ z, len(margins)
             gibbs = float(np.clip(ndtr(-shifted).mean(), 1e-15, 1 - 1e-9))
-            budget = formulas.pac_bayes_budget(z @ z / 2, rows, len(PRIOR_SCALES), self.delta)
-            bound = min(float(formulas.kl_inverse(gibbs, budget)), 1 - 1e-12)
+            budget = pac_bayes_budget(z @ z / 2, rows, len(PRIOR_SCALES), self.delta)
+            bound = min(float(kl_inverse(gibbs, budget)), 1 - 1e-12)
             # Differentiate kl(gibbs, bound) = budget.
             slope = np.log(bound * (1 - gibbs) / (gibbs * (1 - bound)))
             d_gibbs = -np.exp(-(shifted**2) / 2) @ moves / (np.sqrt(2 * np.pi) * rows)

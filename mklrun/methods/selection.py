@@ -1,69 +1,105 @@
 """Choosing among candidates by cross-validation inside the training rows."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.methods.job import Job
 from mklrun.methods.linear import learn
+from mklrun.metrics import Measure, class_codes
 from mklrun.problems.constraints import Method
+from mklrun.solvers.limits import Limits
 
 INNER_TOL = 1e-4  # the fits only rank candidates
+FOLD_STREAM = 2
+# For the rows to train on and the rows held out: each candidate's scores of the latter, or None if it has no fit.
+Trial = Callable[[Array, Array], Iterable[Array | None]]
 
 
-def class_codes(scores: Array) -> Array:
-    """Predicted classes from a row of scores for each task. A score of exactly 0 is the first class."""
-    return (scores[0] > 0).astype(int) if len(scores) == 1 else scores.argmax(axis=0)
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Folds of the training rows, and the loss by which candidates are ranked."""
 
+    targets: Array  # (tasks, n)
+    regression: bool
+    metric: Measure
+    seed: tuple[int, ...]
+    groups: Array | None = None
+    balanced: bool = False
+    row_weights: Array | None = None
 
-def inner_folds(job: Job, folds: int) -> Iterator[tuple[Array, Array]]:
-    """Folds whose training part holds every class. They keep groups together, or else are stratified."""
-    from sklearn.model_selection import GroupKFold
+    @classmethod
+    def of(cls, job: Job) -> "CrossValidation":
+        return cls(job.targets, job.loss.regression, job.metric, job.seed, job.groups, job.balanced, job.row_weights)
 
-    n, rng = job.bank.n, job.rng(2)
-    if job.groups is None:
-        order = rng.permutation(n)
-        order = order if job.loss.regression else order[np.argsort(class_codes(job.targets)[order], kind="stable")]
-        held_out = [np.sort(order[fold::folds]) for fold in range(min(folds, n))]
-    else:
-        folds = min(folds, len(np.unique(job.groups)))
-        held_out = [rows for _, rows in GroupKFold(folds).split(job.groups, groups=job.groups)] if folds > 1 else []
-    pairs = [(np.delete(np.arange(n), rows), rows) for rows in held_out]
-    usable = [(train, rows) for train, rows in pairs if len(train) and job.restrict(train).has_both_classes]
-    if not usable:
-        raise InputError(
-            "there are too few training rows or groups for cross-validation. Use more, "
-            "or a method and a C that need none."
-        )
-    yield from usable
+    @property
+    def y(self) -> Array:
+        return self.targets[0] if self.regression else class_codes(self.targets)
 
+    def folds(self, count: int) -> list[tuple[Array, Array]]:
+        """Those whose training part holds every class. They keep groups together, or else are stratified."""
+        from sklearn.model_selection import GroupKFold
 
-def total_error(job: Job, rows: Array, scores: Array) -> float:
-    """Squared errors or mistakes on these rows. Balanced class weights make each class count alike."""
-    if job.loss.regression:
-        return float(((scores - job.targets[:, rows]) ** 2).sum())
-    codes = class_codes(job.targets)
-    weights = 1 / np.bincount(codes)[codes[rows]] if job.balanced else 1.0
-    return float((weights * (class_codes(scores) != codes[rows])).sum())
-
-
-def cross_validate(
-    method: Method, job: Job, costs: Sequence[float], folds: int, shared: bool = True
-) -> tuple[Array, int]:
-    """The error at each of the ascending costs, and how many fits did not converge. Each fit starts from the last."""
-    errors, unconverged = np.zeros(len(costs)), 0
-    loose = replace(job, limits=replace(job.limits, tol=max(job.limits.tol, INNER_TOL)))
-    for train, rows in inner_folds(job, folds):
-        part = loose.restrict(train)
-        parts = [part] if shared else [replace(part, targets=y[None]) for y in part.targets]
-        for position, C in enumerate(costs):
-            fits = [learn(method, replace(part, C=C)) for part in parts]
-            parts = [replace(part, start=fit.resume) for part, fit in zip(parts, fits, strict=True)]
-            unconverged += sum(fit.solution.status == "not_converged" for fit in fits)
-            separable = all(fit.solution.status != "not_separable" for fit in fits)
-            errors[position] += (
-                total_error(job, rows, np.vstack([fit.scores(job.bank, rows) for fit in fits])) if separable else np.inf
+        n = self.targets.shape[1]
+        if self.groups is None:
+            order = np.random.default_rng([*self.seed, FOLD_STREAM]).permutation(n)
+            order = order if self.regression else order[np.argsort(self.y[order], kind="stable")]
+            held_out = [np.sort(order[fold::count]) for fold in range(min(count, n))]
+        else:
+            count = min(count, len(np.unique(self.groups)))
+            splits = GroupKFold(count).split(self.groups, groups=self.groups) if count > 1 else ()
+            held_out = [rows for _, rows in splits]
+        pairs = [(np.delete(np.arange(n), rows), rows) for rows in held_out]
+        usable = [(train, rows) for train, rows in pairs if len(train) and self._has_every_class(train)]
+        if not usable:
+            raise InputError(
+                "there are too few training rows or groups for cross-validation. Use more, "
+                "or a method and a C that need none."
             )
-    return errors, unconverged
+        return usable
+
+    def _has_every_class(self, rows: Array) -> bool:
+        return self.regression or bool((np.ptp(self.targets[:, rows], axis=1) > 0).all())
+
+    def losses(self, count: int, trial: Trial) -> Array:
+        """Each candidate's metric, summed over the folds in proportion to their weight. Less is better."""
+        y, sign = self.y, -1 if self.metric.greater_is_better else 1
+        weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
+        weights = 1 / np.bincount(y)[y] if self.balanced else weights
+
+        def loss(rows: Array, scores: Array | None) -> float:
+            if scores is None:
+                return np.inf
+            value = self.metric.of(y[rows], scores, self.regression, weights[rows])
+            return np.nan if value is None else sign * value * weights[rows].sum()
+
+        table = np.array([[loss(rows, scores) for scores in trial(train, rows)] for train, rows in self.folds(count)])
+        table = table[~np.isnan(table).all(axis=1)]  # such as a fold of one class, which has no AUC
+        if not len(table):
+            raise InputError(f"no fold of the training rows has a {self.metric.name}. Use fewer `folds`, or `error`.")
+        return np.where(np.isnan(table), np.inf, table).sum(axis=0)
+
+
+def first_least(losses: Array) -> int:
+    """The position of the least loss, or of the first that equals it up to rounding."""
+    least = losses.min()
+    return int(np.argmax(losses.ravel() <= least + 1e-12 * abs(least)))
+
+
+def ranking_limits(limits: Limits) -> Limits:
+    return replace(limits, tol=max(limits.tol, INNER_TOL))
+
+
+def losses_along_C(method: Method, job: Job, costs: Sequence[float], folds: int) -> Array:
+    """For a method that tunes itself: the loss at each of the ascending costs. Each fit starts from the last."""
+
+    def trial(train: Array, rows: Array) -> Iterator[Array | None]:
+        inner = replace(job, limits=ranking_limits(job.limits)).restrict(train)
+        for C in costs:
+            machine = learn(method, replace(inner, C=C))
+            inner = replace(inner, start=machine.resume)
+            yield None if machine.solution.status == "not_separable" else machine.scores(job.bank, rows)
+
+    return CrossValidation.of(job).losses(folds, trial)

@@ -19,7 +19,8 @@ class Answer:
     theta: Array
     V: Array
     lower: float = -np.inf
-    note: str = ""
+    note: str = ""  # why it may fall short
+    route: str = ""  # which of the backend's algorithms found it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Solution:
     gap: float
     status: Status
     message: str
+    note: str = ""
+    route: str = ""
 
 
 def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
@@ -69,7 +72,8 @@ def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
         if not problem.loss.soft and (ratio := _relative_margin(problem, theta, V, lower)) < SEPARABLE_MARGIN:
             status, message = "not_separable", f"the margin is at most {ratio:.1e} of the data's radius"
     scores += intercepts[:, None]
-    return Solution(theta, V, intercepts, scores, float(norms.sum()), objective, lower, upper, gap, status, message)
+    figures = float(norms.sum()), objective, lower, upper, gap
+    return Solution(theta, V, intercepts, scores, *figures, status, message, answer.note, answer.route)
 
 
 def _relative_margin(problem: Problem, theta: Array, V: Array, lower: float) -> float:

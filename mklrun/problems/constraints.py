@@ -5,21 +5,26 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from mklrun.base import Array, Count, NonNegative, Positive, Spec
+from mklrun.base import Array, Count, NonNegative, Positive
 from mklrun.gram.bank import Bank
-from mklrun.problems.losses import Loss
+from mklrun.problems.losses import Loss, SquaredHinge
 from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
+from mklrun.tunable import Tunable
 
 Weights = Annotated[list[NonNegative], Field(min_length=1)]
 
 
-class Method(Spec):
+class Method(Tunable):
     """An entry under `constraints:`: a way to choose the kernel."""
 
     type: str
     name: str | None = None
     uses_base_kernels: ClassVar[bool] = True  # if not, it builds its own from the features, whatever m is
-    combines_base_kernels: ClassVar[bool] = True  # its kernel is a weighted sum of all m
+    combines_base_kernels: ClassVar[bool] = False  # its kernel is a weighted sum of all m
+    fixed_beforehand: ClassVar[bool] = False  # and the weights of that sum do not depend on the data
+    uses_loss: ClassVar[bool] = True
+    takes_approximation: ClassVar[bool] = False  # it can work on Nyström approximations of the base kernels
+    ignores_approximation: ClassVar[bool] = False  # it may stand in such a study all the same, and stays exact
     two_classes_only: ClassVar[bool] = False
     dense: ClassVar[bool] = False  # it holds whole n×n matrices
 
@@ -27,7 +32,8 @@ class Method(Spec):
     def label(self) -> str:
         """What the `constraint` column shows."""
         given = [key for key in type(self).model_fields if key in self.model_fields_set - {"type", "name"}]
-        options = ", ".join(f"{key}={_shown(getattr(self, key))}" for key in given)
+        values = self.model_dump(include=set(given))
+        options = ", ".join(f"{key}={_shown(values[key])}" for key in given)
         return self.name or (f"{self.type}({options})" if options else self.type)
 
     def options_for(self, m: int) -> dict[str, Any]:
@@ -48,8 +54,25 @@ class Method(Spec):
         """Likewise for the number of training rows and of features."""
         return None
 
+    def declines_sharing(self, balanced: bool) -> str | None:
+        """Likewise for one kernel that is shared by more than two classes."""
+        return None
+
+    def holds_matrices(self) -> bool:
+        return self.dense
+
+    def solved_set(self, m: int) -> WeightSet:
+        """A set of the shape that the backend will be given."""
+        return Point(np.ones(m))
+
+    def largest_total(self, traces: Array) -> float:
+        """A ceiling on Σθ, for kernels of these mean diagonals."""
+        return len(traces)
+
 
 def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_shown(inner)}' for key, inner in value.items())}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_shown, value[:6]))}{', ...' if len(value) > 6 else ''}]"
     if isinstance(value, bool):
@@ -60,7 +83,8 @@ def _shown(value: object) -> str:
 class Constraint(Method):
     """A set of weights for a linear combination of the kernels."""
 
-    fixed_beforehand: ClassVar[bool] = False  # θ does not depend on the data
+    combines_base_kernels = True
+    takes_approximation = True
 
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         """The set for m kernels, given their mean diagonals tr K_t / n."""
@@ -69,6 +93,17 @@ class Constraint(Method):
     def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
         """The set that the solver searches. `targets` has a row for each problem that shares θ."""
         return self.feasible_set(bank.m, bank.traces / bank.n)
+
+    def set_known_beforehand(self, m: int) -> WeightSet | None:
+        """A set that holds θ and was chosen before the data, if there is one."""
+        return self.feasible_set(m, np.ones(m))
+
+    def solved_set(self, m: int) -> WeightSet:
+        return self.feasible_set(m, np.ones(m))
+
+    def largest_total(self, traces: Array) -> float:
+        total = self.feasible_set(len(traces), traces).support(np.ones(len(traces)))
+        return total if 0 < total < np.inf else len(traces)
 
 
 class Sum(Constraint):
@@ -154,7 +189,16 @@ class Trace(Constraint):
     def declines(self, loss: Loss, m: int) -> str | None:
         if self.learn_C and self.signed:
             return "`learn_C` and `signed` cannot be combined"
-        return "`learn_C` needs `loss: squared_hinge`" if self.learn_C and loss.name != "squared_hinge" else None
+        return "`learn_C` needs `loss: squared_hinge`" if self.learn_C and type(loss) is not SquaredHinge else None
+
+    def declines_sharing(self, balanced: bool) -> str | None:
+        return "`learn_C` with balanced classes needs `multiclass: per_class`" if self.learn_C and balanced else None
+
+    def holds_matrices(self) -> bool:
+        return self.learn_C
+
+    def set_known_beforehand(self, m: int) -> WeightSet | None:
+        return None  # its set is built from the kernels' traces on the training rows
 
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return (
@@ -205,6 +249,12 @@ class Alignment(Constraint):
         from mklrun.problems.alignment import aligned_weights
 
         return Point(aligned_weights(bank, targets))
+
+    def solved_set(self, m: int) -> WeightSet:
+        return Point(np.ones(m))
+
+    def largest_total(self, traces: Array) -> float:
+        return len(traces)
 
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (

@@ -5,6 +5,7 @@
 `cost` is C for each row, so it carries the class weights.
 """
 
+from enum import Enum, auto
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,8 +13,17 @@ import numpy as np
 from mklrun.base import Array
 
 
+class Dual(Enum):
+    """The kinds of dual problem. A backend lists those that it solves."""
+
+    BOX_QP = auto()  # the one above
+
+
 class Loss:
+    """List a new loss in LOSSES. It gets the backends that solve its `dual`, and the bounds that name it."""
+
     name: str
+    dual: Dual | None = None
     regression = False
     soft = True  # whether C means anything
     quadratic = False
@@ -44,6 +54,7 @@ class Loss:
 
 class HardMargin(Loss):
     name = "hard_margin"
+    dual = Dual.BOX_QP
     soft = False
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
@@ -56,6 +67,7 @@ class HardMargin(Loss):
 
 class Hinge(Loss):
     name = "hinge"
+    dual = Dual.BOX_QP
 
     def largest_alpha(self, cost: Array) -> Array:
         return cost
@@ -75,6 +87,7 @@ class Hinge(Loss):
 
 class SquaredHinge(Loss):
     name = "squared_hinge"
+    dual = Dual.BOX_QP
     quadratic = True
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
@@ -92,6 +105,7 @@ class SquaredHinge(Loss):
 
 class Squared(Loss):
     name = "squared"
+    dual = Dual.BOX_QP
     regression = True
     quadratic = True
 

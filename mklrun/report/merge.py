@@ -63,15 +63,20 @@ def _config(run: Run) -> dict[str, Any]:
 
 def _binding(options: dict[str, Any], section: str = "") -> dict[str, Any]:
     """The options that two runs must share. A grid for cross-validation is one, as no column holds it."""
-    kept = {k: v for k, v in options.items() if k not in FREE[section] or (k == "C" and isinstance(v, dict))}
+    kept = {
+        k: v for k, v in options.items() if k not in FREE[section] or (k in ("C", "lambda") and isinstance(v, dict))
+    }
     kept = {k: _binding(v, k) if k in FREE and isinstance(v, dict) else v for k, v in kept.items()}
-    return {key: value for key, value in kept.items() if value not in (None, {})}
+    return {
+        key: value for key, value in kept.items() if value not in (None, {}) and (key, value) != ("metric", "error")
+    }
 
 
 def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each data set's name, and all that its rows depend on. A varied key can give one name several hashes."""
     config, manifest = _config(run), run.manifest
     shared = _binding(config | {"split": manifest["split"]}) | {"seed": manifest["seed"]}
+    shared |= {f"the extension {part['name']}": part["code"] for part in manifest.get("extensions", ())}
     names, entries = list(dict.fromkeys(entry["name"] for entry in manifest["datasets"])), config.get("datasets", [])
     for position, name in enumerate(names):
         own = entries[position] if len(entries) == len(names) else {"datasets": entries}

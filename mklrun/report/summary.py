@@ -14,7 +14,7 @@ PROBLEMS = ("not_separable", "not_converged", "failed")
 STANDINGS = ("rate only", "estimate", "plug-in", "certified")  # weakest first
 MAIN_BOUNDS = ("holdout", "pac_bayes", "cmr", "meyer_honorio", "harmonic", "stability")
 CEILINGS = {"aKa_harmonic": "harmonic", "aKa_meyer_honorio": "Meyer-Honorio"}
-DESCRIPTIVE = ("backend", "status", "message", "task", "multiclass", "baseline", "model")
+DESCRIPTIVE = ("backend", "status", "message", "task", "multiclass", "baseline", "model", "chosen", "route")
 
 
 def setting_columns(run: Run) -> list[str]:
@@ -53,7 +53,9 @@ def summarize(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
     """A row for each setting. Means and standard deviations are over the splits whose status is `ok`."""
     keys = setting_columns(run)
     setting = cells.groupby(keys, dropna=False, sort=False).ngroup()
-    numbers = cells.drop(columns=[*CELL_COLUMNS, *run.varied, *DESCRIPTIVE, "method"]).select_dtypes("number")
+    numbers = cells.drop(columns=[*CELL_COLUMNS, *run.varied, *DESCRIPTIVE, "method"], errors="ignore").select_dtypes(
+        "number"
+    )
     always = ["train_error", "test_error", "aKa", "n_train", "n_test"]
     numbers = numbers.loc[:, numbers.notna().any() | numbers.columns.isin(always)]
     answered = numbers.where(cells["status"] == "ok").groupby(setting)

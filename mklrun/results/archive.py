@@ -11,7 +11,7 @@ import numpy as np
 
 from mklrun.base import InputError
 
-FORMAT = 2  # 2 added the rows that lack a view, which a reader of 1 would ignore
+FORMAT = 2  # a reader of 1 would ignore the rows that lack a view, and knows no rule and no user's kernel
 
 
 def pack(content: dict[str, Any]) -> bytes:

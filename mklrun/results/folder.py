@@ -17,6 +17,10 @@ DERIVED = (
 Record = dict[str, Any]
 
 
+def traceback_name(key: str) -> str:
+    return f"tracebacks/{key}.txt"
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -45,9 +49,10 @@ class RunFolder:
                 if (self.path / name).exists():
                     raise InputError(f"{self.path}: it holds {name}, but is not a run folder. Choose another --out.")
 
-    def save(self, record: Record, models: Mapping[str, bytes]) -> None:
-        """The record goes last, so that it never names a model that is not there."""
-        for name, content in models.items():
+    def save(self, record: Record, files: Mapping[str, bytes]) -> None:
+        """`files` are its model and its traceback. The record goes last, so that it names none that is missing."""
+        (self.path / traceback_name(record["key"])).unlink(missing_ok=True)
+        for name, content in files.items():
             write_atomically(self.path / name, content)
         write_atomically(self.path / "cells" / f"{record['key']}.json", json.dumps(record))
 
@@ -63,7 +68,11 @@ class RunFolder:
             return None
 
     def discard(self, key: str) -> None:
-        for path in (self.path / "cells" / f"{key}.json", *self.path.glob(f"models/*{key[:8]}*.npz")):
+        for path in (
+            self.path / "cells" / f"{key}.json",
+            self.path / traceback_name(key),
+            *self.path.glob(f"models/*{key[:8]}*.npz"),
+        ):
             path.unlink(missing_ok=True)
 
     def discard_derived(self) -> None:
@@ -77,6 +86,6 @@ class RunFolder:
 
     def tidy(self) -> None:
         """Remove what a killed run left half written."""
-        for pattern in (".*.tmp", "cells/.*.tmp", "models/.*.tmp", "plots/.*.tmp"):
+        for pattern in (".*.tmp", "cells/.*.tmp", "models/.*.tmp", "tracebacks/.*.tmp", "plots/.*.tmp"):
             for path in self.path.glob(pattern):
                 path.unlink(missing_ok=True)

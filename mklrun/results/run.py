@@ -10,21 +10,10 @@ from typing import Any
 import pandas as pd
 
 from mklrun.base import InputError
+from mklrun.results.columns import BOUND_COLUMNS, CELL_COLUMNS, KERNEL_COLUMNS, RESULT_COLUMNS
 from mklrun.results.files import read_csv, to_csv, write_csv
 
-FORMAT = 1
-CELL_COLUMNS = ("dataset", "split", "m", "constraint", "loss", "C", "lambda")  # then a column for each varied key
-RESULT_COLUMNS = (
-    *("C_chosen", "n_train", "n_test", "backend", "seconds", "status", "message", "objective", "gap", "aKa"),
-    *("aKa_scaled", "aKa_harmonic", "aKa_meyer_honorio", "margin", "n_support", "train_error", "test_error"),
-    *("balanced_accuracy", "roc_auc", "tp_at_1fp", "r2", "n_kernels_used", "stationarity", "solves", "kernel_queries"),
-    *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
-    *("task", "multiclass", "baseline", "model"),
-)
-BOUND_COLUMNS = ("bound", "value", "standing", "vacuous", "empirical", "complexity", "confidence", "delta", "note")
-KERNEL_COLUMNS = (
-    *("kernel", "optimum", "optimum_C_factor", "trace", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
-)
+FORMAT = 2  # in 2 a cell lists its bounds and metrics apart from its identity, so that more can be added
 TABLES = ("results", "bounds", "weights", "kernels")
 
 

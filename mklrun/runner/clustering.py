@@ -15,12 +15,13 @@ from mklrun.config.load import Study
 from mklrun.data.encoding import Encoder
 from mklrun.gram.bank import Bank
 from mklrun.gram.leverage import Oracle
-from mklrun.kernels.entries import learn_kernels
+from mklrun.kernels.recipes import learn_kernels
 from mklrun.results.files import read_csv, write_atomically, write_csv, write_json
 from mklrun.results.folder import RunFolder
 from mklrun.results.run import read_manifest
+from mklrun.runner.identity import digest_of
 from mklrun.runner.inputs import Inputs, Loader
-from mklrun.runner.plan import digest_of, located
+from mklrun.runner.plan import located
 from mklrun.runner.session import describe_run
 
 PRICED_ENTRIES = 10**9  # the exact cost of an approximate clustering is computed unasked up to this many queries

@@ -1,6 +1,7 @@
 """Where batches run: in this process, in local workers, or on a dask cluster."""
 
 import json
+import logging
 import os
 import threading
 import time
@@ -12,9 +13,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from mklrun.base import InputError
+from mklrun.machine import Budget
 from mklrun.results.folder import Record, RunFolder
-from mklrun.runner.cells import CellFailed, failed, run_batch
+from mklrun.runner.cells import CellFailed, Sink, failure, run_batch, stored_form
 from mklrun.runner.plan import Batch
+
+
+class WorkerLost(Exception):
+    """The process that ran a cell ended before the cell did."""
 
 
 @dataclass(frozen=True)
@@ -24,22 +30,40 @@ class Execution:
     fail_fast: bool = False
     force: bool = False
     save_models: bool = True
+    verbose: bool = False
+
+
+def _run(batch: Batch, budget: Budget, sink: Sink, how: Execution) -> None:
+    """In whichever process runs the batch. Under `verbose`, its solves are logged to that process's standard error."""
+    log, handler = logging.getLogger("mklrun"), logging.StreamHandler()
+    level = log.level
+    if how.verbose:
+        thread = threading.get_ident()  # a dask worker runs several batches at once
+        handler.addFilter(lambda record: record.thread == thread)
+        place = {"name_": batch.inputs.data.name, "split": batch.split}
+        handler.setFormatter(logging.Formatter("%(name_)r, split %(split)d: %(message)s", defaults=place))
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+    try:
+        run_batch(batch, budget, sink, how.fail_fast)
+    finally:
+        log.removeHandler(handler)
+        if not log.handlers:
+            log.setLevel(level)
 
 
 def run_locally(batches: Sequence[Batch], folder: RunFolder, how: Execution, jobs: int) -> None:
     """Workers write their own cells, so none waits in memory for the rest of its batch."""
     if jobs == 1:
         for batch in batches:
-            run_batch(batch, batch.inputs.config.solver.budget(), folder.save, how.fail_fast, how.save_models)
+            _run(batch, batch.inputs.config.solver.budget(), folder.save, how)
         return
     from joblib import Parallel, delayed, parallel_config
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     budgets = [batch.inputs.config.solver.budget(jobs) for batch in batches]
     sink = RunFolder(folder.path.resolve()).save
-    tasks = (
-        delayed(run_batch)(*pair, sink, how.fail_fast, how.save_models) for pair in zip(batches, budgets, strict=True)
-    )
+    tasks = (delayed(_run)(*pair, sink, how) for pair in zip(batches, budgets, strict=True))
     try:
         with parallel_config(
             "loky", inner_max_num_threads=budgets[0].threads, initializer=_die_with, initargs=(os.getpid(),)
@@ -54,7 +78,7 @@ def _fail_the_rest(batches: Sequence[Batch], folder: RunFolder, message: str) ->
     for batch in batches:
         for cell in batch.cells:
             if cell.key not in finished:
-                folder.save(failed(batch, cell, message), {})
+                folder.save(*stored_form(batch, cell, failure(batch, WorkerLost(message))))
 
 
 def _die_with(parent: int) -> None:
@@ -118,4 +142,4 @@ def _on_worker(batch: Batch, queue_name: str, how: Execution, expected: str) -> 
     def send(record: Record, models: dict[str, bytes]) -> None:
         queue.put((json.dumps(record), models))
 
-    run_batch(batch, budget, send, how.fail_fast, how.save_models)
+    _run(batch, budget, send, how)

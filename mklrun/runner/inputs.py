@@ -17,9 +17,12 @@ from mklrun.data.feature_sets import read_feature_sets
 from mklrun.data.new_rows import TrainingColumns
 from mklrun.data.precomputed import KernelFile, Placed, place, uneven_traces
 from mklrun.data.spec import DataSpec, MatrixSpec
-from mklrun.kernels.entries import Columns, PrecomputedEntry, Recipe, Selection, count_kernels, expand, matching
+from mklrun.kernels.custom import Custom
+from mklrun.kernels.entries import Columns, PrecomputedEntry, Selection, matching
+from mklrun.kernels.listing import EntryError, KernelList
 from mklrun.kernels.points import MatrixRows
-from mklrun.learning.training import Sample
+from mklrun.kernels.recipes import Recipe
+from mklrun.model.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +30,14 @@ class Inputs:
     config: Config  # as it applies to this data set
     varied: dict[str, Any]
     data: Dataset
-    columns: Columns
-    kernel_count: int
-    needed: int  # so many of the kernels are expanded
+    kernels: KernelList
     matrices: dict[str, Placed]
     kernel_files: list[TrainingColumns]
     file_warnings: list[str]
 
-    @cached_property
+    @property
     def recipes(self) -> list[Recipe]:
-        """On first use, so that a study too large to run is refused before its kernels are listed."""
-        return expand(self.config.kernels or [], self.columns, self.config.normalize, self.config.seed, self.needed)
+        return self.kernels.recipes
 
     @property
     def sample(self) -> Sample:
@@ -67,11 +67,12 @@ class Inputs:
             given = {key: value for key, value in options.items() if key in recipe.family.model_fields_set}
             running.update(repr((sorted(given.items()), recipe.features, recipe.normalize, recipe.label)).encode())
             running.update((recipe.set_name or "").encode())
+            running.update(recipe.family.kernel.identity().encode() if isinstance(recipe.family, Custom) else b"")
             digests.append(running.hexdigest()[:16])
         return digests
 
     def describe(self) -> str:
-        return self.data.describe(dict.fromkeys(sets.note for sets in self.columns.sets.values()))
+        return self.data.describe(dict.fromkeys(sets.note for sets in self.kernels.columns.sets.values()))
 
     @property
     def fills_absent_views(self) -> bool:
@@ -80,6 +81,22 @@ class Inputs:
         if not features.absent.keys() & features.views.values():
             return False
         return any(recipe.view is None for recipe in self.recipes) or not all(m.uses_base_kernels for m in methods)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any row's missing values are filled in from the training rows."""
+        return bool(self.data.features.missing_cells()) or self.fills_absent_views
+
+    @cached_property
+    def sampling_flaw(self) -> str:
+        """Why the rows are not independent draws that the kernels have not seen, or ''."""
+        flaws = {
+            "stratified splits are not independent draws": self.config.split.stratify,
+            "rows of one group are not independent draws": self.data.groups is not None,
+            "most test rows are training rows too": self.data.test_repeats_training,
+            "a repaired kernel depends on every row": any(getattr(r.family, "repair", False) for r in self.recipes),
+        }
+        return next((reason for reason, present in flaws.items() if present), "")
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -146,12 +163,13 @@ class Loader:
         matrices: dict[str, Placed] = {}
         for key, file in files.items():
             matrices |= self._once((file, data), partial(place, file, data.kernel_rows[key], data.given_test))
-        columns = self._columns(config, data, files)
-        count = count_kernels(entries, columns)
+        kernels = KernelList(entries, self._columns(config, data, files), config.normalize, config.seed, m)
+        if (axes := kernels.axes(len(kernels))) and not self.needs_label:
+            raise EntryError(int(axes[0].place[0]), "{cv: [...]} needs labels to choose by. Give one value, or a list.")
         trained = [_training_columns(file, data, key) for key, file in files.items()]
         warnings = [text for file in files.values() for text in file.warnings]
         warnings += [placed.warning for placed in matrices.values() if placed.warning]
-        return Inputs(config, varied, data, columns, count, min(m or count, count), matrices, trained, warnings)
+        return Inputs(config, varied, data, kernels, matrices, trained, warnings)
 
     def _kernel_files(self, config: Config) -> dict[str, KernelFile]:
         """A file that several entries name is read as the first says, and repaired if any asks."""
@@ -184,7 +202,7 @@ class Loader:
                     read = partial(read_feature_sets, Path(chosen.sets), pool, prefixes, chosen.min_size)
                     sets[chosen] = self._once((chosen, data), read)
                 except InputError as error:
-                    raise InputError(f"kernels.{position}: {error}") from None
+                    raise EntryError(position, str(error)) from None
         keys = {key: file.keys for key, file in files.items()}
         return Columns(features, data.features.names("text"), data.features.views, keys, sets)
 

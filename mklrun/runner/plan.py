@@ -1,10 +1,7 @@
 """The cells of a study. A cell is one row of results.csv."""
 
-import hashlib
-import json
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +11,14 @@ from mklrun.base import Array, InputError
 from mklrun.config.load import Study
 from mklrun.config.ranges import parse_sizes
 from mklrun.kernels.entries import MAX_KERNELS
-from mklrun.learning.checks import check_combination
-from mklrun.learning.options import CrossValidated, Setting
+from mklrun.kernels.listing import EntryError
 from mklrun.machine import usable_cores, usable_memory
-from mklrun.methods.baselines import NearestNeighbours
-from mklrun.problems.constraints import Method
+from mklrun.model.checks import check_model
+from mklrun.model.spec import ModelSpec
+from mklrun.results.folder import Record
+from mklrun.runner.identity import Identity, digest_of, model_identity, split_identity
 from mklrun.runner.inputs import Inputs, Loader
+from mklrun.runner.records import Wanted
 
 MAX_CELLS = 200_000
 MAX_WEIGHTS = 30_000_000  # rows of weights.csv
@@ -27,17 +26,11 @@ PROCESS_MEMORY = 400_000_000
 REFIT = -1  # the split number of a model trained on all rows
 
 
-def digest_of(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:20]
-
-
 @dataclass(frozen=True)
 class Cell:
-    m: int
-    method: Method
-    setting: Setting
+    spec: ModelSpec
     columns: dict[str, Any]  # what names it in the tables
-    fingerprint: dict[str, str]  # everything else that its numbers depend on
+    identity: Identity
 
     @cached_property
     def key(self) -> str:
@@ -53,6 +46,8 @@ class Batch:
     cells: list[Cell]
     sweeping: bool
     delta: float
+    wanted: Wanted
+    earlier: Mapping[str, tuple[Record, Wanted]] = field(default_factory=dict)  # finished cells, with what they lack
 
     def rows(self) -> tuple[Array, Array, Array]:
         return split_rows(self.inputs, self.split)
@@ -81,10 +76,24 @@ def split_rows(inputs: Inputs, split: int) -> tuple[Array, Array, Array]:
 def located(study: Study, error: InputError, dataset: int) -> InputError:
     """The error of loading a data set, with its place in the config."""
     document, entry = study.document, study.config.datasets[min(dataset, len(study.config.datasets) - 1)]
-    if kernel := re.match(r"kernels\.(\d+): (.*)", str(error)):
-        place = (*(("datasets", dataset) if entry.kernels else ()), "kernels", int(kernel[1]))
-        return InputError(f"{document.where(place)}: `kernels.{kernel[1]}` on data set {entry.title!r}: {kernel[2]}")
+    if isinstance(error, EntryError):
+        place = (*(("datasets", dataset) if entry.kernels else ()), "kernels", error.position)
+        what = f"`kernels.{error.position}` on data set {entry.title!r}"
+        return InputError(f"{document.where(place)}: {what}: {error.reason}")
     return InputError(f"{document.where(('datasets', dataset))}: {error}")
+
+
+def _columns(inputs: Inputs, split: int, spec: ModelSpec, n: int) -> dict[str, Any]:
+    return {
+        "dataset": inputs.data.name,
+        "split": split,
+        "m": spec.m,
+        "constraint": spec.method.label,
+        "loss": spec.loss.name if spec.method.uses_loss else None,
+        "C": spec.stated_C(n),
+        "lambda": spec.lambda_ if isinstance(spec.lambda_, float) else None,
+        **inputs.varied,
+    }
 
 
 class Plan:
@@ -95,7 +104,7 @@ class Plan:
         self.sizes = parse_sizes(str(study.config.sweep)) if sweeping else []
         loader, self.inputs = Loader(), []
         for varied, config in study.variants:
-            for entry in config.datasets:
+            for position, entry in enumerate(config.datasets):
                 try:
                     self.inputs.append(
                         loader.load(
@@ -103,7 +112,7 @@ class Plan:
                         )
                     )
                 except InputError as error:
-                    raise located(study, error, config.datasets.index(entry)) from None
+                    raise located(study, error, position) from None
         self.cell_count = self._count()
         self.least_memory = max(map(self._check, self.inputs))
         self.batches = [
@@ -113,21 +122,20 @@ class Plan:
         ]
 
     def _sizes(self, inputs: Inputs) -> list[int]:
-        return self.sizes or [inputs.kernel_count]
+        return self.sizes or [len(inputs.kernels)]
 
-    def _fits(self, inputs: Inputs) -> list[tuple[Method, Setting]]:
+    def _models(self, inputs: Inputs, m: int = 1) -> list[ModelSpec]:
         config = inputs.config
+        rest = {"preprocess": config.preprocess, "approximation": config.approximation, "metric": config.metric}
         return [
-            (method, setting)
+            spec
             for method in (*config.constraints, *config.baselines)
-            for setting in config.model.settings(method, not inputs.classes)[
-                : 1 if isinstance(method, NearestNeighbours) else None
-            ]
+            for spec in config.model.specs(inputs.kernels, m, method, not inputs.classes, **rest)
         ]
 
     def _count(self) -> int:
         chains = [
-            (inputs.config.split.count(inputs.data) * len(self._fits(inputs)), self._sizes(inputs))
+            (inputs.config.split.count(inputs.data) * len(self._models(inputs)), self._sizes(inputs))
             for inputs in self.inputs
         ]
         cells, weights = (sum(count * measure(sizes) for count, sizes in chains) for measure in (len, sum))
@@ -139,26 +147,26 @@ class Plan:
         return cells
 
     def _all_sizes(self, inputs: Inputs) -> list[int]:
-        return sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= inputs.needed)})
+        return sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= len(inputs.kernels))})
 
     @cached_property
     def _rows_in_folder(self) -> int:
-        return sum(i.config.split.count(i.data) * len(self._fits(i)) * len(self._all_sizes(i)) for i in self.inputs)
+        return sum(i.config.split.count(i.data) * len(self._models(i)) * len(self._all_sizes(i)) for i in self.inputs)
 
     def _check(self, inputs: Inputs) -> int:
         """Refuse what cannot run, and return the bytes that it needs however small the budget is."""
         config, data, m, source = inputs.config, inputs.data, self._sizes(inputs)[-1], self.study.document.source
-        if m > inputs.kernel_count:
+        if m > len(inputs.kernels):
             raise InputError(
                 f"{source}: the sweep asks for m = {m:,}, "
-                f"but data set {data.name!r} has {inputs.kernel_count:,} kernels. "
+                f"but data set {data.name!r} has {len(inputs.kernels):,} kernels. "
                 "Lower --kernels, or list more kernels (see `count`)."
             )
         n = len(data) if config.refit and not self.sweeping else len(split_rows(inputs, 0)[0])
         d = data.features.numbers.shape[1] + sum(
             len(set(data.features.words[name])) for name in data.features.names("category")
         )
-        learned = not all(getattr(method, "fixed_beforehand", False) for method in config.constraints)
+        learned = not all(method.fixed_beforehand for method in config.constraints)
         vectors = 2 * m * max(1, inputs.classes - 1) * learned  # the Hessian's factor
         if config.approximation:
             vectors += (m + 1) * min(n, config.approximation.rank or 1)
@@ -174,61 +182,46 @@ class Plan:
             return total
 
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
-        recipes, budget = inputs.recipes[:m], config.solver.budget()
-        for method, setting in self._fits(inputs):
+        budget = config.solver.budget()
+        for spec in self._models(inputs, m):
             try:
-                if method.options_for(inputs.kernel_count) != method.options_for(MAX_KERNELS):
-                    raise InputError(f"{method.label} lists more values than the {inputs.kernel_count} kernels.")
-                check_combination(
-                    method, setting, recipes, (n, d), inputs.classes, config.solver, budget, config.approximation
-                )
+                if spec.method.options_for(len(inputs.kernels)) != spec.method.options_for(MAX_KERNELS):
+                    raise InputError(f"{spec.method.label} lists more values than the {len(inputs.kernels)} kernels.")
+                check_model(spec, (n, d), inputs.classes, config.solver, budget)
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
-        return need(vectors + sum(recipe.vectors(n, d) for recipe in recipes))
+        return need(vectors + sum(recipe.vectors(n, d) for recipe in inputs.recipes[:m]))
 
     def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:
         config, data = inputs.config, inputs.data
         delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
-        study = {
-            "the data": data.digest[:20],
-            "`seed`": str(config.seed),
-            "`preprocess`": config.preprocess,
-            "`solver`": f"{config.solver.backend} {config.solver.tol}",
-            "`bounds`": digest_of(config.bounds.model_dump(exclude_defaults=True)),
-            "each row's share of δ": repr(delta),
-            "`approximation`": digest_of(
-                config.approximation and config.approximation.model_dump(exclude_defaults=True)
-            ),
-        }
-        for split in [*range(config.split.count(data)), *[REFIT] * refit]:
+        specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes]
+        identities = [model_identity(inputs, spec) for spec in specs]
+        wanted = Wanted.of(config, not inputs.classes)
+        for split in [*range(config.split.count(data)), *([REFIT] if refit else [])]:
             rows = split_rows(inputs, split)
-            shared = study | {"`split`": hashlib.sha256(b"|".join(part.tobytes() for part in rows)).hexdigest()[:20]}
-            cells = []
-            for method, setting in self._fits(inputs):
-                choice = setting.C.model_dump() if isinstance(setting.C, CrossValidated) else None
-                model = digest_of([choice, setting.intercept, setting.balanced, setting.shared])
-                for m in sizes:
-                    columns = {"dataset": data.name, "split": split, "m": m, "constraint": method.label}
-                    columns["loss"] = None if isinstance(method, NearestNeighbours) else setting.loss_name
-                    columns |= {"C": setting.stated_C(len(rows[0])), "lambda": setting.lambda_, **inputs.varied}
-                    own = {
-                        "`model`": model,
-                        "`constraints`": digest_of(method.options_for(m)),
-                        "`kernels`": inputs.kernel_digests[m - 1],
-                    }
-                    cells.append(Cell(m, method, setting, columns, shared | own))
-            yield Batch(inputs, split, cells, self.sweeping, delta)
+            shared = split_identity(inputs, rows, delta)
+            cells = [
+                Cell(spec, _columns(inputs, split, spec, len(rows[0])), shared | own)
+                for spec, own in zip(specs, identities, strict=True)
+            ]
+            yield Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
 
-    def known_cells(self) -> dict[str, Cell]:
+    def known_cells(self) -> dict[str, tuple[Batch, Cell]]:
         """The cells of this study, with those of earlier values of m and of refits, in table order."""
         batches = (batch for inputs in self.inputs for batch in self._batches(inputs, self._all_sizes(inputs), True))
-        return {cell.key: cell for batch in batches for cell in batch.cells}
+        return {cell.key: (batch, cell) for batch in batches for cell in batch.cells}
 
-    def remaining(self, finished: Collection[str]) -> list[Batch]:
-        batches = [
-            replace(batch, cells=[cell for cell in batch.cells if cell.key not in finished]) for batch in self.batches
-        ]
-        return [batch for batch in batches if batch.cells]
+    def remaining(
+        self, complete: Collection[str], earlier: Mapping[str, tuple[Record, Wanted]], models: bool
+    ) -> list[Batch]:
+        """The batches without their `complete` cells. With `models`, each new cell saves its own."""
+        batches = []
+        for batch in self.batches:
+            if cells := [cell for cell in batch.cells if cell.key not in complete]:
+                own = {cell.key: earlier[cell.key] for cell in cells if cell.key in earlier}
+                batches.append(replace(batch, cells=cells, earlier=own, wanted=replace(batch.wanted, model=models)))
+        return batches
 
     def useful_memory(self) -> int:
         """Bytes that one job would use with no budget to stop it."""

@@ -1,6 +1,6 @@
 """Apply a saved model to new files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,40 +9,56 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mklrun.base import InputError
+from mklrun.base import ExtensionError, InputError
 from mklrun.data.encoding import level_positions
 from mklrun.data.formats import read_table
+from mklrun.data.in_memory import as_matrices
 from mklrun.data.join import Member
-from mklrun.data.matrices import Matrices, read_matrices
+from mklrun.data.matrices import Matrices, read_matrices, stack_axis
 from mklrun.data.new_rows import NewRows, TrainingColumns, join_new_rows, new_block, new_member
-from mklrun.data.spec import Join, MatrixSpec, ReadOptions
+from mklrun.data.spec import Frame, Join, MatrixSpec, ReadOptions
 from mklrun.data.table import Hints
 from mklrun.kernels.points import MatrixRows
-from mklrun.learning.model import Model
-from mklrun.learning.training import Sample
-from mklrun.methods.selection import class_codes
+from mklrun.metrics import class_codes
+from mklrun.model.predictor import Predictor
+from mklrun.model.sample import Sample
 from mklrun.results.archive import unpack
 from mklrun.solvers.dispatch import SolverOptions
 
+Table = Path | Frame
+Given = Sequence[Table] | Mapping[str, Table]  # at most one table, or one for each view
 
-def load_model(path: Path) -> Model:
+
+def read_model(path: Path, extensions: Sequence[type] = ()) -> Predictor:
     content = unpack(path)
     try:
-        return Model.from_plain(content)
+        return Predictor.from_plain(content, extensions)
+    except ExtensionError as error:
+        raise InputError(f"{path}: {error}") from None
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{path}: the model is damaged ({str(error).splitlines()[0]}). Fit it again.") from None
 
 
-def predict_file(
-    model: Model,
-    data: Sequence[str],
+def files_by_view(model: Predictor, arguments: Sequence[str]) -> Given:
+    """A command line's FILE, or VIEW=FILE for each view."""
+    if not (model.about["views"] and arguments and "=" in arguments[0]):
+        return list(map(Path, arguments))
+    files = {view: Path(file) for view, _, file in (item.partition("=") for item in arguments)}
+    if len(files) < len(arguments):
+        raise InputError("a view is given twice. Give VIEW=FILE for each.")
+    return files
+
+
+def predictions(
+    model: Predictor,
+    data: Given,
     options: ReadOptions,
-    kernels: Sequence[Path],
+    kernels: Sequence[Any],
     scores: bool,
     warn: Callable[[str], None],
     join: Join | None = None,
 ) -> pd.DataFrame:
-    """A row for each new sample. Their names are printed if the study stated `id`, or its join can change the rows."""
+    """A row for each new sample, indexed by the rows' names if they have any. `kernels` are paths or matrices."""
     about = model.about
     if join == "outer" != about.get("join"):
         raise InputError("--join outer is for a model of a study with `join: outer`.")
@@ -66,77 +82,88 @@ def predict_file(
         frame[["score"] if len(values) == 1 else [f"score_{name}" for name in classes]] = values.T
     if about.get("id") and new.names is None and len(members) + len(matrices) > 1 and join != "position":
         warn(f"warning: no file has the column {about['id']!r}, so rows are paired by position, and `id` counts them.")
-    if about.get("id") or join in ("inner", "outer"):
-        frame.insert(0, "id", np.arange(len(frame)) if new.names is None else new.names)
-    return frame
+    return frame if new.names is None else frame.set_axis(pd.Index(new.names, dtype=object))
 
 
 def _read_data(
-    model: Model, data: Sequence[str], options: ReadOptions, join: Join
+    model: Predictor, data: Given, options: ReadOptions, join: Join
 ) -> tuple[dict[str, Member], dict[str, str]]:
-    """The files by their view, which is '' for a lone table, and the view of each feature."""
+    """The tables by their view, which is '' for a lone table, and the view of each feature."""
     about, kinds = model.about, model.encoder.kinds
-    if len(about["views"]) == len(data) == 1 and "=" not in data[0] and "reading" in about:
-        with suppress(InputError):  # it may instead have the columns view.column
-            return _read_data(model, [f"{about['views'][0]}={data[0]}"], options, join)
-    if not (about["views"] and data and "=" in data[0]):
+    if not isinstance(data, Mapping):
+        if len(about["views"]) == len(data) == 1 and "reading" in about:
+            with suppress(InputError):  # it may instead have the columns view.column
+                return _read_data(model, {about["views"][0]: data[0]}, options, join)
         if len(data) > 1 or (kinds and not data):
             raise InputError("give one data file, or VIEW=FILE for each view of the model.")
         members = {"": _read_view(model, "", data[0], options, list(kinds))} if data else {}
         return members, dict.fromkeys(kinds, "")
+    if not about["views"]:
+        raise InputError("the model has no views. Give it one table.")
     views = {name: max((v for v in about["views"] if name.startswith(f"{v}.")), key=len) for name in kinds}
-    paths = dict(item.partition("=")[::2] for item in data)
     needed = dict.fromkeys(views.values())
-    if paths.keys() - set(about["views"]) or len(paths) < len(data) or (needed.keys() - paths and join != "outer"):
+    if data.keys() - set(about["views"]) or (needed.keys() - data.keys() and join != "outer"):
         raise InputError(f"the model has the views {', '.join(needed)}. Give VIEW=FILE for each.")
     members = {}
-    for view in sorted(paths, key=lambda view: (view != about.get("lead"), about["views"].index(view))):
+    for view in sorted(data, key=lambda view: (view != about.get("lead"), about["views"].index(view))):
         wanted = [name.removeprefix(f"{view}.") for name in kinds if views[name] == view]
-        members[view] = _read_view(model, view, paths[view], options, wanted)
+        members[view] = _read_view(model, view, data[view], options, wanted)
     return members, views
 
 
-def _read_view(model: Model, view: str, path: str, options: ReadOptions, wanted: list[str]) -> Member:
+def _read_view(model: Predictor, view: str, path: Table, options: ReadOptions, wanted: list[str]) -> Member:
     """It is read as training's file was, unless the command line says otherwise."""
     about, prefix = model.about, f"{view}." if view else ""
     stored: dict[str, Any] = {"zero_based": about["zero_based"]} | about.get("reading", {}).get(view, {})
     id_column = stored.pop("id", None) or about.get("id")
     order = stored.pop("columns", None) or [c.removeprefix(prefix) for c in about["columns"] if c.startswith(prefix)]
+    if isinstance(path, Frame):
+        stored.pop("transpose", None)  # that is how training's file was saved
     options = options.model_copy(update={key: stored[key] for key in stored.keys() - options.model_fields_set})
     numeric = {name for name in wanted if model.encoder.kinds[prefix + name] == "number"}
     hints = Hints(order, [name for name in order if name not in numeric], id_column)
-    table = read_table(Path(path), options, hints)
+    table = read_table(path, options, hints)
     if table.row_names is not None and wanted and wanted[0] not in table.columns and wanted[0] in table.row_names:
         flag = "--no-transpose" if options.transpose else "--transpose"
         raise InputError(f"{path}: its rows and columns are the other way round than in training. Add {flag}.")
     return new_member(table, view or None, wanted, order, id_column) if wanted or not table.kernel else Member(table)
 
 
-def _kernel_files(model: Model) -> list[TrainingColumns]:
+def _kernel_files(model: Predictor) -> list[TrainingColumns]:
     if "kernel_files" in model.about:
         return [TrainingColumns(**stored) for stored in model.about["kernel_files"]]
     widths = {key: rows.matrix.shape[1] for key, rows in model.support.matrices.items()}  # format 1
     return [TrainingColumns([key], width, np.arange(width)) for key, width in widths.items()]
 
 
-def _read_kernels(trained: Sequence[TrainingColumns], paths: Sequence[Path]) -> list[Matrices]:
+def _read_kernels(trained: Sequence[TrainingColumns], kernels: Sequence[Any]) -> list[Matrices]:
     names = [Path(file.keys[0]).name.removesuffix("[1]") for file in trained]
-    given = [path.name for path in paths]
-    if len(given) != len(names):
+    given = [kernel.name for kernel in kernels if isinstance(kernel, Path)]
+    if len(kernels) != len(names):
         raise InputError(
             f"the model has {len(names)} file(s) of precomputed kernels ({', '.join(names) or 'none'}). "
             "Give --kernel FILE for each, in that order."
         )
     if given != names and sorted(given) == sorted(names):
         raise InputError(f"--kernel gives the model's files in another order. Give them as {', '.join(names)}.")
-    return [
-        read_matrices(MatrixSpec(path=str(path), variable=file.variable), file.like).with_shared_names()
-        for file, path in zip(trained, paths, strict=True)
-    ]
+    return [_read_kernel(file, kernel, t) for t, (file, kernel) in enumerate(zip(trained, kernels, strict=True))]
+
+
+def _read_kernel(file: TrainingColumns, kernel: Any, position: int) -> Matrices:
+    if isinstance(kernel, Path):
+        return read_matrices(MatrixSpec(path=str(kernel), variable=file.variable), file.like).with_shared_names()
+    values = np.asarray(kernel)
+    if values.ndim not in (2, 3) or values.dtype.kind not in "fiu":
+        raise InputError(f"kernel {position}: it must be a matrix of numbers, of new rows by training rows.")
+    if values.ndim == 2:
+        return as_matrices(f"kernel {position}", kernel, values.astype(float))
+    return Matrices(
+        f"kernel {position}", list(np.moveaxis(values.astype(float), stack_axis(values, file.like), 0)), None, None
+    )
 
 
 def _sample(
-    model: Model,
+    model: Predictor,
     new: NewRows,
     trained: Sequence[TrainingColumns],
     matrices: Sequence[Matrices],

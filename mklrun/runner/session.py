@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -15,15 +16,16 @@ from mklrun.base import InputError
 from mklrun.config.load import Study
 from mklrun.config.schema import Config
 from mklrun.results.files import write_atomically, write_json
-from mklrun.results.folder import Record, RunFolder
+from mklrun.results.folder import Record, RunFolder, traceback_name
 from mklrun.results.run import FORMAT, Run, read_manifest
 from mklrun.runner.cells import CellFailed
 from mklrun.runner.executors import Execution, run_locally, run_on_cluster
 from mklrun.runner.inputs import Inputs
-from mklrun.runner.plan import REFIT, Cell, Plan
+from mklrun.runner.plan import REFIT, Batch, Cell, Plan
+from mklrun.runner.records import ANSWERED, upgraded
 
 PACKAGES = ("mklrun", "numpy", "scipy", "numba", "cvxopt", "scikit-learn", "pandas")
-ANSWERED = ("ok", "not_separable")
+Known = dict[str, tuple[Batch, Cell]]
 
 
 class Observer:
@@ -32,8 +34,8 @@ class Observer:
     def planned(self, plan: Plan) -> None:
         pass
 
-    def started(self, finished: int, total: int) -> None:
-        pass
+    def started(self, finished: int, total: int, lacking: int) -> None:
+        """`lacking` of the finished cells are to get a bound, a metric or a model."""
 
     def advanced(self, finished: int) -> None:
         pass
@@ -44,7 +46,7 @@ class Outcome:
     run: Run  # all that the folder holds
     sizes: list[int]  # the values of m that a sweep asked for
     refits: list[Record]
-    unanswered: list[Record]
+    unanswered: list[Record]  # or with a bound or metric that failed
     skipped: int  # cells that --fail-fast left
 
 
@@ -58,33 +60,30 @@ def run_in_folder(
     plan = Plan(study, sweeping, earlier)
     observer.planned(plan)
     with folder.locked():
-        known, stored = plan.known_cells(), _stored(folder)
-        _drop_stale(folder, stored, known, how.force, any(inputs.data.reordered for inputs in plan.inputs))
+        known = plan.known_cells()
+        stored = _current(folder, known)
+        _drop_stale(folder, stored, known, how.force)
         manifest = describe_run(study.config, plan.inputs, "sweep" if sweeping else "fit")
         write_json(folder.path / "run.json", manifest)
         write_atomically(folder.path / "config.yaml", manifest["config"])
-        layouts = {cell.key: batch.inputs.layout_digest for batch in plan.batches for cell in batch.cells}
-        wanted, needs_models = set(layouts), how.save_models and not sweeping
-        finished = {
-            key for key in wanted & stored.keys() if _is_finished(stored[key], folder, needs_models, layouts[key])
-        }
-        for key in (wanted - finished) & folder.keys():
-            folder.discard(key)
-        batches = plan.remaining(finished)
-        observer.started(len(finished), len(wanted))
+        wanted = {cell.key for batch in plan.batches for cell in batch.cells}
+        batches = _remaining(plan, folder, stored, how.save_models and not sweeping)
+        observer.started(len(wanted & folder.keys()), len(wanted), sum(len(batch.earlier) for batch in batches))
         with _polling(lambda: observer.advanced(len(folder.keys() & wanted))), suppress(CellFailed):
             if how.scheduler and batches:
                 run_on_cluster(batches, folder, how)
             else:
                 run_locally(batches, folder, how, max(1, min(how.jobs or plan.default_jobs(batches), len(batches))))
-        stored = _stored(folder)
-        records = [stored[key] for key in known if key in stored]
+        stored = _current(folder, known)
+        records = [batch.wanted.shown(stored[key]) for key, (batch, _) in known.items() if key in stored]
+        _refuse_if_nothing_ran([record for record in records if record["key"] in wanted])
         run = Run.from_records(manifest, [record for record in records if record["cell"]["split"] != REFIT])
         folder.discard_derived()
         run.write(folder.path)
         finish(run)
     refits = [record for record in records if record["cell"]["split"] == REFIT]
-    unanswered = [record for record in records if record["key"] in wanted and record["row"]["status"] not in ANSWERED]
+    attempted = {cell.key for batch in batches for cell in batch.cells}
+    unanswered = [r for r in records if r["key"] in attempted and (r["fault"] or r["row"]["status"] not in ANSWERED)]
     return Outcome(run, plan.sizes, refits, unanswered, len(wanted - stored.keys()))
 
 
@@ -94,44 +93,59 @@ def _stored(folder: RunFolder) -> dict[str, Record]:
     return {key: record for key in folder.keys() if (record := folder.load(key))}  # noqa: SIM118
 
 
-def _is_finished(record: Record, folder: RunFolder, needs_model: bool, layout: str) -> bool:
-    """A cell is tried again if it has no answer, or lacks a bound for want of memory."""
-    row = record["row"]
-    saved = "model" in row and (folder.path / row["model"]).exists() and record.get("layout", layout) == layout
-    has_model = saved or not record["weights"]
-    cramped = any("`solver.memory`" in bound["note"] for bound in record["bounds"])
-    return row["status"] in ANSWERED and not cramped and (has_model or not needs_model)
+def _current(folder: RunFolder, known: Known) -> dict[str, Record]:
+    """The stored records, in today's format if the study has their cells."""
+    return {
+        key: upgraded(record, known[key][0].inputs.config.bounds) if key in known else record
+        for key, record in _stored(folder).items()
+    }
 
 
-def _drop_stale(
-    folder: RunFolder, stored: dict[str, Record], known: dict[str, Cell], force: bool, reordered: bool
-) -> None:
+def _remaining(plan: Plan, folder: RunFolder, stored: dict[str, Record], models: bool) -> list[Batch]:
+    """A cell with no answer is discarded, and tried again. One that lacks a bound, metric or model is added to."""
+    complete, earlier, on_disk = set(), {}, folder.keys()
+    for batch in plan.batches:
+        for cell in batch.cells:
+            record = stored.get(cell.key)
+            if not record or record["row"]["status"] not in ANSWERED:
+                if cell.key in on_disk:
+                    folder.discard(cell.key)
+                continue
+            needs_model = models and _lacks_model(record, folder, batch.inputs.layout_digest)
+            if lacking := replace(batch.wanted.lacking_in(record), model=needs_model):
+                earlier[cell.key] = record, lacking
+            else:
+                complete.add(cell.key)
+    return plan.remaining(complete, earlier, models)
+
+
+def _lacks_model(record: Record, folder: RunFolder, layout: str) -> bool:
+    name = record["row"].get("model")
+    saved = name and (folder.path / name).exists() and record.get("layout") in (layout, None)
+    return record["has_predictor"] and not saved
+
+
+def _refuse_if_nothing_ran(records: list[Record]) -> None:
+    """Bad input that fails every cell is the study's fault, and not a cell's."""
+    if records and all(r["row"]["status"] == "failed" and r["fault"]["bad_input"] for r in records):
+        raise InputError(records[0]["fault"]["message"])
+
+
+def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: Known, force: bool) -> None:
     """A stale cell that has no answer is simply dropped: nothing is lost with it."""
-    stale = [
-        key for key, record in stored.items() if key not in known or record["fingerprint"] != known[key].fingerprint
-    ]
+    stale = [key for key, record in stored.items() if key not in known or record["identity"] != known[key][1].identity]
     valuable = [key for key in stale if stored[key]["row"]["status"] != "failed"]
     unaccounted = not stored and (folder.path / "results.csv").exists()
     if (valuable or unaccounted) and not force:
         change = "its `cells` folder is gone, so they cannot be checked against this study"
+        remedy = "Choose another --out, or overwrite them with --force."
         if (folder.path / "assignments.csv").exists():
             change = "they are those of `mklrun cluster`"
         elif valuable:
-            record = stored[key := min(valuable, key=lambda key: key not in known)]
-            cell = ", ".join(f"{name} {value}" for name, value in record["cell"].items() if value is not None)
-            changed = (
-                [part for part, value in known[key].fingerprint.items() if record["fingerprint"].get(part) != value]
-                if key in known
-                else []
-            )
-            change = (
-                f"{' and '.join(changed)} changed since"
-                if changed
-                else f"this study no longer has some of them ({cell})"
-            )
-        remedy = "Choose another --out, or overwrite them with --force."
-        if reordered and valuable and key in known:
-            remedy += " Its files are matched by name; results that paired them by position need `join: position`."
+            key = min(valuable, key=lambda key: key not in known)
+            change = _change(stored[key], known.get(key))
+            if key in known and known[key][0].inputs.data.reordered and read_manifest(folder.path)["format"] == 1:
+                remedy += " Its files are matched by name; results that paired them by position need `join: position`."
         raise InputError(f"{folder.path}: it holds earlier results, and {change}. {remedy}")
     if stale or unaccounted:
         folder.discard_derived()
@@ -139,6 +153,29 @@ def _drop_stale(
         folder.discard(key)
         del stored[key]
     folder.tidy()
+
+
+def _change(record: Record, planned: tuple[Batch, Cell] | None) -> str:
+    if not planned:
+        return f"this study no longer has some of them ({cell_title(record)})"
+    old, new = record["identity"], planned[1].identity
+    phrases = {"data": "the data", "delta": "each row's share of δ"}
+    if planned[0].inputs.config.extensions:
+        phrases |= {"kernels": "`kernels` or an extension's code", "metric": "`metric` or its code"}
+    changed = [phrases.get(part, f"`{part}`") for part in new | old if old.get(part) != new.get(part)]
+    return f"{' and '.join(changed)} changed since"
+
+
+def trouble(record: Record, folder: Path | None) -> str:
+    """What went wrong in a cell, and where its traceback is."""
+    row, fault = record["row"], record["fault"]
+    what = "a fault" if row["status"] in ANSWERED else row["status"]
+    place = f" (traceback: {folder / traceback_name(record['key'])})" if fault and folder else ""
+    return f"{what} ({cell_title(record)}): {fault['message'] if fault else row['message']}{place}"
+
+
+def cell_title(record: Record) -> str:
+    return ", ".join(f"{name} {value}" for name, value in record["cell"].items() if value is not None)
 
 
 def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str, Any]:
@@ -152,6 +189,7 @@ def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str
         "seed": config.seed,
         "varied": list(loaded[0].varied),
         "versions": {"python": platform.python_version()} | {package: version(package) for package in PACKAGES},
+        "extensions": [part.description() for part in config.extensions],
         "split": config.split.model_dump(),
         "datasets": [
             {

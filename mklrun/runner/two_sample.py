@@ -21,9 +21,8 @@ from mklrun.data.spec import DataSpec
 from mklrun.data.table import Hints
 from mklrun.gram.bank import Bank
 from mklrun.gram.nystrom import Approximated, most_landmarks
-from mklrun.kernels.entries import Recipe, learn_kernels
-from mklrun.kernels.families import ChiSquared, Cosine, Exponential
 from mklrun.kernels.points import Points
+from mklrun.kernels.recipes import Recipe, learn_kernels
 from mklrun.runner.inputs import Loader
 
 DEFAULT_KERNELS = [{"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]}]
@@ -38,10 +37,12 @@ class Comparison:
     notes: list[str]
 
 
-def config_for(first: Path, source: Path | None, settings: Sequence[str], given: Mapping[str, Any]) -> Config:
+def config_for(
+    first: Path, source: Path | None, settings: Sequence[str], given: Mapping[str, Any], extensions: Sequence[Path] = ()
+) -> Config:
     """A study of the first file alone. `given` are keys of its data set, which outrank those of the config's first."""
     plain = {"datasets": [{"name": "A"}], "kernels": DEFAULT_KERNELS}
-    study = load_study(source or plain, settings).config
+    study = load_study(source or plain, settings, extensions=extensions).config
     config = study.for_dataset(study.datasets[0])
     entry = config.datasets[0]
     if any(kernel.family.reads == "matrix" for kernel in config.kernels or ()):
@@ -77,7 +78,7 @@ def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list
 def _bounded_beforehand(recipe: Recipe, config: Config, features: Features) -> bool:
     """Whether k(x, x) <= 1 everywhere, for a kernel that took nothing from the samples."""
     fitted = config.preprocess != "none" or features.names("category") or features.missing_cells()
-    unit = isinstance(recipe.family, Exponential | ChiSquared | Cosine) or recipe.normalize == "diagonal"
+    unit = recipe.family.bounded or recipe.normalize == "diagonal"
     return unit and not (recipe.depends_on_data() or config.approximation or (fitted and recipe.family.reads != "text"))
 
 

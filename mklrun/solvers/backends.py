@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from mklrun.problems.certificate import Answer, Solution
+from mklrun.problems.losses import Dual, Loss
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, WeightSet
+from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
 from mklrun.solvers.limits import Limits
 
 SIGNED_ROWS = 600
@@ -17,6 +18,7 @@ class Size:
     """What is known of a problem before any kernel is evaluated."""
 
     weights: WeightSet
+    loss: Loss
     n: int
     m: int
     tasks: int = 1
@@ -27,9 +29,20 @@ class Size:
 class Backend:
     name: str
     module: str  # holds `solve`, and is imported on first use
+    duals: tuple[Dual, ...] = ()
+    sets: tuple[type[WeightSet], ...] = ()  # by exact type. Subsets are searched with its Point and Polytope.
+    scope: str  # those sets, in words
 
     def declines(self, size: Size) -> str | None:
-        raise NotImplementedError
+        """Why it cannot solve the problem, if it cannot."""
+        if size.loss.dual not in self.duals:
+            return f"it does not solve the loss {size.loss.name}"
+        if type(size.weights) not in self.sets:
+            return f"it solves {self.scope} only"
+        return self.declines_size(size)
+
+    def declines_size(self, size: Size) -> str | None:
+        return None
 
     def solve(self, problem: Problem, start: Answer | None, limits: Limits) -> Solution:
         return import_module(self.module).solve(problem, start, limits)
@@ -37,15 +50,18 @@ class Backend:
 
 class Newton(Backend):
     name, module = "newton", "mklrun.solvers.tuned.backend"
-
-    def declines(self, size: Size) -> str | None:
-        return "it does not solve signed weights" if isinstance(size.weights, SignedTrace) else None
+    duals = (Dual.BOX_QP,)
+    sets = (Point, Polytope, NormBall, Subsets)
+    scope = "weights that are not signed, on a simplex, in a ball or on a subset"
 
 
 class Cvxopt(Backend):
     name, module = "cvxopt", "mklrun.solvers.reference.backend"
+    duals = (Dual.BOX_QP,)
+    sets = (Point, Polytope, NormBall, Subsets, SignedTrace)
+    scope = "weights on a simplex, in a ball, on a subset or of a fixed trace"
 
-    def declines(self, size: Size) -> str | None:
+    def declines_size(self, size: Size) -> str | None:
         weights, rows = size.weights, size.n * size.tasks
         if isinstance(weights, NormBall) and weights.p != 2:
             return "it has cones for p = 1, 2 and inf only"
@@ -65,9 +81,9 @@ class Cvxopt(Backend):
 
 class Silp(Backend):
     name, module = "silp", "mklrun.solvers.silp"
-
-    def declines(self, size: Size) -> str | None:
-        return None if isinstance(size.weights, Point | Polytope) else "it solves fixed, simplex and trace weights only"
+    duals = (Dual.BOX_QP,)
+    sets = (Point, Polytope)
+    scope = "fixed, simplex and trace weights"
 
 
 BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (Newton(), Cvxopt(), Silp())}

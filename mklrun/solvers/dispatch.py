@@ -1,5 +1,6 @@
 """The `solver:` options, and the solver that follows them."""
 
+import logging
 import time
 from collections.abc import Hashable
 from dataclasses import replace
@@ -15,6 +16,8 @@ from mklrun.problems.sets import Subsets
 from mklrun.solvers.backends import BACKENDS, Backend, Size
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.subsets import best_single, branch_and_bound
+
+log = logging.getLogger(__name__)
 
 
 class SolverOptions(Spec):
@@ -58,17 +61,25 @@ class Solver:
 
     def backend(self, problem: Problem) -> Backend:
         bank = problem.bank
-        return self.options.choose(Size(problem.theta_set, bank.n, bank.m, len(problem.tasks)))
+        return self.options.choose(Size(problem.theta_set, problem.loss, bank.n, bank.m, len(problem.tasks)))
 
     def solve(self, problem: Problem, start: Answer | None = None, limits: Limits | None = None) -> Solution:
         limits, backend, weights = limits or self.limits(), self.backend(problem), problem.theta_set
         self.solves += 1
+        began = time.perf_counter()
         if isinstance(weights, Subsets) and weights.size == 1:
             solution = best_single(problem, lambda t: self.single(problem, t, limits), limits)
+            solution = replace(solution, route="each kernel alone")
         elif isinstance(weights, Subsets):
             solution = branch_and_bound(problem, backend.solve, limits, self.options.node_limit)
+            solution = replace(solution, route="branch and bound")
         else:
             solution = backend.solve(problem, start, limits)
+        log.info(
+            "n %d, m %d, %s: %s by %s (%s), gap %.1e, %.3f s",
+            *(problem.bank.n, problem.bank.m, problem.loss.name, solution.status, backend.name, solution.route),
+            *(solution.gap, time.perf_counter() - began),
+        )
         if solution.status == "not_converged" and limits.expired:
             return replace(solution, message=f"`solver.time_limit` ran out with a duality gap of {solution.gap:.1e}")
         return solution

@@ -20,7 +20,7 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     weights = problem.theta_set
     best = point = evaluate(problem, weights.start(), problem.zeros(), limits)
     if not isinstance(weights, Polytope) or best.value > problem.inseparable_threshold(best.theta):
-        return certify(problem, Answer(best.theta, best.V), limits.tol)
+        return certify(problem, Answer(best.theta, best.V, route="fixed weights"), limits.tol)
     duals, gains, slopes, lower = [], [], [], -np.inf
     for _ in range(MOST_PLANES):
         duals.append(point.V)
@@ -51,4 +51,5 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     shares = best.theta * weights.costs
     sparse = evaluate(problem, weights.retract(np.where(shares > 1e-6 * shares.max(), best.theta, 0)), best.V, limits)
     best = sparse if sparse.value <= best.value * (1 + 1e-3 * limits.tol) and not limits.expired else best
-    return certify(problem, Answer(best.theta, best.V, lower, "the cutting planes got no nearer"), limits.tol)
+    answer = Answer(best.theta, best.V, lower, "the cutting planes got no nearer", route="cutting planes")
+    return certify(problem, answer, limits.tol)

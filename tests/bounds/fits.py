@@ -1,13 +1,26 @@
 import numpy as np
 
-from mklrun.bounds.diagnostics import Diagnostics
 from mklrun.bounds.evidence import Evidence
+from mklrun.data.encoding import Encoder
+from mklrun.data.features import Features
+from mklrun.kernels.entries import Columns
+from mklrun.kernels.listing import KernelList
+from mklrun.model.fitting import fit
+from mklrun.model.sample import Sample
+from mklrun.model.spec import ModelSpec
+from mklrun.model.workspace import Prepared, Workspace
+from mklrun.problems.losses import LOSSES
 from mklrun.solvers.dispatch import Solver, SolverOptions
-from tests.helpers import METHOD, make_problem
+from tests.helpers import METHOD
 
 
 def evidence(bank, y, constraint, loss, C, intercept):
-    problem, solver = make_problem(bank, y, constraint, loss, C, intercept), Solver(SolverOptions(tol=1e-9))
-    diagnostics = Diagnostics(bank, np.atleast_2d(y).astype(float), [0])
-    method, solution = METHOD.validate_python(constraint), solver.solve(problem)
-    return Evidence(method, problem, solution, solver, diagnostics, None, 0.05, True, True, (0, 0))
+    """A fit on a given bank. For classes, y is ±1."""
+    y, features, regression = np.asarray(y), Features({}, np.empty((bank.n, 0)), {}), LOSSES[loss].regression
+    train = Sample(features, y=y if regression else (y > 0).astype(int))
+    kernels, solver = Prepared(Encoder.learn(features, "none"), bank), Solver(SolverOptions(tol=1e-9))
+    workspace = Workspace(train, 0 if regression else 2, solver, bank.budget, (0,), fixed=kernels)
+    spec = ModelSpec(
+        KernelList([], Columns(())), bank.m, METHOD.validate_python(constraint), LOSSES[loss], C, intercept=intercept
+    )
+    return Evidence(spec, fit(spec, workspace), 0.05)

@@ -10,6 +10,7 @@ from mklrun import run_study
 from mklrun.bounds import ceilings, formulas
 from mklrun.bounds.catalogue import BOUNDS
 from mklrun.bounds.planning import planned_bounds
+from mklrun.methods.priors import kl_inverse
 from mklrun.results.run import Run
 from tests.bounds.fits import evidence
 from tests.helpers import make_bank, make_problem, matrices, random_rbf, small_study, solve
@@ -59,9 +60,9 @@ def test_the_harmonic_ceiling_is_met_by_equal_kernels():
 def test_the_monte_carlo_complexity_is_under_each_analytic_ceiling(seed, constraint):
     bank, y, _ = random_problem(seed)
     fit = evidence(bank, y, constraint, "hinge", 1, False)
-    sampled = BOUNDS["rademacher"].evaluate(fit).complexity
+    sampled = BOUNDS["rademacher"]().assess(fit).complexity
     for name in ("cmr", "cmr_trace", "kloft", "moment", "spectral", "lanckriet", "harmonic"):
-        assert sampled <= 1.03 * BOUNDS[name].evaluate(fit).complexity, name  # the mean of 500 draws has 1% error
+        assert sampled <= 1.03 * BOUNDS[name]().assess(fit).complexity, name  # the mean of 500 draws has 1% error
 
 
 @given(SEEDS, st.booleans(), st.sampled_from(["hard_margin", "squared_hinge"]))
@@ -74,7 +75,7 @@ def test_leave_one_out_bounds_hold_against_real_refits(seed, intercept, loss):
         mistakes += y[i] * (K[i, rest] @ found.V[0] + found.intercepts[0]) <= 0
     fit = evidence(bank, y, "sum", loss, 1, intercept)
     for name in ("support_vectors", "radius_margin", *["jaakkola_haussler"] * (not intercept)):
-        assert mistakes / len(y) <= BOUNDS[name].evaluate(fit).total + 1e-9, name
+        assert mistakes / len(y) <= BOUNDS[name]().assess(fit).total + 1e-9, name
 
 
 @given(st.integers(1000, 10**6), st.integers(1, 500), st.floats(1e-6, 0.5), st.sampled_from([1, 1.5, 2, 3]))
@@ -84,7 +85,7 @@ def test_bounds_fall_with_n_and_delta_and_rise_with_m(n, m, delta, p):
     for other in (*worse, planned_bounds(n, m, 1, 0.3, p, 0.1, delta / 2)):
         assert all(other[name] >= value * (1 - 1e-12) for name, value in base.items() if value)
     assert formulas.holdout_bound(n // 10, n, delta) < formulas.holdout_bound(n // 10, n, delta / 2)
-    assert formulas.holdout_bound(n // 10, n, delta) <= formulas.kl_inverse(n // 10 / n, -math.log(delta) / n)
+    assert formulas.holdout_bound(n // 10, n, delta) <= kl_inverse(n // 10 / n, -math.log(delta) / n)
 
 
 def test_certified_bounds_cover_the_true_error_and_a_wrong_one_is_caught():

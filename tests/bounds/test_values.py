@@ -12,10 +12,11 @@ import pytest
 from mklrun.bounds import ceilings, formulas
 from mklrun.bounds.catalogue import BOUNDS
 from mklrun.bounds.certificates import concatenated_geometry, pac_bayes_value
-from mklrun.bounds.evidence import Inapplicable, Prior
+from mklrun.bounds.evidence import Inapplicable
 from mklrun.bounds.leave_one_out import bordered_inverse, enclosing_ball
 from mklrun.bounds.margin import class_support
 from mklrun.bounds.planning import planned_bounds
+from mklrun.methods.priors import Prior, kl_inverse, pac_bayes_budget
 from mklrun.problems.sets import NormBall, Point, Subsets
 from tests.bounds.fits import evidence
 from tests.helpers import make_bank, matrices
@@ -41,7 +42,7 @@ def fitted(intercept=False, loss="hard_margin", constraint="sum"):
 
 
 def rademacher(name, fit):
-    return BOUNDS[name].evaluate(fit).complexity / 2 - abs(fit.b) / math.sqrt(fit.n)
+    return BOUNDS[name]().assess(fit).complexity / 2 - abs(fit.b) / math.sqrt(fit.n)
 
 
 @EITHER
@@ -71,8 +72,8 @@ def test_kernel_sums(intercept, suffix):
     check(f"squared_hinge_sum_{suffix}", Q_t_at_3C=ceilings.single_optima(squared), bound=ceilings.harmonic(squared))
     check(f"hinge_sum_{suffix}", J_t_at_3C=ceilings.single_optima(hinge) / 2, bound=ceilings.harmonic(hinge) / 2)
     for soft in (squared, hinge):
-        with pytest.raises(Inapplicable, match="hard margin"):
-            ceilings.meyer_honorio(soft)
+        with pytest.raises(Inapplicable, match="hard_margin"):
+            BOUNDS["meyer_honorio"]().assess(soft)
 
 
 @EITHER
@@ -83,7 +84,7 @@ def test_leave_one_out(intercept, suffix):
     check(case, support=support, r2=enclosing_ball(K)[0], span_sq=spans)
     names = {"sv_bound": "support_vectors", "radius_margin_bound": "radius_margin", "span_estimate": "span"}
     names |= {} if intercept else {"jaakkola_haussler": "jaakkola_haussler"}
-    check(case, **{key: BOUNDS[name].evaluate(fit).total for key, name in names.items()})
+    check(case, **{key: BOUNDS[name]().assess(fit).total for key, name in names.items()})
     values = fit.diagnostics.spectra(1)[0].of(K, Y[None]).eigenvalues
     check(
         f"conditioning_{suffix}", n_over_lambda_min=7 / values[0], lower_eigen=(48 / 7 if intercept else 7) / values[-1]
@@ -97,7 +98,7 @@ def test_counterexamples_stay_under_the_ceilings_that_are_drawn():
     hinge = evidence(one_zero, [1], "uniform", "hinge", 1, False)
     check("counterexample_hinge_harmonic", J_t=ceilings.single_optima(hinge) / 2, J=ceilings.harmonic(hinge) / 2)
     apart = evidence(make_bank(np.eye(4), [{"type": "linear"}]), [1, 1, -1, -1], "sum", "hard_margin", 1, True)
-    check("counterexample_radius_margin", r2_times_q=BOUNDS["radius_margin"].evaluate(apart).total)
+    check("counterexample_radius_margin", r2_times_q=BOUNDS["radius_margin"]().assess(apart).total)
 
 
 def test_trace_and_spectral_forms():
@@ -159,10 +160,8 @@ def test_a_learned_subset_pays_the_logarithmic_factor():
 
 @pytest.mark.parametrize(("errors", "rows"), [(10, 200), (0, 100), (5, 5)])
 def test_holdout(errors, rows):
-    value = BOUNDS["holdout"].evaluate(replace(fitted(), test_errors=(errors, rows)))
-    check(
-        f"holdout_{errors}_of_{rows}", binomial=value.total, kl=formulas.kl_inverse(errors / rows, math.log(20) / rows)
-    )
+    value = BOUNDS["holdout"]().assess(replace(fitted(), test_errors=(errors, rows)))
+    check(f"holdout_{errors}_of_{rows}", binomial=value.total, kl=kl_inverse(errors / rows, math.log(20) / rows))
 
 
 def test_pac_bayes():
@@ -171,8 +170,8 @@ def test_pac_bayes():
     margins = np.repeat([-0.05, 0.05, 0.2, 0.4], [10, 40, 150, 300])
     for case, mu, cosine, scales in (("zero", 8, 0, np.zeros(1)), ("learned", 16, 0.97, 2.0 ** np.arange(10))):
         expected, gibbs = EXPECTED[f"pac_bayes_{case}_prior"], ndtr(-mu * margins).mean()
-        budget = formulas.pac_bayes_budget(expected["KL"], 500, len(scales), 0.05)
-        check(f"pac_bayes_{case}_prior", empirical_gibbs=gibbs, bound=2 * formulas.kl_inverse(gibbs, budget))
+        budget = pac_bayes_budget(expected["KL"], 500, len(scales), 0.05)
+        check(f"pac_bayes_{case}_prior", empirical_gibbs=gibbs, bound=2 * kl_inverse(gibbs, budget))
         assert (
             0.9 * expected["bound"] < pac_bayes_value(margins, cosine, scales, 0.05).total <= expected["bound"] + 1e-5
         )

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from mklrun import InputError
 from mklrun.config.load import DEFAULT_STUDY, load_study
 from mklrun.config.ranges import parse_sizes
-from mklrun.kernels.entries import Columns, count_kernels, expand
+from mklrun.kernels.entries import Columns
+from mklrun.kernels.listing import KernelList
 from tests.helpers import command, small_study
 
 SHIPPED = [DEFAULT_STUDY, *sorted(Path(__file__).parents[2].glob("configs/*.yaml"))]
@@ -152,4 +154,9 @@ def test_any_entry_expands_to_its_stated_size_or_a_clear_error(kind, options):
             load_study(small_study(kernels=[{"type": kind} | options])).config.kernels,
             Columns(tuple("abc")),
         )
-        assert len(expand(entries, columns, "trace", 0)) == count_kernels(entries, columns) > 0
+        kernels = KernelList(entries, columns)
+        assert (
+            len([r for entry in entries for r in entry.expand(columns, "trace", np.random.default_rng(0))])
+            == len(kernels)
+            > 0
+        )

@@ -9,8 +9,9 @@ from sklearn.metrics import pairwise
 from mklrun import InputError
 from mklrun.gram import loops
 from mklrun.gram.bank import Bank
-from mklrun.kernels.entries import Columns, expand
+from mklrun.kernels.entries import Columns
 from mklrun.kernels.families import FAMILIES
+from mklrun.kernels.listing import KernelList
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.machine import Budget
 from tests.helpers import ENTRIES, make_bank, make_kernels, make_problem, matrices, random_rbf, solve
@@ -131,7 +132,7 @@ def test_the_median_is_of_the_non_zero_squared_distances():
 
 def test_random_kernels_do_not_depend_on_the_count_and_lists_keep_their_order():
     def recipes(entries, seed=0):
-        return expand(ENTRIES.validate_python(entries), Columns(tuple("abcdef")), "trace", seed)
+        return KernelList(ENTRIES.validate_python(entries), Columns(tuple("abcdef")), "trace", seed).recipes
 
     assert recipes([random_rbf(50)])[:5] == recipes([random_rbf(5)]) != recipes([random_rbf(5)], seed=1)
     listed = recipes([{"type": "rbf", "gamma": [1, 2], "features": {"pattern": "[ab]", "each": True}}])

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from mklrun import InputError, run_study
-from mklrun.learning.training import Training
+from mklrun.model.fitting import fit
 from mklrun.results.folder import RunFolder
 from mklrun.results.run import Run
 from tests.helpers import command, random_rbf, real_data, small_study, write_config
@@ -166,19 +166,18 @@ def test_a_full_disk_keeps_what_was_finished(tmp_path, monkeypatch):
 
 
 def test_a_failing_cell_does_not_stop_the_study_and_is_tried_again(tmp_path, monkeypatch):
-    arguments, fit = (
-        ["sweep", write_config(tmp_path, small_study()), "--kernels", "1..3", "--quiet", "--out"],
-        Training.fit,
-    )
+    arguments = ["sweep", write_config(tmp_path, small_study()), "--kernels", "1..3", "--quiet", "--out"]
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Training, "fit", lambda self, method, setting, m: fit(self, method, setting, m) if m != 2 else 1 / 0
-        )
+        patch.setattr("mklrun.runner.cells.fit", lambda spec, workspace: fit(spec, workspace) if spec.m != 2 else 1 / 0)
         done, hasty = command(*arguments, tmp_path / "all"), command(*arguments, tmp_path / "fast", "--fail-fast")
     assert (done.exit_code, hasty.exit_code, "ZeroDivisionError" in done.stderr) == (1, 1, True)
     assert Run.read(tmp_path / "all").results["status"].tolist() == ["ok", "failed", "ok"] * 4
     assert Run.read(tmp_path / "fast").results["status"].tolist() == ["ok", "failed"]
+    kept = list(tmp_path.glob("all/tracebacks/*"))
+    assert len(kept) == 4
+    assert all("1 / 0" in path.read_text() and str(path) in done.stderr for path in kept)
     assert command(*arguments, tmp_path / "all").exit_code == 0
+    assert not list(tmp_path.glob("all/tracebacks/*"))
 
 
 def test_a_rerun_keeps_what_is_still_valid_and_fills_what_memory_left_out(tmp_path):

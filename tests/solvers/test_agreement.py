@@ -40,7 +40,9 @@ def test_backends_agree_with_cvxpy(constraint, loss, intercept):
     bank = make_bank(X, KERNELS, "none")
     objective, squared_norm, _ = oracle.solve(matrices(bank), y, constraint, loss, 2.0, intercept)
     problem = make_problem(bank, y, constraint, loss, 2.0, intercept)
-    able = [name for name, backend in BACKENDS.items() if not backend.declines(Size(problem.theta_set, 50, 4))]
+    able = [
+        name for name, backend in BACKENDS.items() if not backend.declines(Size(problem.theta_set, problem.loss, 50, 4))
+    ]
     assert "newton" in able
     for backend in able:
         found = solve(problem, backend=backend)

@@ -14,7 +14,7 @@ from mklrun.base import Array, Count
 from mklrun.kernels.families import median_distance
 from mklrun.kernels.learned import Shape, Weighted
 from mklrun.methods.descent import descend, local_result
-from mklrun.methods.job import Job, Learned
+from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear import criteria
 from mklrun.methods.nonlinear.common import FromFeatures, Trials, bank_of, feature_names, with_remark
 from mklrun.problems.losses import LOSSES, Loss
@@ -37,7 +37,7 @@ class Tuning(FromFeatures):
     def sets_C(self) -> bool:
         return True
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         swapped = job.loss.soft and not job.loss.quadratic
         job = replace(job, loss=LOSSES["squared_hinge"]) if swapped else job
         X = job.bank.points.X

@@ -9,7 +9,7 @@ from mklrun.base import Array
 from mklrun.gram.bank import Bank
 from mklrun.kernels.families import Family, median_distance
 from mklrun.kernels.kernel import Kernel
-from mklrun.methods.job import Job, Learned, Learner
+from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.problem import Problem, Task
 from mklrun.solvers.limits import Limits
@@ -19,7 +19,6 @@ class FromFeatures(Learner):
     """A method that builds its kernels from the numeric features, and ignores the study's."""
 
     uses_base_kernels = False
-    combines_base_kernels = False
     dense = True
 
 
@@ -78,6 +77,6 @@ def with_bounds(solution: Solution, lower: float, upper: float, limits: Limits, 
     return replace(solution, status="not_converged", message=message)
 
 
-def with_remark(learned: Learned, remark: str) -> Learned:
+def with_remark(learned: KernelMachine, remark: str) -> KernelMachine:
     message = "; ".join(filter(None, (learned.solution.message, remark)))
     return replace(learned, solution=replace(learned.solution, message=message))

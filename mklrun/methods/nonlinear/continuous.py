@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from mklrun.base import Array, Positive
 from mklrun.kernels.families import RBF
-from mklrun.methods.job import Job, Learned
+from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear.common import FromFeatures, bank_of, median_gamma, stated_C, with_bounds
 from mklrun.methods.nonlinear.widths import best_width
 from mklrun.problems.certificate import Answer
@@ -31,7 +31,7 @@ class Continuous(FromFeatures):
             raise ValueError("give [least, greatest], at most a factor of 1e12 apart")
         return ends
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         least, most = self.gamma or median_gamma(job) * np.array(DEFAULT_RANGE)
         inner = replace(job, limits=replace(job.limits, tol=job.limits.tol / 4))
         gammas, start, lower, best = [float(most)], None, 0.0, None  # the narrowest kernel separates if any does
@@ -40,7 +40,7 @@ class Continuous(FromFeatures):
             problem = job.problem(Polytope.simplex(np.ones(bank.m)), bank)
             found = inner.solve(problem, start)
             if best is None or found.upper < best.solution.upper:
-                best = Learned(problem, found, stated_C(job))
+                best = KernelMachine(problem, found, stated_C(job))
             if found.status == "not_separable" or job.limits.expired:
                 break
             upper = best.solution.upper

@@ -6,7 +6,7 @@ Each takes Q = K + diag(ridge) and the optimal v, and returns T and the symmetri
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.bounds.leave_one_out import bordered_inverse, enclosing_ball
+from mklrun.methods.geometry import bordered_inverse, enclosing_ball
 from mklrun.problems.problem import Task
 
 SLOPE = 5.0  # of the sigmoid that stands for the count of errors

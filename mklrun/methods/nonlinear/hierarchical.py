@@ -8,7 +8,7 @@ from pydantic import Field
 from mklrun.base import Array, InputError, Positive
 from mklrun.kernels.families import Family
 from mklrun.kernels.learned import Basis, GridName, GridNode
-from mklrun.methods.job import Job, Learned
+from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear.active_set import ActiveSet
 from mklrun.methods.nonlinear.common import FromFeatures, bank_of, feature_names, with_bounds
 from mklrun.methods.nonlinear.grid import Grid, Node, ancestry, missing, powers
@@ -41,7 +41,7 @@ class Hierarchical(FromFeatures):
         diagonal = np.mean([np.mean((envelope * basis.levels(X, j)[:, 1]) ** 2) for j in range(X.shape[1])])
         return basis.model_copy(update={"scale": self.scale or (1 + self.beta) ** 2 / (float(diagonal) or 1.0)})
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         X, limits, final = job.bank.points.X, job.limits, job.limits.tol / 2
         grid, rough = Grid(self.basis(X), X, self.beta), max(ROUGH, final)
         nodes: list[Node] = [()]
@@ -79,7 +79,7 @@ class Hierarchical(FromFeatures):
                 f"(on the kernels searched, the gap is {abs(point.excess) / (point.fit.upper or 1):.1e})"
             )
         fit = active.pruned(point, final / 2)
-        return Learned(active.problem.at(fit.theta), with_bounds(fit, lower, fit.upper, limits, obstacle), job.C)
+        return KernelMachine(active.problem.at(fit.theta), with_bounds(fit, lower, fit.upper, limits, obstacle), job.C)
 
 
 def _entrants(wanted: list[Node], nodes: list[Node], room: int) -> list[Node]:

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, Count, Positive
-from mklrun.bounds.leave_one_out import bordered_inverse
 from mklrun.kernels.learned import Harmonic
-from mklrun.methods.job import Job, Learned
+from mklrun.methods.geometry import bordered_inverse
+from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear.common import (
     FromFeatures,
     bank_of,
@@ -41,7 +41,7 @@ class Hyperkernel(FromFeatures):
     def declines_size(self, n: int, d: int) -> str | None:
         return f"it takes at most {MOST_ROWS:,} training rows, not {n:,}" if n > MOST_ROWS else None
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         from scipy.spatial.distance import pdist
 
         hyper = Harmonic(gamma=median_gamma(job) if self.gamma == "median" else self.gamma, decay=self.decay)
@@ -52,7 +52,7 @@ class Hyperkernel(FromFeatures):
         found, lower = _minimise(job, problem, H)
         penalty = float(found.theta @ H @ found.theta) / 2
         solution = with_bounds(found, lower, found.upper + penalty, job.limits, "Newton's method stalled")
-        learned = Learned(problem.at(found.theta), solution, stated_C(job))
+        learned = KernelMachine(problem.at(found.theta), solution, stated_C(job))
         return with_remark(learned, f"J + penalty is {found.objective + penalty:.9g}")
 
 

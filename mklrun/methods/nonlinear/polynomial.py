@@ -13,7 +13,7 @@ from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import Power, Term
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.methods.descent import MOST_EVALUATIONS, STATIONARY, Descent, Objective, local_result
-from mklrun.methods.job import Job, Learned, Learner
+from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.methods.nonlinear.common import Trials, bank_of, stated_C
 from mklrun.problems.constraints import Ball, Weights
 from mklrun.problems.losses import Loss
@@ -29,7 +29,6 @@ class PolynomialCombination(Learner):
     degree: Annotated[int, Field(ge=1, le=10)] = 2
     radius: Positive = 1.0
     center: Weights | NonNegative = 1.0
-    combines_base_kernels = False
     dense = True
 
     @property
@@ -39,7 +38,7 @@ class PolynomialCombination(Learner):
     def declines(self, loss: Loss, m: int) -> str | None:
         return self.ball.declines(loss, m)
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         search, ball = Search(job, self.degree), self.ball.weight_set(job.bank, job.targets)
         assert isinstance(ball, NormBall)
         descent = projected_gradient(search, ball, job.limits)

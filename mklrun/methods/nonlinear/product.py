@@ -11,7 +11,7 @@ import numpy as np
 from mklrun.base import Array, NonNegative
 from mklrun.kernels.learned import Weighted
 from mklrun.methods.descent import descend, local_result
-from mklrun.methods.job import Job, Learned
+from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear.common import (
     FromFeatures,
     Trials,
@@ -34,7 +34,7 @@ class Product(FromFeatures):
     penalty: Literal["l1", "l2"] = "l1"
     strength: NonNegative | None = None
 
-    def learn(self, job: Job) -> Learned:
+    def learn(self, job: Job) -> KernelMachine:
         search = Search(self, job)
         descent = descend(search, search.origin, job.limits, lower=0.0, reach=REACH)
         problem = search.problem(descent.x)

@@ -32,10 +32,14 @@ class ConeProgram:
         return run(lambda W: factor(W, P), limits, tolerance, P, self.q, G, self.h, dims, A)
 
 
+class ConeFailure(Exception):
+    """cvxopt gave no finite answer at any tolerance."""
+
+
 def run(factor: Callable[[Any], Any], limits: Limits, tolerance: float, *program: Any) -> tuple[Array, Array]:
     """Call coneqp on (P, q, G, h, dims, A). Past what rounding allows it raises an error, so it is asked for less."""
     P, q, G, h, dims, A = program
-    calls = 0
+    calls, cause = 0, "its answer was not finite"
 
     def kktsolver(W: Any) -> Any:
         nonlocal calls
@@ -49,12 +53,13 @@ def run(factor: Callable[[Any], Any], limits: Limits, tolerance: float, *program
         calls, b = 0, as_matrix(np.zeros(A.size[0]))
         try:
             found = solvers.coneqp(P, as_matrix(q), G, as_matrix(h), dims, A, b, kktsolver=kktsolver, options=options)
-        except (ValueError, ArithmeticError):
+        except (ValueError, ArithmeticError) as error:
+            cause = f"{type(error).__name__}: {error}"
             continue
         x, z = (np.array(found[key]).ravel() for key in "xz")
         if np.isfinite(x).all() and np.isfinite(z).all():
             return x, z
-    return np.zeros(len(q)), np.zeros(len(h))
+    raise ConeFailure(cause)
 
 
 def as_matrix(array: Array) -> Any:

@@ -1,4 +1,4 @@
-"""Learned weights as one program in α: minimise support(s) - gain(α) with s_t >= a_t/2. The multipliers are θ."""
+"""KernelMachine weights as one program in α: minimise support(s) - gain(α) with s_t >= a_t/2. The multipliers are θ."""
 
 import numpy as np
 from scipy.linalg import block_diag

@@ -40,7 +40,7 @@ class _Program:
         self.dense[:d, :-1, :-1], self.dense[d, -1, -1] = np.tensordot(self.moves.T, self.kernels, 1), 1
         self.g = slice(d + 1, d + side)
 
-        slacks = n * (task.loss.name in ("hinge", "squared_hinge"))
+        slacks = n if task.loss.soft and not task.loss.regression else 0
         self.scores = np.c_[np.zeros((n, d + 1)), self.basis, np.ones((n, int(task.intercept))), np.zeros((n, slacks))]
         size = self.scores.shape[1]
         self.P, self.q, slack = np.zeros((size, size)), np.zeros(size), np.eye(size)[size - slacks :]
@@ -51,7 +51,7 @@ class _Program:
             self.q -= (task.cost * task.target) @ self.scores
         else:
             self.linear, self.h = -task.y[:, None] * self.scores - (slack if slacks else 0), -np.ones(n)
-        if task.loss.name == "hinge":
+        if slacks and not task.loss.quadratic:
             self.q += task.cost @ slack
             self.linear, self.h = np.vstack([self.linear, -slack]), np.r_[self.h, np.zeros(n)]
         elif slacks:

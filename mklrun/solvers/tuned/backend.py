@@ -52,31 +52,32 @@ def _has_kinks(problem: Problem) -> bool:
 
 
 def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: bool = False) -> Solution:
-    has_net = fits_in_memory(problem)
+    """Try one algorithm after another until the certificate accepts an answer, whose `route` says which."""
+
+    def judged(answer: Answer, route: str) -> Solution:
+        return certify(problem, replace(answer, route=route), limits.tol)
+
+    has_net, fixed = fits_in_memory(problem), isinstance(problem.theta_set, Point)
     if has_net and _has_kinks(problem) and problem.bank.n <= 20 * problem.bank.m + 300:
-        found = certify(problem, interior_point(problem, start, limits, rough), limits.tol)
+        found = judged(interior_point(problem, start, limits, rough), "interior point")
         if found.status != "not_converged" or limits.expired:
             return found
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
     answer = newton(problem, start.theta, start.V, limits, solves, screen=True)
-    solution = certify(problem, answer, limits.tol)
+    solution = judged(answer, "fixed weights" if fixed else "newton")
     if solution.status == "not_converged" and isinstance(problem.theta_set, Polytope):  # the screening guessed wrong
         answer = newton(problem, answer.theta, answer.V, limits, solves // 2)
-        solution = certify(problem, answer, limits.tol)
-    if (
-        solution.status == "not_converged"
-        and not isinstance(problem.theta_set, Point)
-        and not np.isfinite(solution.upper)
-    ):
+        solution = judged(answer, "newton without screening")
+    if solution.status == "not_converged" and not fixed and not np.isfinite(solution.upper):
         # The start did not separate the data. The mean of all kernels does, if any θ does.
         answer = newton(problem, problem.theta_set.start(), problem.zeros(), limits, solves)
-        solution = certify(problem, answer, limits.tol)
+        solution = judged(answer, "newton from equal weights")
     if solution.status != "not_converged" or limits.expired:
         return solution
     if not has_net:
         note = "Newton's method stalled, and the interior-point method does not fit in `solver.memory`"
-        return certify(problem, replace(answer, note=note), limits.tol)
-    return certify(problem, interior_point(problem, answer, limits, rough), limits.tol)
+        return judged(replace(answer, note=note), solution.route)
+    return judged(interior_point(problem, answer, limits, rough), "interior point after newton")
 
 
 def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: Limits) -> Solution:
@@ -90,7 +91,8 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
     batch = max(
         FEW_KERNELS // 2, problem.bank.n * 3 // 4 * _has_kinks(problem)
     )  # a round then costs n³ whatever its size
-    chosen, gap, tol, note = theta > 0, 1.0, 1.0, ""
+    chosen, gap, tol = theta > 0, 1.0, 1.0
+    note, route = "", "start"
     for attempt in range(200):
         a = problem.quadratic(V)
         gradient_per_cost = np.where(usable, a / weights.costs, 0)
@@ -113,5 +115,5 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
         part = Problem(problem.bank.select(which), problem.tasks, weights.select(which))
         found = _with_safety_net(part, Answer(theta[which], V), replace(limits, tol=tol), rough=tol > limits.tol)
         theta, V = np.bincount(which, found.theta, len(theta)), found.V
-        note = found.message.partition(": ")[2]
-    return certify(problem, Answer(theta, V, note=note), limits.tol)
+        note, route = found.note, found.route
+    return certify(problem, Answer(theta, V, note=note, route=f"{route} on a working set"), limits.tol)

@@ -1,47 +1,23 @@
 """The `model:` options."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mklrun.base import Positive, Spec
+from mklrun.kernels.listing import KernelList
+from mklrun.model.spec import ModelSpec
 from mklrun.problems.constraints import Method
-from mklrun.problems.losses import LOSSES, Loss, LossName
+from mklrun.problems.losses import LOSSES, LossName
+from mklrun.tunable import CrossValidated
 
 Values = Annotated[list[Positive], Field(min_length=1)]
-
-
-class CrossValidated(Spec):
-    cv: Values
-    folds: Annotated[int, Field(ge=2)] = 5
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One choice among the options. Where the loss or the method has no use for C, `C` and `lambda_` are None."""
-
-    loss_name: str
-    C: float | CrossValidated | None
-    lambda_: float | None
-    intercept: bool
-    balanced: bool
-    shared: bool
-
-    @property
-    def loss(self) -> Loss:
-        return LOSSES[self.loss_name]
-
-    def stated_C(self, n: int) -> float | None:
-        if self.lambda_:
-            return self.loss.cost_from_lambda(self.lambda_, n)
-        return None if isinstance(self.C, CrossValidated) else self.C
 
 
 class ModelOptions(Spec):
     loss: LossName | Annotated[list[LossName], Field(min_length=1)] | None = None
     C: Positive | Values | CrossValidated | None = None
-    lambda_: Positive | Values | None = Field(None, alias="lambda")
+    lambda_: Positive | Values | CrossValidated | None = Field(None, alias="lambda")
     intercept: bool = True
     class_weight: Literal["balanced"] | None = None
     multiclass: Literal["shared", "per_class"] = "shared"
@@ -69,22 +45,20 @@ class ModelOptions(Spec):
             update=({"C": None, "lambda_": None} if {"C", "lambda_"} & changes.keys() else {}) | changes
         )
 
-    def settings(self, method: Method, regression: bool) -> list[Setting]:
-        given = self.lambda_ or self.C or 1.0
-        strengths: list[tuple[Any, Any]] = [
-            (None, value) if self.lambda_ else (value, None)
-            for value in (given if isinstance(given, list) else [given])
+    def specs(self, kernels: KernelList, m: int, method: Method, regression: bool, **rest: Any) -> list[ModelSpec]:
+        """A model for each listed loss and C that the method has a use for. `rest` are further fields of each."""
+        names = list(dict.fromkeys(self.losses)) or ["squared" if regression else "hinge"]
+        key, given = ("lambda_", self.lambda_) if self.lambda_ else ("C", self.C or 1.0)
+        strengths: list[dict[str, Any]] = [
+            {key: value} for value in (dict.fromkeys(given) if isinstance(given, list) else [given])
         ]
-        settings = [
-            Setting(
-                name,
-                C,
-                lambda_,
-                self.intercept,
-                bool(self.class_weight) and not regression,
-                self.multiclass == "shared",
-            )
-            for name in self.losses or ["squared" if regression else "hinge"]
-            for C, lambda_ in (strengths if LOSSES[name].soft and not method.sets_C else [(None, None)])
+        rest |= {
+            "intercept": self.intercept,
+            "balanced": bool(self.class_weight) and not regression,
+            "shared": self.multiclass == "shared",
+        }
+        return [
+            ModelSpec(kernels, m, method, LOSSES[name], **strength, **rest)
+            for name in (names if method.uses_loss else names[:1])
+            for strength in (strengths if LOSSES[name].soft and not method.sets_C else [{}])
         ]
-        return list({repr(setting): setting for setting in settings}.values())

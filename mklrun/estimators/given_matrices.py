@@ -17,7 +17,7 @@ from mklrun.data.new_rows import TrainingColumns, new_block
 from mklrun.data.precomputed import cut, whole
 from mklrun.data.spec import MatrixSpec
 from mklrun.kernels.points import MatrixRows
-from mklrun.learning.training import Sample
+from mklrun.model.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A fitted predictor with its preprocessing, and its form as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +15,10 @@ from mklrun.kernels.families import FAMILIES
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import LEARNED_FAMILIES
 from mklrun.kernels.points import MatrixRows, Points
-from mklrun.learning.fit import Fit
-from mklrun.learning.training import Sample
 from mklrun.machine import Budget
+from mklrun.methods.baselines import RULES
+from mklrun.methods.job import KernelMachine, Rule
+from mklrun.model.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,27 +40,35 @@ class Expansion:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Predictor:
+    """The one way to score rows, whether it was just fitted or read from a file."""
+
     encoder: Encoder
     support: Points
     expansions: list[Expansion]
     about: dict[str, Any] = field(default_factory=dict)  # the classes, and what reading a new file needs
+    rule: Rule | None = None  # in place of the expansions
 
     @classmethod
-    def of(cls, fit: Fit, encoder: Encoder, about: dict[str, Any] | None = None) -> "Model":
-        rows, expansions = (_on_landmarks if is_approximate(fit.parts[0].problem.bank) else _on_support)(fit)
-        points = fit.parts[0].problem.bank.points
+    def of(cls, encoder: Encoder, machines: list[KernelMachine], rule: Rule | None) -> "Predictor":
+        if rule:
+            return cls(encoder, Points(np.empty((0, len(encoder.column_names)))), [], rule=rule)
+        bank = machines[0].problem.bank
+        rows, expansions = _on_landmarks(machines) if is_approximate(bank) else _on_support(machines)
+        points = bank.points
         support = points if rows.all() else points[rows]
         # Of a precomputed kernel, only which columns are support vectors is kept, and how many there were.
         stubs = {
             key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal)
             for key, rows in support.matrices.items()
         }
-        return cls(encoder, Points(support.X, support.text, stubs, support.absent), expansions, about or {})
+        return cls(encoder, Points(support.X, support.text, stubs, support.absent), expansions)
 
     def scores(self, sample: Sample, budget: Budget) -> Array:
-        """Decision values, with a row for each task."""
-        n = len(sample.features)
+        """Decision values, (tasks, n)."""
+        n = len(sample)
+        if self.rule:
+            return self.rule.scores(sample.points(self.encoder).X) if n else np.empty((1, 0))
         out = np.empty((sum(len(expansion.intercepts) for expansion in self.expansions), n))
         batch = max(256, budget.stored_entries // (4 * max(self.support.X.shape[1], 1000)))
         for start in range(0, n, batch):
@@ -75,6 +85,7 @@ class Model:
         read = np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))
         return {
             "about": self.about,
+            "rule": self.rule and self.rule.model_dump(),
             "encoder": vars(self.encoder),
             "X": support.X if len(read) == support.X.shape[1] else support.X[:, read],  # the columns that are read
             "columns": read,
@@ -91,14 +102,14 @@ class Model:
         }
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Model":
+    def from_plain(cls, plain: dict[str, Any], extensions: Sequence[type] = ()) -> "Predictor":
         families: TypeAdapter[Any] = TypeAdapter(by_type((*FAMILIES, *LEARNED_FAMILIES)))
         every, X = np.arange(plain["width"]), np.zeros((len(plain["X"]), plain["width"]), order="F")
         X[:, plain["columns"]] = plain["X"]
 
         def kernel(stored: dict[str, Any]) -> Kernel:
             columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
-            family = families.validate_python(stored["family"])
+            family = families.validate_python(stored["family"], context=extensions)
             return Kernel(stored["name"], family, columns, stored["scale"], stored["unit_diagonal"], stored.get("view"))
 
         text = {name: np.array(column, dtype=object) for name, column in plain["text"].items()}
@@ -110,31 +121,34 @@ class Model:
             shape = len(e.kernels), len(e.intercepts), len(plain["X"])
             if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
                 raise ValueError("its arrays do not fit each other")
-        return cls(
-            Encoder(**plain["encoder"]), Points(X, text, matrices, plain.get("absent", {})), expansions, plain["about"]
-        )
+        support = Points(X, text, matrices, plain.get("absent", {}))
+        rule = plain.get("rule") and TypeAdapter(by_type(RULES)).validate_python(plain["rule"])
+        return cls(Encoder(**plain["encoder"]), support, expansions, plain["about"], rule)
 
 
-def _on_support(fit: Fit) -> tuple[Array, list[Expansion]]:
+def _on_support(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
     """Which training rows the model keeps, and its expansions on them."""
-    rows: Array = np.count_nonzero(np.vstack([part.solution.V for part in fit.parts]), axis=0) > 0
+    rows: Array = np.count_nonzero(np.vstack([machine.solution.V for machine in machines]), axis=0) > 0
     rows[0] |= not rows.any()
     expansions = []
-    for part in fit.parts:
-        solution, used = part.solution, part.solution.theta != 0
-        kernels = part.problem.bank.select(used).kernels
+    for machine in machines:
+        solution, used = machine.solution, machine.solution.theta != 0
+        kernels = machine.problem.bank.select(used).kernels
         expansions.append(Expansion(kernels, solution.theta[used], solution.V[:, rows], solution.intercepts))
     return rows, expansions
 
 
-def _on_landmarks(fit: Fit) -> tuple[Array, list[Expansion]]:
+def _on_landmarks(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
     """A fit of approximate kernels is an expansion of each exact kernel on its own landmarks."""
-    terms = [on_landmarks(part.problem.bank.select(part.solution.theta != 0), part.solution.V) for part in fit.parts]
-    rows = np.zeros(fit.parts[0].problem.bank.n, dtype=bool)
+    terms = [
+        on_landmarks(machine.problem.bank.select(machine.solution.theta != 0), machine.solution.V)
+        for machine in machines
+    ]
+    rows = np.zeros(machines[0].problem.bank.n, dtype=bool)
     rows[np.concatenate([landmarks for own in terms for _, landmarks, _ in own] or [np.arange(1)])] = True
     position, expansions = np.cumsum(rows) - 1, []
-    for part, own in zip(fit.parts, terms, strict=True):
-        theta, intercepts = part.solution.theta, part.solution.intercepts
+    for machine, own in zip(machines, terms, strict=True):
+        theta, intercepts = machine.solution.theta, machine.solution.intercepts
         V = np.zeros((len(own), len(intercepts), rows.sum()))
         for t, (_, landmarks, coefficients) in enumerate(own):
             V[t][:, position[landmarks]] = coefficients

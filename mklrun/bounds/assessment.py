@@ -1,0 +1,94 @@
+"""Everything that the bounds report about one fit."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mklrun.base import ExtensionError
+from mklrun.bounds import ceilings
+from mklrun.bounds.bound import Bound
+from mklrun.bounds.catalogue import BoundOptions
+from mklrun.bounds.diagnostics import Spectrum
+from mklrun.bounds.evidence import Evidence, Inapplicable, Obstacle
+from mklrun.bounds.margin import Harmonic, MeyerHonorio
+
+
+@dataclass
+class Assessment:
+    columns: dict[str, float | None] = field(default_factory=dict)  # for results.csv
+    bounds: dict[str, dict[str, Any]] = field(default_factory=dict)  # for bounds.csv
+    kernels: list[dict[str, Any]] = field(default_factory=list)  # for kernels.csv
+    faults: list[ExtensionError] = field(default_factory=list)
+
+    def add(self, bound: Bound, fit: Evidence) -> None:
+        try:
+            value = bound.assess(fit)
+        except Inapplicable as reason:
+            self.decline(bound, str(reason), reason.obstacle)
+        except ExtensionError as fault:
+            self.decline(bound, str(fault), "fault")
+            self.faults.append(fault)
+        else:
+            vacuous = None if value.total is None or fit.spec.loss.regression else bool(value.total >= 1)
+            row = {"bound": bound.name, "value": value.total, "vacuous": vacuous, "delta": fit.delta}
+            self.bounds[bound.name] = row | vars(value)
+            self.columns[bound.column] = value.total
+
+    def decline(self, bound: Bound, reason: str, obstacle: Obstacle | None = None) -> None:
+        self.bounds[bound.name] = {"bound": bound.name, "note": reason, "obstacle": obstacle}
+        self.columns[bound.column] = None
+
+    def remark(self, text: str) -> None:
+        for row in self.bounds.values():
+            row["note"] = "; ".join(filter(None, (text, row["note"])))
+
+
+def not_assessed(bounds: Sequence[Bound], reason: str) -> Assessment:
+    found = Assessment()
+    for bound in bounds:
+        found.decline(bound, reason)
+    return found
+
+
+def assess(fit: Evidence, bounds: Sequence[Bound], options: BoundOptions) -> Assessment:
+    """These bounds, with the ceilings and spectra that the options ask for."""
+    found = Assessment()
+    for bound in bounds:
+        found.add(bound, fit)
+    spectra = options.include is None if options.diagnostics is None else options.diagnostics
+    with_ceilings = spectra or any(isinstance(bound, Harmonic | MeyerHonorio) for bound in bounds)
+    if bounds and with_ceilings and fit.fitted and fit.spec.method.combines_base_kernels:
+        found.kernels = [{"kernel": kernel.name} for kernel in fit.problem.bank.kernels]
+        _add_ceilings(fit, found)
+        if spectra:
+            with suppress(Inapplicable):
+                _add_spectra(replace(fit, forced=options.diagnostics is True), found)
+        found.kernels = [row for row in found.kernels if len(row) > 1]
+    return found
+
+
+def _add_ceilings(fit: Evidence, found: Assessment) -> None:
+    for bound, formula in ((Harmonic(), ceilings.harmonic), (MeyerHonorio(), ceilings.meyer_honorio)):
+        with suppress(Inapplicable):
+            if not bound.declines(fit.spec):
+                ceiling = formula(fit)
+                found.columns |= {f"aKa_{bound.name}": ceiling, f"ratio_{bound.name}": fit.solution.aKa / ceiling}
+    if Harmonic().declines(fit.spec):
+        return
+    with suppress(Inapplicable):
+        optima = ceilings.single_optima(fit)
+        factor = float(f"{fit.theta.sum():.12g}") if fit.problem.loss.soft else None
+        found.columns["B2"] = float(optima.max())
+        for row, optimum in zip(found.kernels, optima.tolist(), strict=True):
+            row |= {"optimum": optimum, "optimum_C_factor": factor}
+
+
+def _add_spectra(fit: Evidence, found: Assessment) -> None:
+    bank, diagnostics, C = fit.problem.bank, fit.diagnostics, fit.machine.C
+    fit.require_matrices("the spectrum")
+    if len(fit.outcome.machines) == 1:  # there is one K_θ
+        found.columns |= Spectrum.of(bank.block(fit.theta), diagnostics.targets).columns(C)
+    fit.require_matrices("the spectra", fit.m)
+    for row, spectrum, trace in zip(found.kernels, diagnostics.spectra(), bank.traces.tolist(), strict=True):
+        row |= {"trace": trace, **spectrum.columns(C)}

@@ -1,0 +1,248 @@
+"""The scikit-learn face of the same solvers."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from mklrun.base import Array, InputError
+from mklrun.estimators.base import BaseMKL
+from mklrun.metrics import class_codes
+
+Kernels = Any  # see the docstrings
+Seed = int | np.random.RandomState | np.random.Generator | None
+
+
+class MKLClassifier(ClassifierMixin, BaseMKL):
+    """A support vector machine that learns its kernel weights. More than two classes are each set against the rest.
+
+    Parameters
+    ----------
+    kernels : list, default: a linear kernel, and RBF kernels of three widths
+        The base kernels. Each is a name or a dict as under `kernels` in a config, a function ``f(X, Z)`` that returns
+        a matrix, a kernel of ``sklearn.gaussian_process``, or an instance of ``mklrun.extend.Kernel``. Any of the last
+        three can be the ``"type"`` of a dict with ``"features"``. With ``"precomputed"``, X holds the matrices.
+    constraint : str or dict, default="simplex"
+        The set of kernel weights θ, or another method, as under `constraints` in a config.
+    C : float or dict, default=1.0
+        The weight of the loss. Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``:
+        all such numbers are then tuned together by cross-validation inside `fit`.
+    reg_lambda : float or dict, optional
+        λ in (1/n) Σ loss + λ‖f‖². It replaces C.
+    loss : {"hinge", "squared_hinge", "hard_margin"}, default="hinge"
+        What a margin under 1 costs.
+    intercept : bool, default=True
+        Whether the predictor has a constant term.
+    class_weight : "balanced" or dict, optional
+        It multiplies C, and the errors that tuning counts, for each class.
+    multiclass : {"shared", "per_class"}, default="shared"
+        Whether more than two classes share one θ.
+    normalize : {"trace", "diagonal", "none"}, optional
+        How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
+    approximation : dict, optional
+        A Nyström approximation, such as ``{"rank": 200}``.
+    backend : {"auto", "newton", "cvxopt", "silp"}, default="auto"
+        The solver.
+    tol : float, default=1e-6
+        The relative duality gap at which a fit has converged.
+    memory : int or str, optional
+        The budget for kernel values, such as "2GB".
+    threads : int, optional
+        By default, one for each core.
+    time_limit : float, optional
+        In seconds.
+    node_limit : int, default=2000
+        The size of the search tree for ``"subset"``.
+    check_kernels : bool, default=True
+        Whether precomputed matrices are checked for symmetry and definiteness.
+    random_state : int, RandomState or Generator, default=0
+        It draws random kernels, folds and landmarks. None is 0.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (m,), or (classes, m) under "per_class"
+        The kernel weights θ.
+    kernel_names_ : list of str
+        The kernels that they belong to.
+    chosen_ : dict
+        What cross-validation picked.
+    C_ : float or None
+        The C of the fit.
+    objective_, gap_ : float
+        The optimal value, and the relative duality gap that proves it. A local method has no gap.
+    aKa_ : float
+        The predictor's squared norm, αᵀK_θα.
+    status_ : {"ok", "not_converged"}
+        The second comes with a ConvergenceWarning.
+    support_ : ndarray of shape (support vectors,)
+        Their positions in X.
+    dual_coef_, intercept_ : ndarrays of shapes (tasks, support vectors) and (tasks,)
+        α∘y and b: of the second of two classes, or of each of more.
+    classes_ : ndarray
+        The classes, in the order of the scores.
+    kernel_queries_ : int
+        How many entries of the base kernels the fit evaluated.
+    """
+
+    def __init__(
+        self,
+        kernels: Kernels = None,
+        constraint: str | Mapping[str, Any] = "simplex",
+        *,
+        C: float | Mapping[str, Any] = 1.0,
+        reg_lambda: float | Mapping[str, Any] | None = None,
+        loss: str = "hinge",
+        intercept: bool = True,
+        class_weight: str | Mapping[Any, float] | None = None,
+        multiclass: str = "shared",
+        normalize: str | None = None,
+        approximation: Mapping[str, Any] | None = None,
+        backend: str = "auto",
+        tol: float = 1e-6,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        time_limit: float | None = None,
+        node_limit: int = 2000,
+        check_kernels: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit on X of shape (n, d), or on m matrices of shape (n, n), and y of shape (n,)."""
+        (sample, order), y = self._training_sample(X, y), _targets(y, None)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("y holds one class, and a classifier needs two.")
+        if not isinstance(self.class_weight, Mapping):
+            return self._fit(sample, order, codes, len(self.classes_))
+        weights = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
+        if not (np.isfinite(weights) & (weights > 0)).all():
+            raise InputError("each value of class_weight must be a positive number.")
+        return self._fit(sample, order, codes, len(self.classes_), tuple(weights))
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (n,), positive for the second of two classes, or else (n, classes)."""
+        scores = self._scores(X)
+        return scores[0] if len(scores) == 1 else scores.T
+
+    def predict(self, X: Any) -> Array:
+        """Predictions of shape (n,). Precomputed matrices are of new rows by training rows."""
+        codes = class_codes(self._scores(X))
+        return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, with the rows of DataFrames matched by name."""
+        return float(accuracy_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
+
+
+class MKLRegressor(RegressorMixin, BaseMKL):
+    """Kernel ridge regression that learns its kernel weights.
+
+    Parameters
+    ----------
+    kernels : list, default: a linear kernel, and RBF kernels of three widths
+        The base kernels. Each is a name or a dict as under `kernels` in a config, a function ``f(X, Z)`` that returns
+        a matrix, a kernel of ``sklearn.gaussian_process``, or an instance of ``mklrun.extend.Kernel``. Any of the last
+        three can be the ``"type"`` of a dict with ``"features"``. With ``"precomputed"``, X holds the matrices.
+    constraint : str or dict, default="simplex"
+        The set of kernel weights θ, or another method, as under `constraints` in a config.
+    C : float or dict, default=1.0
+        The weight of the loss. Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``:
+        all such numbers are then tuned together by cross-validation inside `fit`.
+    reg_lambda : float or dict, optional
+        λ in (1/n) Σ loss + λ‖f‖². It replaces C.
+    loss : {"squared"}, default="squared"
+        What a residual costs.
+    intercept : bool, default=True
+        Whether the predictor has a constant term.
+    normalize : {"trace", "diagonal", "none"}, optional
+        How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
+    approximation : dict, optional
+        A Nyström approximation, such as ``{"rank": 200}``.
+    backend : {"auto", "newton", "cvxopt", "silp"}, default="auto"
+        The solver.
+    tol : float, default=1e-6
+        The relative duality gap at which a fit has converged.
+    memory : int or str, optional
+        The budget for kernel values, such as "2GB".
+    threads : int, optional
+        By default, one for each core.
+    time_limit : float, optional
+        In seconds.
+    node_limit : int, default=2000
+        The size of the search tree for ``"subset"``.
+    check_kernels : bool, default=True
+        Whether precomputed matrices are checked for symmetry and definiteness.
+    random_state : int, RandomState or Generator, default=0
+        It draws random kernels, folds and landmarks. None is 0.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (m,)
+        The kernel weights θ.
+    kernel_names_ : list of str
+        The kernels that they belong to.
+    chosen_ : dict
+        What cross-validation picked.
+    C_ : float or None
+        The C of the fit.
+    objective_, gap_ : float
+        The optimal value, and the relative duality gap that proves it. A local method has no gap.
+    aKa_ : float
+        The predictor's squared norm, αᵀK_θα.
+    status_ : {"ok", "not_converged"}
+        The second comes with a ConvergenceWarning.
+    support_ : ndarray of shape (support vectors,)
+        Their positions in X.
+    dual_coef_, intercept_ : ndarrays of shapes (tasks, support vectors) and (tasks,)
+        α and b, for the one task.
+    kernel_queries_ : int
+        How many entries of the base kernels the fit evaluated.
+    """
+
+    def __init__(
+        self,
+        kernels: Kernels = None,
+        constraint: str | Mapping[str, Any] = "simplex",
+        *,
+        C: float | Mapping[str, Any] = 1.0,
+        reg_lambda: float | Mapping[str, Any] | None = None,
+        loss: str = "squared",
+        intercept: bool = True,
+        normalize: str | None = None,
+        approximation: Mapping[str, Any] | None = None,
+        backend: str = "auto",
+        tol: float = 1e-6,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        time_limit: float | None = None,
+        node_limit: int = 2000,
+        check_kernels: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit on X of shape (n, d), or on m matrices of shape (n, n), and y of shape (n,)."""
+        return self._fit(*self._training_sample(X, y), _targets(y, np.float64), 0)
+
+    def predict(self, X: Any) -> Array:
+        """Predictions of shape (n,). Precomputed matrices are of new rows by training rows."""
+        return self._scores(X)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with the rows of DataFrames matched by name."""
+        return float(r2_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
+
+
+def _targets(y: Any, dtype: Any) -> Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)

@@ -1,0 +1,160 @@
+"""What the classifier and the regressor share: reading X, and fitting."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from mklrun.base import Array, InputError
+from mklrun.data.features import Features, match_columns, read_features
+from mklrun.data.frames import from_frame
+from mklrun.data.in_memory import frame_features, match_rows, names_of, rows_of
+from mklrun.data.precomputed import uneven_traces
+from mklrun.estimators.arguments import Arguments
+from mklrun.estimators.given_matrices import GivenMatrices
+from mklrun.kernels.entries import Columns
+from mklrun.kernels.listing import KernelList
+from mklrun.model.checks import check_model
+from mklrun.model.fit import Fit
+from mklrun.model.fitting import fit
+from mklrun.model.sample import Sample
+from mklrun.model.workspace import Workspace
+from mklrun.solvers.dispatch import Solver
+
+DEFAULT_KERNELS = ({"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]})
+ASK_TO_NORMALIZE = 'To normalise them, use kernels={"type": "precomputed", "normalize": "trace"}.'
+
+
+class BaseMKL(BaseEstimator):
+    _frame_columns: list[str]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.allow_nan = not self._precomputed
+        return tags
+
+    @property
+    def _matrix_entry(self) -> dict[str, Any] | None:
+        """The options of "precomputed" or {"type": "precomputed", ...}, under which X holds the matrices."""
+        entry = self.kernels[0] if isinstance(self.kernels, list | tuple) and len(self.kernels) == 1 else self.kernels
+        entry = {"type": entry} if isinstance(entry, str) else entry
+        is_matrices = isinstance(entry, Mapping) and entry.get("type") == "precomputed" and "path" not in entry
+        return dict(entry) if is_matrices else None
+
+    @property
+    def _precomputed(self) -> bool:
+        return self._matrix_entry is not None
+
+    def _arguments(self, matrices: Sequence[str], seeded: bool = False) -> Arguments:
+        """Only with `seeded` is a RandomState drawn from."""
+        kernels = [{**(self._matrix_entry or {}), "path": key} for key in matrices] or self.kernels or DEFAULT_KERNELS
+        given = self.get_params(deep=False) | ({} if seeded else {"random_state": 0})
+        return Arguments.of(type(self).__name__, given, kernels)
+
+    def _training_sample(self, X: Any, y: Any) -> tuple[Sample, Array]:
+        """The rows in the order of y, and the place of each in X."""
+        if self._precomputed:
+            entry: Any = self._arguments(["X"]).kernels[0]
+            self._matrices, sample, order = GivenMatrices.for_training(X, y, entry, self.check_kernels)
+            self.n_features_in_ = self._matrices.columns[0].width
+            if not entry.normalize and self.normalize not in (None, "none"):
+                warnings.warn(f"`normalize` leaves precomputed kernels as given. {ASK_TO_NORMALIZE}", stacklevel=3)
+            elif not entry.normalize and not entry.distance:
+                sizes = {key: float(rows.diagonal.mean()) for key, rows in sample.matrices.items()}
+                for text in uneven_traces(sizes, ASK_TO_NORMALIZE):
+                    warnings.warn(text, stacklevel=3)
+            return sample, order
+        sample = self._sample(X, fitting=True)
+        found = (
+            match_rows(rows_of("y", y), rows_of("X", X)) if names_of(X) is not None or names_of(y) is not None else None
+        )
+        return (sample[found.rows], found.rows) if found else (sample, np.arange(len(sample.features)))
+
+    def _sample(self, X: Any, fitting: bool) -> Sample:
+        if self._precomputed:
+            return self._matrices.for_prediction(X, self._model.support.matrices)
+        has_words = hasattr(X, "columns") and any(getattr(kind, "kind", "f") not in "fiub" for kind in X.dtypes)
+        if not has_words and (fitting or set(self._model.encoder.kinds.values()) == {"number"}):
+            X = validate_data(self, X, reset=fitting, dtype=np.float64, ensure_all_finite="allow-nan")
+            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+            self._frame_columns = list(names) if fitting else self._frame_columns
+            return Sample(Features(dict.fromkeys(names, "number"), X, {}))
+        validate_data(self, X, reset=fitting, skip_check_array=True)
+        table = from_frame("X", X if hasattr(X, "columns") else pd.DataFrame(X, columns=self._frame_columns))
+        if fitting:
+            self._frame_columns = list(table.columns)
+            text = {entry.column for entry in self._arguments([]).kernels if entry.family.reads == "text"}
+            return Sample(frame_features(table, text))
+        encoder = self._model.encoder
+        match_columns(table, encoder.kinds, self._frame_columns, "the training data")
+        return Sample(read_features(table, encoder.kinds, encoder.levels))
+
+    def _scored_rows(self, X: Any, y: Any) -> Array | slice:
+        """Which of the predictions for X belong to the rows of y."""
+        first = X[0] if self._precomputed and isinstance(X, list | tuple) else X
+        named = names_of(first) is not None or names_of(y) is not None
+        found = match_rows(rows_of("y", y), rows_of("X", first)) if named else None
+        return found.rows if found else slice(None)
+
+    def _fit(
+        self, sample: Sample, order: Array, y: Array, classes: int, weights: tuple[float, ...] | None = None
+    ) -> Self:
+        """`y` holds class codes or targets, and `weights` one for each class."""
+        check_consistent_length(sample.features.numbers, y)
+        given, features = self._arguments(list(sample.matrices), seeded=True), sample.features
+        if not sample.matrices and any(entry.family.reads == "matrix" for entry in given.kernels):
+            raise InputError('an estimator reads no files: use kernels="precomputed", and pass the matrices as X.')
+        columns = Columns(features.names("number", "category"), features.names("text"))
+        kernels = KernelList(given.kernels, columns, given.normalize, given.random_state)
+        spec, *others = given.model.specs(
+            kernels,
+            len(kernels),
+            given.constraint,
+            not classes,
+            approximation=given.approximation,
+            class_weights=weights,
+        )
+        if others:
+            raise InputError("an estimator takes one loss and one C. Use C={'cv': [...]}, or GridSearchCV.")
+        budget = given.solver.budget()
+        check_model(spec, (len(y), len(columns.features)), classes, given.solver, budget)
+        workspace = Workspace(replace(sample, y=y), classes, Solver(given.solver), budget, (given.random_state, 1))
+        with budget.linear_algebra():
+            found = fit(spec, workspace)
+        if found.status == "not_separable":
+            raise InputError(f"no hard margin separates the data: {found.message}. Use a soft loss.")
+        if found.status != "ok":
+            warnings.warn(found.message, ConvergenceWarning, stacklevel=3)
+        self._model, self._budget = found.predictor, budget
+        self._describe(found, order)
+        return self
+
+    def _describe(self, fit: Fit, order: Array) -> None:
+        """Set the fitted attributes. `order` is the place in X of each training row."""
+        figures, parts = fit.figures(), fit.weights()
+        names, weights = parts[0][0], [values for _, values in parts]
+        if any(own != names for own, _ in parts):  # each class built its own kernels
+            tables = [dict(zip(*part, strict=True)) for part in parts]
+            names = list(dict.fromkeys(name for table in tables for name in table))
+            weights = [[table.get(name, 0.0) for name in names] for table in tables]
+        self.kernel_names_, self.weights_ = names, np.array(weights[0] if len(weights) == 1 else weights)
+        self.objective_, self.gap_, self.aKa_, self.C_ = (
+            figures[key] for key in ("objective", "gap", "aKa", "C_chosen")
+        )
+        self.status_, self.kernel_queries_, self.chosen_ = fit.status, fit.queries, fit.chosen
+        V = np.vstack([machine.solution.V for machine in fit.machines])
+        support = np.flatnonzero(V.any(axis=0))
+        support = support[np.argsort(order[support])]
+        self.support_, self.dual_coef_ = order[support], V[:, support]
+        self.intercept_ = np.concatenate([machine.solution.intercepts for machine in fit.machines])
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._model.scores(self._sample(X, fitting=False), self._budget)

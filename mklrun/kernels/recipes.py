@@ -1,0 +1,57 @@
+"""Base kernels before they have seen the training rows, and fitting them to those."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.families import Family, InnerProduct, Precomputed
+from mklrun.kernels.kernel import Kernel, Normalization
+from mklrun.kernels.points import Points
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """One base kernel before it has seen the training rows. `features` is None for all of them."""
+
+    family: Family
+    features: tuple[str, ...] | None
+    normalize: Normalization
+    label: str | None = None
+    view: str | None = None  # the one view or matrix that it reads, if it reads only one
+    set_name: str | None = None
+
+    def name(self, position: int, family: Family) -> str:
+        features = self.features or ()
+        shown = [*features[:3], f"{len(features) - 3} more"] if len(features) > 4 else list(features)
+        shown = [self.set_name] if self.set_name else shown
+        details = ", ".join(family.describe() + (["+".join(shown)] if shown else []))
+        return f"{position + 1}: {self.label or family.title}" + (f"({details})" if details else "")
+
+    def vectors(self, n: int, d: int) -> int:
+        """The number of vectors that the kernel is held as, for n rows of d features: 0 if it is not held so."""
+        return self.family.vectors(n, len(self.features) if self.features else d)
+
+    @property
+    def stores_matrix(self) -> bool:
+        return not (self.family.compiled or isinstance(self.family, InnerProduct | Precomputed))
+
+    def depends_on_data(self) -> bool:
+        return self.family.depends_on_data() or (self.normalize == "trace" and not self.family.compiled)
+
+
+def learn_kernels(recipes: Sequence[Recipe], train: Points, layout: Mapping[str, range]) -> list[Kernel]:
+    """Fit widths and normalisation on `train`. `layout` gives each feature's columns in `train.X`."""
+    positions: dict[tuple[str, ...] | None, Array] = {None: np.arange(train.X.shape[1])}
+    kernels = []
+    for position, recipe in enumerate(recipes):
+        if recipe.features not in positions:
+            chosen = [column for feature in recipe.features or () for column in layout[feature]]
+            positions[recipe.features] = np.array(chosen, dtype=int)
+        columns = positions[recipe.features]
+        rows = train.having(recipe.view)
+        family = recipe.family.learn(rows, columns)
+        name = recipe.name(position, family)
+        kernels.append(Kernel.normalized(name, family, columns, recipe.normalize, rows, recipe.view))
+    return kernels

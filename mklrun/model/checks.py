@@ -1,0 +1,76 @@
+"""Refuse a model that cannot be fitted, by name, before any fitting."""
+
+import itertools
+
+from mklrun.base import InputError
+from mklrun.gram.nystrom import most_landmarks
+from mklrun.machine import Budget
+from mklrun.model.spec import ModelSpec
+from mklrun.problems.constraints import Method
+from mklrun.solvers.backends import Size
+from mklrun.solvers.dispatch import SolverOptions
+from mklrun.tunable import MAX_CANDIDATES
+
+
+def check_model(spec: ModelSpec, shape: tuple[int, int], classes: int, options: SolverOptions, budget: Budget) -> None:
+    """`shape` is that of the training features, and `classes` is 0 for regression."""
+    n, d = shape
+    try:
+        _check_grid(spec)
+        rank_one = all(recipe.vectors(n, d) == 1 for recipe in spec.recipes)
+        tasks = classes if classes > 2 and spec.shared else 1
+        places = [axis.place for axis in spec.method.axes]
+        for values in itertools.product(*(axis.values for axis in spec.method.axes)):
+            method = spec.method.at(dict(zip(places, values, strict=True)))
+            _check_method(method, spec, shape, classes, budget)
+            options.choose(Size(method.solved_set(spec.m), spec.loss, n, spec.m, tasks, rank_one, budget.memory))
+        _check_approximation(spec, n, budget)
+    except InputError as error:
+        raise InputError(f"{spec.method.label} with loss {spec.loss.name}: {error}.") from None
+
+
+def _check_grid(spec: ModelSpec) -> None:
+    if spec.grid_size > MAX_CANDIDATES:
+        sizes = " × ".join(f"{len(axis.values):,} of `{axis.name}`" for axis in spec.axes[:8])
+        raise InputError(
+            f"its grid has {spec.grid_size:,} points ({sizes}), and the limit is {MAX_CANDIDATES:,}. "
+            "Tune fewer numbers, or list fewer values"
+        )
+    if len(stated := {axis.folds: axis.name for axis in spec.axes if axis.folds}) > 1:
+        listed = " and ".join(f"{folds} for `{name}`" for folds, name in stated.items())
+        raise InputError(f"all values are tuned on the same folds, but `folds` is {listed}. State it once")
+
+
+def _check_method(method: Method, spec: ModelSpec, shape: tuple[int, int], classes: int, budget: Budget) -> None:
+    n, d = shape
+    task = "classification" if classes else "regression"
+    if spec.loss.regression == bool(classes):
+        raise InputError(f"the loss does not suit a {task} task")
+    if not spec.metric.suits(spec.loss.regression):
+        raise InputError(f"the metric {spec.metric.name} does not suit a {task} task")
+    if reason := method.declines(spec.loss, spec.m) or method.declines_size(n, d):
+        raise InputError(reason)
+    if method.two_classes_only and classes > 2:
+        raise InputError("it is for two classes; `positive` in the data set merges classes into two")
+    if not method.uses_base_kernels and not d:
+        raise InputError("it builds its kernel from numeric features, and the data has none")
+    if spec.shared and classes > 2 and (reason := method.declines_sharing(spec.balanced)):
+        raise InputError(reason)
+    if method.holds_matrices() and n > budget.block_rows:
+        need = budget.memory * (n / budget.block_rows) ** 2
+        raise InputError(f"it holds n×n matrices, and needs `solver.memory` of {need / 1e9:.3g} GB for {n:,} rows")
+
+
+def _check_approximation(spec: ModelSpec, n: int, budget: Budget) -> None:
+    approximation, method = spec.approximation, spec.method
+    if not approximation or method.ignores_approximation:
+        return
+    if not method.takes_approximation:
+        raise InputError("`approximation` covers weighted sums of the listed kernels only; remove one of the two")
+    if approximation.epsilon and (method.sets_C or not spec.loss.soft):
+        raise InputError("`approximation.epsilon` is relative to 1/C, and this fit states no C; give `rank` instead")
+    if min(n, approximation.rank or 1) > (most := most_landmarks(n, spec.m, budget)):
+        raise InputError(
+            f"`solver.memory` of {budget.memory / 1e9:.3g} GB allows `approximation.rank` up to {most:,} for "
+            f"{n:,} rows and {spec.m:,} kernels; lower the rank, or raise the memory"
+        )

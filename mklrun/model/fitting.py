@@ -1,0 +1,86 @@
+"""Fit a model in a workspace."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from mklrun.methods.job import Job, KernelMachine, RuleLearner
+from mklrun.methods.linear import learn
+from mklrun.model.dependence import Dependence
+from mklrun.model.fit import Fit
+from mklrun.model.spec import ModelSpec
+from mklrun.model.tuning import choose
+from mklrun.model.workspace import Workspace
+
+
+def fit(spec: ModelSpec, workspace: Workspace) -> Fit:
+    """Choose every `{cv: [...]}` value inside the workspace's training rows, and fit on all of them."""
+    if not spec.axes:
+        return _fit_as_stated(spec, workspace)
+    began = time.perf_counter()
+    if not spec.option_axes:  # C alone is tuned on the kernels of all the training rows
+        workspace = replace(workspace, fixed=workspace.prepare(spec))
+    choice = choose(spec, workspace, _fit_as_stated)
+    found = _fit_as_stated(spec.at(choice.values), workspace)
+    tuned = {Dependence.OPTIONS: spec.option_axes, Dependence.COST: spec.cost_axis}
+    what = "the tuned values" if spec.option_axes else "C"
+    return replace(
+        found,
+        depends_on=found.depends_on | {stage for stage, axes in tuned.items() if axes},
+        chosen={axis.name: choice.values[axis.place] for axis in spec.axes} | found.chosen,
+        remark=f"{choice.unconverged} of the fits that chose {what} did not converge" if choice.unconverged else "",
+        seconds=time.perf_counter() - began,
+        solves=found.solves + choice.solves,
+        queries=found.queries + choice.queries,
+    )
+
+
+def _fit_as_stated(spec: ModelSpec, workspace: Workspace) -> Fit:
+    if not workspace.fixed:
+        workspace.exact_kernels(spec)  # every fit of a sweep shares them, so they count towards the time of none
+    began, solves = time.perf_counter(), workspace.solver.solves
+    prepared = workspace.prepare(spec)
+    job, queries = workspace.job(spec, prepared), prepared.queries
+    if isinstance(spec.method, RuleLearner):
+        machines, rule = [], spec.method.learn(job)
+    else:
+        machines, rule = _train_machines(spec, job, workspace), None
+    looked = {Dependence.COST: spec.method.sets_C, Dependence.CLASS_WEIGHTS: spec.balanced}
+    return Fit(
+        spec,
+        prepared,
+        job,
+        machines,
+        rule,
+        depends_on=prepared.depends_on | {stage for stage, present in looked.items() if present},
+        chosen=rule.chosen if rule else _chosen_by(machines),
+        seconds=time.perf_counter() - began,
+        solves=workspace.solver.solves - solves,
+        queries=prepared.queries - queries + prepared.setup_queries,
+    )
+
+
+def _train_machines(spec: ModelSpec, job: Job, workspace: Workspace) -> list[KernelMachine]:
+    """Each starts from the last fit of its kind: that of the previous m, C or point of a grid."""
+    machines = []
+    for number, targets in enumerate([job.targets] if spec.shared else job.targets[:, None]):
+        kind = (
+            workspace.chain or repr(spec.method),
+            spec.loss.name,
+            spec.intercept,
+            spec.balanced,
+            spec.shared,
+            number,
+        )
+        m, start = workspace.starts.pop(kind, (0, None))
+        machines.append(learn(spec.method, replace(job, targets=targets, start=start if m <= spec.m else None)))
+        if resume := machines[-1].resume:
+            workspace.starts[kind] = spec.m, resume
+    return machines
+
+
+def _chosen_by(machines: list[KernelMachine]) -> dict[str, Any]:
+    """With a machine for each class, each value is a list."""
+    if len(machines) == 1:
+        return machines[0].chosen
+    return {key: [machine.chosen[key] for machine in machines] for key in machines[0].chosen}

@@ -1,0 +1,32 @@
+"""Rows as they were read."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.data.encoding import Encoder
+from mklrun.data.features import Features
+from mklrun.kernels.points import MatrixRows, Points
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Features, rows of precomputed kernels, and class codes or targets."""
+
+    features: Features
+    matrices: dict[str, MatrixRows] = field(default_factory=dict)
+    y: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Array) -> "Sample":
+        if np.array_equal(rows, np.arange(len(self.features))):
+            return self
+        y, groups = (None if values is None else values[rows] for values in (self.y, self.groups))
+        return Sample(self.features[rows], {key: matrix[rows] for key, matrix in self.matrices.items()}, y, groups)
+
+    def points(self, encoder: Encoder) -> Points:
+        return Points(*encoder.encode(self.features), self.matrices, self.features.absent)

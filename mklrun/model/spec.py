@@ -1,0 +1,95 @@
+"""All that decides a fit, as one value."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from mklrun.data.encoding import Scaling
+from mklrun.gram.nystrom import Approximation
+from mklrun.kernels.listing import KernelList
+from mklrun.kernels.recipes import Recipe
+from mklrun.metrics import Error, Measure
+from mklrun.problems.constraints import Method
+from mklrun.problems.losses import Loss
+from mklrun.tunable import Axis, CrossValidated, Place
+
+Strength = float | CrossValidated | None
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    """The first m kernels, a method and a loss. `C` and `lambda_` are both None where neither has a use."""
+
+    kernels: KernelList
+    m: int
+    method: Method
+    loss: Loss
+    C: Strength = None
+    lambda_: Strength = None
+    intercept: bool = True
+    balanced: bool = False
+    class_weights: tuple[float, ...] | None = None  # by class code; they multiply C
+    shared: bool = True  # one θ for all classes
+    preprocess: Scaling = "none"
+    approximation: Approximation | None = None
+    metric: Measure = field(default_factory=Error)  # what tuning goes by
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return self.kernels.recipes[: self.m]
+
+    @property
+    def approximates(self) -> bool:
+        return bool(self.approximation) and self.method.takes_approximation
+
+    def stated_C(self, n: int) -> float | None:
+        """C for n training rows, or None if it is tuned or has no use."""
+        if isinstance(self.lambda_, int | float):
+            return self.loss.cost_from_lambda(self.lambda_, n)
+        return self.C if isinstance(self.C, int | float) else None
+
+    def candidate_costs(self, n: int) -> list[float]:
+        """Every C that a fit on n rows may take, ascending."""
+        if isinstance(self.lambda_, CrossValidated):
+            return sorted(self.loss.cost_from_lambda(value, n) for value in self.lambda_.cv)
+        return sorted(self.C.cv) if isinstance(self.C, CrossValidated) else [self.stated_C(n) or 1.0]
+
+    @cached_property
+    def option_axes(self) -> list[Axis]:
+        """The tuned numbers of the kernels in use and of the method."""
+        kernels = self.kernels.axes(self.m) if self.method.uses_base_kernels else []
+        return [*(axis.under("kernels") for axis in kernels), *(axis.under("constraint") for axis in self.method.axes)]
+
+    @cached_property
+    def cost_axis(self) -> Axis | None:
+        """Tuned C or λ, from the least C upward."""
+        if isinstance(self.C, CrossValidated):
+            return replace(Axis.of(("C",), self.C), values=tuple(sorted(set(self.C.cv))))
+        if isinstance(self.lambda_, CrossValidated):
+            return replace(Axis.of(("lambda",), self.lambda_), values=tuple(sorted(set(self.lambda_.cv), reverse=True)))
+        return None
+
+    @property
+    def axes(self) -> list[Axis]:
+        """Every tuned number, C last."""
+        return [*self.option_axes, *filter(None, [self.cost_axis])]
+
+    @property
+    def grid_size(self) -> int:
+        return math.prod(len(axis.values) for axis in self.axes)
+
+    def at(self, choice: Mapping[Place, Any]) -> "ModelSpec":
+        """The model with a value at the place of each axis."""
+
+        def under(key: str) -> dict[Place, Any]:
+            return {place[1:]: value for place, value in choice.items() if place[0] == key}
+
+        return replace(
+            self,
+            kernels=self.kernels.at(under("kernels")),
+            method=self.method.at(under("constraint")),
+            C=choice.get(("C",), self.C),
+            lambda_=choice.get(("lambda",), self.lambda_),
+        )

@@ -1,0 +1,67 @@
+"""Choosing a model's `{cv: [...]}` values, jointly, by cross-validation inside the training rows."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.methods.selection import CrossValidation, first_least, ranking_limits
+from mklrun.model.fit import Fit
+from mklrun.model.spec import ModelSpec
+from mklrun.model.workspace import Workspace
+from mklrun.tunable import Place
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass
+class Choice:
+    """The best point of the grid, and what finding it took."""
+
+    values: dict[Place, Any] = field(default_factory=dict)
+    unconverged: int = 0
+    solves: int = 0
+    queries: int = 0
+
+
+def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Workspace], Fit]) -> Choice:
+    """Ties go to the least C, and then to the values listed first. C varies fastest, which suits warm starts."""
+    axes, choice = spec.axes, Choice()
+    places = [axis.place for axis in axes]
+    grid = [dict(zip(places, values, strict=True)) for values in itertools.product(*(axis.values for axis in axes))]
+    limits = ranking_limits(workspace.limits or workspace.solver.limits())
+
+    def trial(train: Array, rows: Array) -> Iterator[Array | None]:
+        inner = replace(workspace.subset(train, limits), chain="grid")
+        for values in grid:
+            found = fit(spec.at(values), inner)
+            choice.unconverged += found.status == "not_converged"
+            choice.solves += found.solves
+            choice.queries += found.queries
+            scores = None if found.status == "not_separable" else _held_out_scores(found, workspace, rows)
+            del found  # it holds its kernels, and the next fit may learn others
+            yield scores
+
+    validation = CrossValidation(
+        workspace.targets,
+        spec.loss.regression,
+        spec.metric,
+        workspace.seed,
+        workspace.train.groups,
+        spec.balanced,
+        workspace.row_weights(spec),
+    )
+    losses = validation.losses(next((axis.folds for axis in axes if axis.folds), DEFAULT_FOLDS), trial)
+    costs = len(spec.cost_axis.values) if spec.cost_axis else 1
+    by_cost = np.arange(len(grid)).reshape(-1, costs).T.ravel()
+    choice.values = grid[by_cost[first_least(losses[by_cost])]]
+    return choice
+
+
+def _held_out_scores(found: Fit, workspace: Workspace, rows: Array) -> Array:
+    if workspace.fixed and found.machines:
+        return np.vstack([machine.scores(workspace.fixed.bank, rows) for machine in found.machines])
+    return found.predictor.scores(workspace.train[rows], workspace.budget)

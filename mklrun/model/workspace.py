@@ -1,0 +1,176 @@
+"""The training rows, and what the fits on them share: kernels, their approximation, warm starts and the solver."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.data.encoding import Encoder
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import Approximated
+from mklrun.kernels.recipes import learn_kernels
+from mklrun.machine import Budget
+from mklrun.methods.job import Job
+from mklrun.model.dependence import Dependence
+from mklrun.model.sample import Sample
+from mklrun.model.spec import ModelSpec
+from mklrun.problems.certificate import Answer
+from mklrun.solvers.dispatch import Solver
+from mklrun.solvers.limits import Limits
+
+REMEMBERED_BANKS = 8  # costly facts are kept about so many sets of kernels
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What a model learns from the rows before it looks at a label."""
+
+    encoder: Encoder
+    bank: Bank  # the first m kernels, or their approximations
+    approximated: Approximated | None = None
+    depends_on: frozenset[Dependence] = frozenset()
+    facts: dict[Hashable, Any] = field(default_factory=dict)  # about the kernels, for every m: bounds keep spectra here
+    setup_queries: int = 0  # the kernel entries that building the approximation took
+
+    @property
+    def queries(self) -> int:
+        return (self.approximated or self.bank).queries
+
+
+class KernelCache:
+    """The one set of kernels that is held, with its one approximation. The memory budget allows no second."""
+
+    def __init__(self) -> None:
+        self.facts: dict[Hashable, dict[Hashable, Any]] = {}
+        self.release()
+
+    def release(self) -> None:
+        self.key: Hashable = None
+        self.held: tuple[Encoder, Bank] | None = None
+        self.approximated: Approximated | None = None
+
+    def facts_about(self, key: Hashable) -> dict[Hashable, Any]:
+        if key not in self.facts and len(self.facts) >= REMEMBERED_BANKS:
+            del self.facts[next(iter(self.facts))]
+        return self.facts.setdefault(key, {})
+
+
+@dataclass(eq=False)
+class Workspace:
+    """Scaling, widths and normalisation are learned from `calibration` if it is given, and else from `train`."""
+
+    train: Sample
+    classes: int  # 0 for regression
+    solver: Solver
+    budget: Budget
+    seed: tuple[int, ...]
+    calibration: Sample | None = None
+    most_kernels: int = 0  # so many are learned at once, for the later fits of a sweep
+    has_gaps: bool = False  # rows of this population, here or elsewhere, have missing values that are filled in
+    limits: Limits | None = None  # if not given, each fit gets the solver's, with a time limit of its own
+    fixed: Prepared | None = None  # kernels that every fit is to use as they are
+    chain: str = ""  # if given, fits start from one another whatever their method's options, as along a grid
+    starts: dict[Hashable, tuple[int, Answer]] = field(default_factory=dict, repr=False)  # with their m
+    cache: KernelCache = field(default_factory=KernelCache, repr=False)
+
+    @cached_property
+    def targets(self) -> Array:
+        """(tasks, n): the regression target, ±1 for the second of two classes, or for each class against the rest."""
+        y = np.asarray(self.train.y)
+        if not self.classes:
+            return y[None].astype(float)
+        codes = np.arange(1, 2) if self.classes == 2 else np.arange(self.classes)
+        return np.where(y == codes[:, None], 1.0, -1.0)
+
+    def row_weights(self, spec: ModelSpec) -> Array | None:
+        return None if spec.class_weights is None else np.array(spec.class_weights)[np.asarray(self.train.y)]
+
+    def job(self, spec: ModelSpec, prepared: Prepared) -> Job:
+        return Job(
+            prepared.bank,
+            self.targets,
+            spec.loss,
+            spec.stated_C(len(self.train)) or 1.0,
+            spec.intercept,
+            self.solver,
+            self.limits or self.solver.limits(),
+            balanced=spec.balanced,
+            seed=self.seed,
+            groups=self.train.groups,
+            feature_names=prepared.encoder.column_names,
+            row_weights=self.row_weights(spec),
+            metric=spec.metric,
+        )
+
+    def subset(self, rows: Array, limits: Limits | None = None) -> "Workspace":
+        """A workspace on some of the rows. Unless the kernels are `fixed`, it learns its own, and ours are let go."""
+        fixed = self.fixed and replace(self.fixed, bank=self.fixed.bank.restrict(rows), facts={}, setup_queries=0)
+        if not fixed:
+            self.release()
+        fresh: dict[str, Any] = {"starts": {}, "cache": KernelCache(), "most_kernels": 0}
+        return replace(self, train=self.train[rows], limits=limits or self.limits, fixed=fixed, **fresh)
+
+    def release(self) -> None:
+        self.cache.release()
+        self.solver.forget()
+
+    def prepare(self, spec: ModelSpec) -> Prepared:
+        if self.fixed:
+            return self.fixed
+        encoder, bank = self.exact_kernels(spec)
+        depends_on, first = self._dependence(spec), slice(spec.m)
+        if not spec.approximates:
+            return Prepared(encoder, bank.select(first), None, depends_on, self.cache.facts_about(self.cache.key))
+        found = self._approximated(spec, bank)
+        facts = self.cache.facts_about((self.cache.key, found.ridge, found.exact.m))
+        return Prepared(encoder, found.bank.select(first), found, depends_on, facts, found.queries_to_build(spec.m))
+
+    def exact_kernels(self, spec: ModelSpec) -> tuple[Encoder, Bank]:
+        """The encoder, and a bank of at least the first m kernels."""
+        cache, key = self.cache, (spec.kernels, spec.preprocess)
+        if cache.held and cache.key == key and cache.held[1].m >= spec.m:
+            return cache.held
+        self.release()
+        try:
+            held = self._learn(spec, max(spec.m, self.most_kernels))
+        except Exception:
+            if self.most_kernels <= spec.m:
+                raise
+            self.most_kernels = 0  # the fault may lie in a later kernel, which must not fail this fit
+            held = self._learn(spec, spec.m)
+        cache.key, cache.held = key, held
+        return held
+
+    def _learn(self, spec: ModelSpec, m: int) -> tuple[Encoder, Bank]:
+        encoder = Encoder.learn((self.calibration or self.train).features, spec.preprocess)
+        points = self.train.points(encoder)
+        seen = self.calibration.points(encoder) if self.calibration else points
+        return encoder, Bank.of(learn_kernels(spec.kernels.recipes[:m], seen, encoder.layout()), points, self.budget)
+
+    def _approximated(self, spec: ModelSpec, bank: Bank) -> Approximated:
+        assert spec.approximation
+        ridge, cache = None, self.cache
+        if epsilon := spec.approximation.epsilon:
+            # K_θ - K̂_θ ⪯ (ε/C) I, which gives ‖α̂ - α‖ <= ε‖α‖ in ridge regression.
+            bank = bank.select(slice(spec.m))
+            ridge = epsilon / (spec.candidate_costs(bank.n)[-1] * spec.method.largest_total(bank.traces / bank.n))
+        if not cache.approximated or (cache.approximated.ridge, cache.approximated.exact.m) != (ridge, bank.m):
+            cache.approximated = None  # so that two sets of features are not held at once
+            self.solver.forget()
+            cache.approximated = Approximated(bank, spec.approximation, ridge, self.seed)
+        return cache.approximated
+
+    def _dependence(self, spec: ModelSpec) -> frozenset[Dependence]:
+        recipes, features, learned_here = spec.recipes, self.train.features, not self.calibration
+        numeric = learned_here and any(recipe.family.reads == "numbers" for recipe in recipes)
+        stages = {
+            Dependence.LANDMARKS: spec.approximates,
+            Dependence.UNDECLARED: not all(recipe.family.vouched_for for recipe in recipes),
+            Dependence.SCALING: numeric and spec.preprocess != "none",
+            Dependence.ENCODING: numeric and (self.has_gaps or features.names("category")),
+            Dependence.KERNELS: learned_here and any(recipe.depends_on_data() for recipe in recipes),
+        }
+        return frozenset(stage for stage, looked in stages.items() if looked)

@@ -1,0 +1,16 @@
+"""The columns of a run's tables."""
+
+CELL_COLUMNS = ("dataset", "split", "m", "constraint", "loss", "C", "lambda")  # then a column for each varied key
+RESULT_COLUMNS = (
+    *("C_chosen", "n_train", "n_test", "backend", "seconds", "status", "message", "objective", "gap", "aKa"),
+    *("aKa_scaled", "aKa_harmonic", "aKa_meyer_honorio", "margin", "n_support", "train_error", "test_error"),
+    *("balanced_accuracy", "roc_auc", "tp_at_1fp", "r2", "n_kernels_used", "stationarity", "solves", "kernel_queries"),
+    *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
+    *("task", "multiclass", "baseline", "model", "chosen", "route"),
+)
+BOUND_COLUMNS = ("bound", "value", "standing", "vacuous", "empirical", "complexity", "confidence", "delta", "note")
+KERNEL_COLUMNS = (
+    *("kernel", "optimum", "optimum_C_factor", "trace", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
+)
+# Those that only some studies have, or that the report adds.
+OTHER_COLUMNS = ("approximation", "rank", "d_eff_lower", "d_eff_estimate", "method", "setting")

@@ -1,0 +1,123 @@
+"""A cell's stored record: what it has and lacks, adding to it, and reading one of an earlier format."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mklrun.bounds.bound import Bound
+from mklrun.bounds.catalogue import BoundOptions
+from mklrun.config.schema import Config
+from mklrun.metrics import Measure
+from mklrun.results.folder import Record
+from mklrun.runner.identity import bounds_digest
+
+ANSWERED = ("ok", "not_separable")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a study asks of each cell besides its fit. Any of it can be added to a finished cell."""
+
+    bounds: list[Bound] = field(default_factory=list)
+    metrics: list[Measure] = field(default_factory=list)
+    identities: dict[str, str] = field(default_factory=dict)  # by column: each one's code and options
+    forced: bool = False
+    model: bool = False
+
+    @classmethod
+    def of(cls, config: Config, regression: bool) -> "Wanted":
+        bounds = config.wanted_bounds
+        metrics = [metric for metric in config.wanted_metrics if metric.suits(regression)]
+        parts: list[Bound | Measure] = [*bounds, *metrics]
+        return cls(bounds, metrics, {part.column: part.identity() for part in parts}, config.bounds.forced)
+
+    def __bool__(self) -> bool:
+        return bool(self.bounds or self.metrics or self.model)
+
+    def is_current(self, record: Record, column: str) -> bool:
+        return column in self.identities and record["computed"].get(column) == self.identities[column]
+
+    def lacking_in(self, record: Record) -> "Wanted":
+        """The bounds and metrics that the record lacks, has from other code, or could not afford before."""
+        passing = ("memory", "fault", "cost") if self.forced else ("memory", "fault")
+        blocked = {row["bound"] for row in record["bounds"] if row.get("obstacle") in passing}
+        bounds = [b for b in self.bounds if b.name in blocked or not self.is_current(record, b.column)]
+        metrics = [metric for metric in self.metrics if not self.is_current(record, metric.column)]
+        return replace(self, bounds=bounds, metrics=metrics)
+
+    def shown(self, record: Record) -> Record:
+        """The record as the tables take it: without what is no longer asked for, or came from other code."""
+        hidden = {column for column in record["computed"] if not self.is_current(record, column)}
+        rows = {row["bound"]: row for row in record["bounds"]}
+        return record | {
+            "row": {column: value for column, value in record["row"].items() if column not in hidden},
+            "bounds": [rows[bound.name] for bound in self.bounds if self.is_current(record, bound.column)],
+        }
+
+
+def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
+    """The finished record with what a repeated fit computed. Every number that it had, it keeps."""
+    if not _same_fit(earlier["row"], fresh["row"], tol):
+        fresh = _doubted(fresh)
+    renewed = {*fresh["computed"], *(["model"] if "model" in fresh["row"] else [])}
+    kept = {column: value for column, value in earlier["row"].items() if column not in renewed}
+    kernels = {row["kernel"]: row for row in fresh["kernels"]}
+    kernels |= {row["kernel"]: kernels.get(row["kernel"], {}) | row for row in earlier["kernels"]}
+    return earlier | {
+        "row": earlier["row"] | fresh["row"] | kept | {c: fresh["row"].get(c) for c in renewed},
+        "bounds": list({row["bound"]: row for row in (*earlier["bounds"], *fresh["bounds"])}.values()),
+        "kernels": list(kernels.values()),
+        "computed": earlier["computed"] | fresh["computed"],
+        "layout": fresh["layout"] if "model" in renewed else earlier.get("layout"),
+        "fault": fresh["fault"],
+    }
+
+
+def _same_fit(earlier: dict[str, Any], fresh: dict[str, Any], tol: float) -> bool:
+    """Both objectives are within `tol` of the optimum, and a mean squared error within about its root."""
+    tolerances = {"objective": 4 * tol, "train_error": math.sqrt(tol), "test_error": math.sqrt(tol)}
+    pairs = [(earlier.get(column, math.nan), fresh.get(column, math.nan), rel) for column, rel in tolerances.items()]
+    return earlier["status"] == fresh["status"] and all(
+        math.isclose(old, new, rel_tol=rel, abs_tol=1e-12) for old, new, rel in pairs if not math.isnan(old + new)
+    )
+
+
+def _doubted(fresh: Record) -> Record:
+    note = "it is of a repeated fit, which did not give this row's figures; use a new folder"
+    bounds = [
+        row
+        | {"note": "; ".join(filter(None, (note, row["note"])))}
+        | ({"standing": "plug-in"} if row.get("standing") == "certified" else {})
+        for row in fresh["bounds"]
+    ]
+    return fresh | {"bounds": bounds}
+
+
+FORMAT_1_KEYS = {"the data": "data", "each row's share of δ": "delta"}
+FORMAT_1_METRICS = ("test_error", "r2", "balanced_accuracy", "roc_auc", "tp_at_1fp")
+FORMAT_1_OBSTACLES = {"`solver.memory`": "memory", "would be slow": "cost", "is switched off": "cost"}
+
+
+def upgraded(record: Record, options: BoundOptions) -> Record:
+    """A record of format 1 in today's form. `options` are today's: format 1 kept only a digest of its own."""
+    if "identity" in record:
+        return record
+    identity = {FORMAT_1_KEYS.get(key, key.strip("`")): value for key, value in record["fingerprint"].items()}
+    names = [row["bound"] for row in record["bounds"]]
+    listed_today = [bound.name for bound in options.include or ()]
+    # A refit has no bounds, so whichever it was stored under will do.
+    if identity["bounds"] in (bounds_digest(options, names), bounds_digest(options, listed_today)) or (
+        record["cell"]["split"] < 0
+    ):
+        identity["bounds"] = bounds_digest(options)
+    bounds = [
+        row | {"obstacle": next((kind for words, kind in FORMAT_1_OBSTACLES.items() if words in row["note"]), None)}
+        for row in record["bounds"]
+    ]
+    return {key: value for key, value in record.items() if key != "fingerprint"} | {
+        "identity": identity,
+        "bounds": bounds,
+        "computed": dict.fromkeys([*FORMAT_1_METRICS, *(f"bound_{name}" for name in names)], ""),
+        "has_predictor": bool(record["weights"]),  # k-NN saved none
+        "fault": None,
+    }

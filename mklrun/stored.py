@@ -1,0 +1,156 @@
+"""Open a run folder or a saved model from Python."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mklrun.base import Array, InputError, suggest
+from mklrun.data.spec import Frame, ReadOptions, is_frame
+from mklrun.extensions import Source, load_extensions
+from mklrun.metrics import class_codes
+from mklrun.model.predictor import Predictor
+from mklrun.results.files import read_csv
+from mklrun.results.run import read_manifest
+from mklrun.runner.predict import Given, predictions, read_model
+
+
+class StoredRun:
+    """A run folder. Each of its CSV files is an attribute: ``results``, ``bounds``, ``weights``, ``summary``, ...
+
+    Attributes
+    ----------
+    path : Path
+        The folder. A row's ``model`` is a path inside it.
+    tables : list of str
+        The names of the tables that it holds.
+    manifest : dict
+        The contents of run.json.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.manifest = path, read_manifest(path)
+        self.tables = sorted(file.stem for file in path.glob("*.csv"))
+        if "results" not in self.tables:
+            raise InputError(f"{path}: the run has not finished. Repeat its command to resume it.")
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in (tables := vars(self).get("tables", ())):
+            raise AttributeError(f"the run has no {name}.csv. {suggest(name, tables)}")
+        setattr(self, name, read_csv(self.path / f"{name}.csv"))
+        return getattr(self, name)
+
+    def __dir__(self) -> list[str]:
+        return list({*super().__dir__(), *self.tables})
+
+    def __repr__(self) -> str:
+        return f"<the run in {self.path}: {', '.join(self.tables)}>"
+
+
+def load_run(path: str | PathLike[str]) -> StoredRun:
+    """Open a run folder.
+
+    Parameters
+    ----------
+    path : str or path
+        The folder that `fit`, `sweep`, `cluster` or `run_study` wrote.
+
+    Returns
+    -------
+    StoredRun
+        It has a DataFrame for each CSV file, under the file's stem.
+    """
+    return StoredRun(Path(path))
+
+
+class SavedModel:
+    """A model that a study saved, with its preprocessing.
+
+    Attributes
+    ----------
+    classes : list of str or None
+        The classes as the data spelt them, or None for regression.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self.classes = predictor, predictor.about["classes"]
+
+    def predict(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> pd.Series:
+        """Predict new rows.
+
+        Parameters
+        ----------
+        table : DataFrame or path, or a dict with one for each view
+            Columns are matched by name, and views by their rows' names. An array has training's features in order.
+        kernels : list of DataFrames, arrays or paths
+            For each precomputed kernel of the study, in order: new rows by training rows.
+
+        Returns
+        -------
+        Series
+            Classes or targets, under the rows' names. Classes are numbers if all of them are.
+        """
+        scores = self.decision_function(table, kernels=kernels)
+        if not self.classes:
+            return scores.rename("prediction")
+        codes = class_codes(np.atleast_2d(scores.to_numpy().T))
+        return pd.Series(_typed(self.classes)[codes], scores.index, name="prediction")
+
+    def decision_function(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> Any:
+        """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""
+        data: Given = [] if table is None else [self._source(table, "the table")]
+        if isinstance(table, Mapping):
+            data = {view: self._source(own, f"the table {view}") for view, own in table.items()}
+        kernels = kernels if isinstance(kernels, list | tuple) else [kernels]
+        matrices = [Path(kernel) if isinstance(kernel, str | PathLike) else kernel for kernel in kernels]
+        found = predictions(self._predictor, data, ReadOptions(), matrices, True, _warn).drop(columns="prediction")
+        if is_frame(table) and len(table) == len(found) and not self._predictor.about.get("id"):
+            found.index = table.index  # with its own dtype
+        return found["score"] if found.shape[1] == 1 else found
+
+    def _source(self, table: Any, name: str) -> Any:
+        if isinstance(table, str | PathLike):
+            return Path(table)
+        if is_frame(table) or isinstance(table, Mapping):
+            return Frame(table, name)
+        features = list(self._predictor.encoder.kinds)
+        if np.ndim(table) != 2 or np.shape(table)[1] != len(features):
+            raise InputError(f"{name} must be a DataFrame, or an array with the model's {len(features)} features.")
+        return Frame(pd.DataFrame(table, columns=features), name)
+
+
+def _typed(classes: list[str]) -> Array:
+    """Numbers or truth values if the classes read back as just those, so that predictions compare with labels."""
+    if set(classes) <= {"True", "False"}:
+        return np.array(classes) == "True"
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce").to_numpy()
+    exact = all(text in (str(number), f"{number:g}") for text, number in zip(classes, numbers, strict=True))
+    return numbers if exact and np.isfinite(numbers).all() else np.array(classes, dtype=object)
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text.removeprefix("warning: "), stacklevel=4)
+
+
+def load_model(path: str | PathLike[str], extensions: Sequence[Source] = ()) -> SavedModel:
+    """Open a model from the ``models`` folder of a run. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        Its .npz file.
+    extensions : list of paths or classes
+        Those that define any kernel of your own that it uses.
+
+    Returns
+    -------
+    SavedModel
+    """
+    predictor = read_model(Path(path), load_extensions(extensions))
+    if predictor.about["status"] != "ok":
+        warnings.warn(f"{path}: the fit of this model did not converge.", stacklevel=2)
+    return SavedModel(predictor)
