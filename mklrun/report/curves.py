@@ -31,6 +31,7 @@ class Chart:
     fixed: str
     rows: pd.DataFrame
     looks: dict[str, dict[str, Any]]
+    bounds: Sequence[str]  # those to draw, if there are many
 
     def plots(self) -> Iterator[Plot]:
         regression = (self.rows["task"] == "regression").any()
@@ -43,7 +44,7 @@ class Chart:
                 "scores", {"roc_auc": "AUC", "tp_at_1fp": "true positives at 1% false positives"}, BAND
             )
         bounds = {}
-        for name in bound_names(self.rows, main_only=True):
+        for name in bound_names(self.rows, self.bounds):
             bounds[f"bound_{name}"] = f"{name} ({', '.join(self.rows[f'bound_{name}_standing'].dropna().unique())})"
         yield from self._plot("bounds", bounds, BAND + " In the grey region a bound is vacuous." * (not regression))
 
@@ -177,4 +178,4 @@ def curve_plots(study: Study) -> Iterator[Plot]:
                 if swept and x != "m":
                     fixed = ", ".join(filter(None, (fixed, f"m={part['m'].max()}")))
                 if part[x].nunique(dropna=x in STRENGTHS) > 1:
-                    yield from Chart(values["dataset"], x, fixed, part, ours).plots()
+                    yield from Chart(values["dataset"], x, fixed, part, ours, study.main_bounds).plots()

@@ -143,7 +143,7 @@ def bound_sentences(study: Study) -> list[str]:
     rows = at_largest_m(study.summary, study.varied)
     rows = rows[rows["task"] != "regression"]
     parts, vacuous = [], []
-    for name in bound_names(rows, main_only=True):
+    for name in bound_names(rows, study.main_bounds):
         values = rows[f"bound_{name}_mean"].dropna()
         if values.min() >= 1:
             vacuous.append(name)

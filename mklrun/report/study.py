@@ -6,7 +6,7 @@ import pandas as pd
 
 from mklrun.report.comparisons import compare
 from mklrun.report.exponents import fit_exponents
-from mklrun.report.summary import labelled_cells, summarize
+from mklrun.report.summary import MAIN_BOUNDS, labelled_cells, summarize
 from mklrun.results.run import Run
 
 
@@ -31,6 +31,14 @@ class Study:
     @property
     def datasets(self) -> list[str]:
         return list(self.summary["dataset"].unique())
+
+    def extensions(self, kind: str) -> list[str]:
+        """The names of the user's own kernels, bounds or metrics."""
+        return [part["name"] for part in self.run.manifest.get("extensions", ()) if part["kind"] == kind]
+
+    @property
+    def main_bounds(self) -> list[str]:
+        return [*MAIN_BOUNDS, *self.extensions("bound")]
 
     def rows(self, dataset: str) -> pd.DataFrame:
         return self.summary[self.summary["dataset"] == dataset]

@@ -85,12 +85,12 @@ def _standings(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
     return strength.map(STANDINGS.__getitem__).unstack().rename(columns="bound_{}_standing".format)
 
 
-def bound_names(summary: pd.DataFrame, main_only: bool = False) -> list[str]:
-    """The bounds that have a value in these rows."""
+def bound_names(summary: pd.DataFrame, main: Sequence[str] | None = None) -> list[str]:
+    """The bounds that have a value in these rows. If there are many, only those among `main`."""
     computed = [c[6:-5] for c in summary if c.startswith("bound_") and c.endswith("_mean")]
     filled = [name for name in computed if summary[f"bound_{name}_mean"].notna().any()]
-    if main_only and len(computed) > len(MAIN_BOUNDS):
-        return [name for name in MAIN_BOUNDS if name in filled] or filled[: len(MAIN_BOUNDS)]
+    if main and len(computed) > len(main):
+        return [name for name in main if name in filled] or filled[: len(main)]
     return filled
 
 

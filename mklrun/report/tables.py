@@ -1,6 +1,6 @@
 """The report's tables as plain text. The screen, the page, LaTeX and Markdown each draw and escape them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,17 +84,23 @@ def _figure(row: Row, name: str) -> str:
     cell = text.mean_and_spread(mean, row.get(f"{name}_std", 0), fraction=rate or name in SCORES)
     if name == "train_error" and not row["splits_ok"]:
         return _problem(row)
-    count = row.get(f"{name}_splits", row["splits_ok"])
-    return f"{cell} [{count}]" if cell and count < row["splits"] else cell
+    return f"{cell} [{count}]" if (count := _partial_count(row, name)) else cell
+
+
+def _partial_count(row: Row, name: str) -> int:
+    """How many splits a mean is over, if that is some and not all. Else 0."""
+    count: Any = row.get(f"{name}_splits", row["splits_ok"])
+    return count if pd.notna(row.get(f"{name}_mean")) and count < row["splits"] else 0
 
 
 def _problem(row: Row) -> str:
     return ", ".join(status for status in PROBLEMS if row[f"splits_{status}"])
 
 
-def _partial_note(columns: Sequence[Column]) -> list[str]:
-    partial = any(cell.endswith("]") or "] " in cell for column in columns for cell in column.cells)
-    return ["[k]: over only the k splits that have a converged value."] * partial
+def _partial_note(rows: Sequence[Row], names: Collection[str]) -> list[str]:
+    if any(_partial_count(row, name) for row in rows for name in names):
+        return ["[k]: over only the k splits that have a converged value."]
+    return []
 
 
 def _over(rows: pd.DataFrame) -> str:
@@ -109,7 +115,7 @@ def fit_table(study: Study, dataset: str) -> list[Table]:
     headings = {"train_error": ("training", error), "test_error": ("test", error), "aKa": (text.AKA, "")}
     headings |= {name: (title, "ceiling") for name, title in CEILINGS.items()}
     values = [Column(top, [_figure(row, name) for row in rows], low) for name, (top, low) in headings.items()]
-    notes = _partial_note(values)
+    notes = _partial_note(rows, headings)
     sharing = {"shared": "one θ is shared by all classes", "per_class": "each class has its own θ"}
     if kinds := [words for kind, words in sharing.items() if (shown["multiclass"] == kind).any()]:
         notes.append(f"More than two classes: {', or '.join(kinds)}; {text.AKA} is summed over the binary problems.")
@@ -119,18 +125,18 @@ def fit_table(study: Study, dataset: str) -> list[Table]:
 def score_table(study: Study, dataset: str) -> list[Table]:
     shown = _shown(study, dataset)
     rows = shown.to_dict("records")
-    headings = SCORES | {"n_kernels_used": "kernels used"}
+    headings = SCORES | {name: name for name in study.extensions("metric")} | {"n_kernels_used": "kernels used"}
     values = [Column(heading, [_figure(row, name) for row in rows]) for name, heading in headings.items()]
     keys = _keys(shown, *study.varied, "method", "m")
-    return _table(f"{dataset}: other test scores, {_over(shown)}", keys, values, _partial_note(values))
+    return _table(f"{dataset}: other test scores, {_over(shown)}", keys, values, _partial_note(rows, headings))
 
 
 def bound_table(study: Study, dataset: str, main_only: bool = False) -> list[Table]:
     shown = _shown(study, dataset)
-    names = bound_names(shown, main_only)
+    names = bound_names(shown, study.main_bounds if main_only else None)
     shown = shown[shown[[f"bound_{name}_mean" for name in names]].notna().any(axis=1)]
     rows = shown.to_dict("records")
-    values, seen = [], set()
+    values, seen, any_vacuous = [], set(), False
     for name in names:
         standings = [row.get(f"bound_{name}_standing") for row in rows]
         kinds = {standing for standing in standings if isinstance(standing, str)}
@@ -138,13 +144,15 @@ def bound_table(study: Study, dataset: str, main_only: bool = False) -> list[Tab
         for row, standing in zip(rows, standings, strict=True):
             cell = _figure(row, f"bound_{name}")
             vacuous = row["task"] != "regression" and row[f"bound_{name}_mean"] >= 1
+            any_vacuous |= vacuous
             cells.append(cell + " *" * vacuous + (f" ({standing})" if cell and len(kinds) > 1 else ""))
         values.append(Column(name, cells, "".join(kinds) if len(kinds) < 2 else "(see cell)"))
         seen |= kinds
     notes = [f"{standing}: {meaning}." for standing, meaning in MEANINGS.items() if standing in seen]
-    notes += ["*: vacuous (1 or more)."] * any("*" in cell for column in values for cell in column.cells)
+    notes += ["*: vacuous (1 or more)."] if any_vacuous else []
     keys = _keys(shown, *study.varied, "method", "m")
-    return _table(f"{dataset}: bounds on the expected error", keys, values, notes + _partial_note(values))
+    notes += _partial_note(rows, [f"bound_{name}" for name in names])
+    return _table(f"{dataset}: bounds on the expected error", keys, values, notes)
 
 
 def overview_table(study: Study) -> list[Table]:
@@ -171,7 +179,8 @@ def overview_table(study: Study) -> list[Table]:
     notes = ["Mean squared error for regression."] * bool((last["task"] == "regression").any())
     if len(verdicts):
         notes.append("↓ lower, ↑ higher than uniform (Nadeau-Bengio test with Holm's correction, 5% level).")
-    return _table(f"Test error, {_over(last)}", _keys(points, *point), values, notes + _partial_note(values))
+    notes += _partial_note(last.to_dict("records"), ["test_error"])
+    return _table(f"Test error, {_over(last)}", _keys(points, *point), values, notes)
 
 
 def _intervals(frame: pd.DataFrame, show: Any) -> Column:

@@ -85,7 +85,7 @@ def test_leave_one_out(intercept, suffix):
     names = {"sv_bound": "support_vectors", "radius_margin_bound": "radius_margin", "span_estimate": "span"}
     names |= {} if intercept else {"jaakkola_haussler": "jaakkola_haussler"}
     check(case, **{key: BOUNDS[name]().assess(fit).total for key, name in names.items()})
-    values = fit.diagnostics.spectra(1)[0].of(K, Y[None]).eigenvalues
+    values = fit.diagnostics.spectra()[0].of(K, Y[None]).eigenvalues
     check(
         f"conditioning_{suffix}", n_over_lambda_min=7 / values[0], lower_eigen=(48 / 7 if intercept else 7) / values[-1]
     )

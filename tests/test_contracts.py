@@ -1,0 +1,174 @@
+"""What every listed part must declare, and that a part which declares nothing gets nothing."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pytest
+from pydantic_core import PydanticUndefined, to_jsonable_python
+
+from mklrun.base import InputError
+from mklrun.bounds.assessment import assess
+from mklrun.bounds.catalogue import BOUNDS, BoundOptions
+from mklrun.bounds.evidence import Evidence
+from mklrun.data.features import Features
+from mklrun.gram.bank import Bank
+from mklrun.gram.nystrom import Approximation
+from mklrun.kernels.entries import Columns
+from mklrun.kernels.families import FAMILIES, Exponential, Family
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.listing import KernelList
+from mklrun.kernels.points import Points
+from mklrun.kernels.recipes import Recipe
+from mklrun.machine import Budget
+from mklrun.methods.catalogue import METHOD_TYPES, METHODS
+from mklrun.metrics import METRICS
+from mklrun.model.checks import check_model
+from mklrun.model.dependence import Dependence
+from mklrun.model.fitting import fit
+from mklrun.model.sample import Sample
+from mklrun.model.spec import ModelSpec
+from mklrun.model.workspace import Workspace
+from mklrun.problems.constraints import CONSTRAINTS, Constraint, Simplex, Sum
+from mklrun.problems.losses import LOSSES, Loss, Squared, SquaredHinge
+from mklrun.problems.sets import Polytope
+from mklrun.solvers.backends import BACKENDS, Size
+from mklrun.solvers.dispatch import Solver, SolverOptions
+from tests.helpers import ENTRIES, real_data
+
+N, D = 40, 3
+REQUIRED = {"fixed": {"weights": [1, 2]}, "subset": {"size": 1}}
+
+
+def model(method, loss, **changes):
+    kernels = KernelList(ENTRIES.validate_python([{"type": "rbf", "gamma": [0.1, 1]}]), Columns(tuple("abc")))
+    return replace(ModelSpec(kernels, 2, method, loss, 1.0, intercept=False), **changes)
+
+
+def fitted(spec):
+    X, y = real_data("diabetes" if spec.loss.regression else "heart", N)
+    y = np.tanh(y) if spec.loss.regression else (y > 0).astype(int)
+    train = Sample(Features(dict.fromkeys("abc", "number"), X[:, [0, 3, 4]], {}), y=y)
+    return fit(spec, Workspace(train, 0 if spec.loss.regression else 2, Solver(SolverOptions()), Budget(), (0,)))
+
+
+def standings(spec, **changes):
+    """Of the bounds that have a value."""
+    evidence = Evidence(spec, replace(fitted(spec), **changes), 0.05, (1, 10), target_range=1)
+    found = assess(evidence, BoundOptions().bounds(), BoundOptions())
+    return {name: row["standing"] for name, row in found.bounds.items() if row.get("value") is not None}
+
+
+def certified(spec, **changes):
+    return {name for name, standing in standings(spec, **changes).items() if standing == "certified"}
+
+
+@pytest.mark.parametrize("bound", BOUNDS.values())
+def test_a_bound_lists_losses_and_methods_that_exist(bound):
+    assert bound.source
+    assert bound.losses is None or set() < set(bound.losses) <= set(LOSSES)
+    assert bound.methods is None or set() < set(bound.methods) <= set(METHOD_TYPES)
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_does_what_it_declares_and_its_predictor_gives_its_scores(method, loss):
+    method = method(**REQUIRED.get(method.model_fields["type"].default, {}))
+    spec = model(method, loss)
+    if method.declines(loss, 2):
+        with pytest.raises(InputError, match=method.type):
+            check_model(spec, (N, D), 0 if loss.regression else 2, SolverOptions(), Budget())
+        return
+    found = fitted(spec)
+    assert bool(found.rule) != method.uses_loss
+    assert (Dependence.COST in found.depends_on) == method.sets_C
+    if found.status == "not_separable":
+        assert not loss.soft
+        return
+    assert not method.combines_base_kernels or found.machines[0].problem.bank.kernels == found.job.bank.kernels
+    rows = Sample(Features(dict.fromkeys("abc", "number"), found.job.bank.points.X, {}))
+    assert found.predictor.scores(rows, Budget()) == pytest.approx(found.training_scores, abs=1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
+def test_every_loss_and_constraint_has_a_backend(constraint, loss):
+    weights = constraint(**REQUIRED.get(constraint.model_fields["type"].default, {})).solved_set(2)
+    assert SolverOptions().choose(Size(weights, loss, N, 2)).name == "newton"
+
+
+@pytest.mark.parametrize("metric", METRICS.values())
+def test_a_metric_knows_which_way_is_better(metric):
+    for regression in filter(metric().suits, (False, True)):
+        y = np.arange(10) % 2
+        right, wrong = (metric().of(y, sign * (y[None] - 0.25), regression) for sign in (1, -1))
+        assert right != wrong
+        assert (right > wrong) == metric.greater_is_better
+
+
+def test_a_loss_that_names_no_dual_gets_no_backend():
+    class Logistic(Loss):
+        name = "stub"
+
+    assert all("the loss stub" in b.declines(Size(Sum().solved_set(2), Logistic(), N, 2)) for b in BACKENDS.values())
+
+
+@pytest.mark.parametrize("known", [Squared, SquaredHinge])
+def test_a_new_loss_gets_no_bound_of_the_loss_that_it_resembles(known):
+    stub = type("Stub", (known,), {"name": "stub"})
+    assert certified(model(Sum(), known())) - {"holdout"}
+    assert set(standings(model(Sum(), stub()))) <= {"holdout"}
+
+
+def test_a_new_weight_set_gets_no_backend_and_a_new_constraint_no_bound():
+    @dataclass(frozen=True, eq=False)
+    class Rounded(Polytope):
+        pass
+
+    class Stub(Constraint):
+        type: Literal["stub"] = "stub"
+        new_shape: bool = False
+
+        def feasible_set(self, m, traces):
+            return (Rounded if self.new_shape else Polytope).simplex(np.ones(m))
+
+    with pytest.raises(InputError, match="no backend can solve it"):
+        check_model(model(Stub(new_shape=True), LOSSES["hinge"]), (N, D), 2, SolverOptions(), Budget())
+    assert set(standings(model(Stub(), LOSSES["hinge"]))) == {"holdout"}
+
+
+def test_a_new_kernel_is_evaluated_by_its_own_formula_and_counts_as_having_seen_the_rows():
+    class Stub(Family):
+        type: Literal["stub"] = "stub"
+
+    class Matern(Exponential):
+        type: Literal["stub"] = "stub"
+        metric = "euclidean"
+
+    X = real_data("heart", N)[0]
+    family, columns = Matern(gamma=0.2), np.arange(X.shape[1])
+    bank = Bank.of([Kernel.normalized("stub", family, columns, "trace", Points(X))], Points(X), Budget())
+    assert bank.matrix(0) == pytest.approx(np.exp(-0.2 * np.linalg.norm(X[:, None] - X, axis=2)))
+    assert not family.bounded
+    assert Recipe(Stub(), None, "none").depends_on_data()
+
+
+@pytest.mark.parametrize("stage", Dependence)
+def test_a_standing_follows_from_what_the_fit_looked_at(stage):
+    spec = model(Simplex(), LOSSES["hinge"])
+    clean, looked = certified(spec), certified(spec, depends_on=frozenset({stage}))
+    assert {"pac_bayes", "moment_certified", "rademacher_certified"} < clean
+    assert looked == {name for name in clean if stage in BOUNDS[name].tolerates}
+    assert stage in (Dependence.COST, Dependence.CLASS_WEIGHTS) or looked == {"holdout"}
+
+
+def test_no_default_that_a_stored_cell_relies_on_has_changed():
+    now = {
+        f"{part.__name__}.{key}": to_jsonable_python(field.default, serialize_unknown=True)
+        for part in (*FAMILIES, *METHODS, BoundOptions, Approximation)
+        for key, field in part.model_fields.items()
+        if field.default is not PydanticUndefined and key not in ("type", "name")
+    }
+    assert now == json.loads((Path(__file__).parent / "stored" / "defaults.json").read_text())
