@@ -1,8 +1,4 @@
-"""Do certified bounds hold as often as they claim? Each draw is a fresh sample of a known distribution.
-
-The true error of each saved model is measured on a very large sample. A bound is rejected if a binomial test at the
-level 0.001 says that it fails more often than δ.
-"""
+"""How often a certified bound falls below the truth, over independent samples."""
 
 import tempfile
 from pathlib import Path
@@ -12,16 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from mklrun import load_model
 from mklrun.config.load import load_study
-from mklrun.data.features import Features
-from mklrun.machine import Budget
-from mklrun.model.sample import Sample
 from mklrun.results.folder import RunFolder
+from mklrun.results.run import Run
 from mklrun.runner.executors import Execution
-from mklrun.runner.predict import read_model
 from mklrun.runner.session import Observer, run_in_folder
 
-WRONG = "the test error alone (deliberately wrong)"
+WRONG_HOLDOUT = "the test error alone (deliberately wrong)"
+WRONG_COMPRESSION = "k/n alone (deliberately wrong)"
+CERTIFIED = [
+    "holdout",
+    "compression",
+    "disagreement",
+    "pac_bayes",
+    "moment_certified",
+    "rademacher_certified",
+    "stability",
+]
+KERNELS = [{"type": "rbf", "multiplier": [0.25, 1, 4]}]
 D = 4
 
 
@@ -31,39 +36,75 @@ def draw(rng: np.random.Generator, n: int, regression: bool) -> tuple[np.ndarray
     return X, np.tanh(X[:, 0] + rng.normal(size=n)) if regression else y
 
 
-def study(
-    draws: int, n: int, truth_rows: int, methods: list[Any], delta: float, regression: bool = False
-) -> pd.DataFrame:
-    rng, certified = (
-        np.random.default_rng(0),
-        ["holdout", "pac_bayes", "moment_certified", "rademacher_certified", "stability"],
-    )
-    X, y = draw(rng, truth_rows, regression)
-    everyone = Sample(Features({f"x{j + 1}": "number" for j in range(D)}, X, {}))
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(scratch, f"draw{k}.npz") for k in range(draws)]
-        for path in paths:
-            np.savez(path, **dict(zip("Xy", draw(rng, n, regression), strict=True)))
-        config = {"datasets": [{"path": path} for path in paths], "constraints": methods, "split": {"repeats": 1}}
-        config["kernels"] = [{"type": "rbf", "multiplier": [0.25, 1, 4]}]
-        config["model"] = {"lambda": 0.5, "intercept": False} if regression else {"C": 0.3}
-        config["bounds"] = {"include": certified, "delta": delta, "calibration": 20, "target_range": 1}
-        folder = RunFolder(Path(scratch, "run"))
-        run = run_in_folder(load_study(config), False, folder, Execution(jobs=1), Observer(), lambda _: None).run
-        scores = (read_model(folder.path / name).scores(everyone, Budget())[0] for name in run.results["model"])
-        results = run.results.assign(truth=[np.mean((f - y) ** 2 if regression else np.sign(f) != y) for f in scores])
-    cell = ["dataset", "constraint"]
-    claims = run.bounds[run.bounds["standing"] == "certified"].merge(results[[*cell, "truth"]], on=cell)
-    claims = pd.concat([claims, results[[*cell, "truth"]].assign(bound=WRONG, value=results["test_error"])])
-    claims["violated"] = claims["truth"] > claims["value"]
+def run_on(samples: list[tuple[np.ndarray, np.ndarray]], config: dict[str, Any], folder: Path) -> Run:
+    """One split of each sample."""
+    datasets = [{"name": f"draw{k}", "frame": pd.DataFrame(X).assign(y=y)} for k, (X, y) in enumerate(samples)]
+    study = load_study({"datasets": datasets, "split": {"repeats": 1}, "kernels": KERNELS} | config)
+    sweeping = study.config.sweep is not None
+    return run_in_folder(study, sweeping, RunFolder(folder), Execution(jobs=1), Observer(), lambda _: None).run
+
+
+def tally(claims: pd.DataFrame, delta: float) -> pd.DataFrame:
+    """`rejected` says that so many violations have a chance under 1e-3 for a valid bound."""
+    claims = claims.assign(violated=claims["truth"] > claims["value"])
     columns = {"draws": ("value", "size"), "violations": ("violated", "sum"), "mean_bound": ("value", "mean")}
-    table = claims.groupby(["constraint", "bound"], as_index=False).agg(**columns, true_error=("truth", "mean"))
+    table = claims.groupby(["constraint", "bound"], as_index=False).agg(**columns, truth=("truth", "mean"))
     return table.assign(rejected=binom.sf(table["violations"] - 1, table["draws"], delta) < 1e-3)
 
 
+def study(
+    draws: int, n: int, truth_rows: int, methods: list[Any], delta: float, regression: bool = False
+) -> pd.DataFrame:
+    """The truth is the error on fresh rows; for `compression` of a fit as it is, their share with y f(x) < 1."""
+    rng = np.random.default_rng(0)
+    X, y = draw(rng, truth_rows, regression)
+    config: dict[str, Any] = {
+        "constraints": methods,
+        "model": {"lambda": 0.5, "intercept": False} if regression else {"C": 0.3},
+    }
+    config["bounds"] = {"include": CERTIFIED, "delta": delta, "calibration": 20, "target_range": 1}
+    with tempfile.TemporaryDirectory() as scratch:
+        run = run_on([draw(rng, n, regression) for _ in range(draws)], config, Path(scratch))
+        scores = np.array([load_model(Path(scratch, name)).decision_function(X) for name in run.results["model"]])
+    errors = (np.clip(scores, -1, 1) - y) ** 2 if regression else np.sign(scores) != y
+    results = run.results.assign(truth=errors.mean(axis=1), inside=(y * scores < 1).mean(axis=1))
+    cell = ["dataset", "constraint"]
+    claims = run.bounds[run.bounds["standing"] == "certified"].merge(results[[*cell, "truth", "inside"]], on=cell)
+    compression = claims["bound"] == "compression"
+    as_fitted = compression & ~claims["constraint"].str.startswith("pick_to_learn")
+    claims["truth"] = claims["truth"].mask(as_fitted, claims["inside"])
+    wrong = [
+        results[[*cell, "truth"]].assign(bound=WRONG_HOLDOUT, value=results["test_error"]),
+        claims[compression].assign(bound=WRONG_COMPRESSION, value=lambda rows: rows["empirical"]),
+    ]
+    return tally(pd.concat([claims, *wrong]), delta)
+
+
+def coin_flips(draws: int, n: int, delta: float, **config: Any) -> pd.DataFrame:
+    """Labels that are fair coins, so that every classifier errs half of the time. A lower certificate shows a leak."""
+    rng = np.random.default_rng(1)
+    samples = [(rng.normal(size=(n, D)), rng.integers(2, size=n)) for _ in range(draws)]
+    config["bounds"] = {"include": CERTIFIED, "delta": delta, "calibration": 10}
+    with tempfile.TemporaryDirectory() as scratch:
+        bounds = run_on(samples, config, Path(scratch)).bounds
+    return tally(bounds[bounds["standing"] == "certified"].assign(truth=0.5), delta)
+
+
+NARROW = [{"type": "rbf", "multiplier": [1, 8, 32]}]  # they can learn noise by heart
+COIN_FLIPS = {
+    "cross-validation": {"model": {"C": {"cv": [1, 100], "folds": 3}}},
+    "class weights": {"model": {"C": 100, "class_weight": "balanced"}},
+    "a sweep": {"model": {"C": 100}, "sweep": "1..3"},
+}
+
+
 if __name__ == "__main__":
-    tables = (
-        study(200, 400, 50_000, ["uniform", "simplex", "pac_bayes"], 0.05),
-        study(200, 400, 50_000, ["sum"], 0.05, True),
-    )
-    print(pd.concat(tables).to_string(index=False, float_format="{:.3f}".format))
+    methods = ["uniform", "simplex", "pac_bayes", "pick_to_learn"]
+    tables = {
+        "classes": study(200, 400, 50_000, methods, 0.05),
+        "regression": study(200, 400, 50_000, ["sum"], 0.05, True),
+    }
+    for name, config in COIN_FLIPS.items():
+        tables[f"coin flips, {name}"] = coin_flips(200, 100, 0.05, kernels=NARROW, constraints=methods, **config)
+    for name, table in tables.items():
+        print(f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format)}\n")

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
@@ -26,6 +26,13 @@ class InputError(ValueError):
 
 class ExtensionError(Exception):
     """A user's kernel, bound or metric raised an error, or returned something that is not a result."""
+
+
+class Flaw(NamedTuple):
+    """Why a bound is no guarantee, and the change that would mend that: a phrase that starts with a verb."""
+
+    reason: str
+    remedy: str
 
 
 class Spec(BaseModel):

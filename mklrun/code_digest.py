@@ -3,37 +3,47 @@
 It is not a digest of the file, so that adding a bound beside a kernel does not make the kernel's results stale.
 """
 
+import copyreg
 import dis
 import hashlib
 import inspect
 import sys
 import sysconfig
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from pickle import PicklingError
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 LIBRARY_FOLDERS = [Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib", "platlib")] + [Path(__file__).parent]
-BOOKKEEPING = ("_abc_", "_code", "model_")  # what Python, we and pydantic add to a class
+BOOKKEEPING = (
+    "_abc_impl",
+    "_code",
+    "model_config",
+    "model_fields",
+    "model_computed_fields",
+)  # what Python, we and pydantic add to a class
 
 
 def code_digest(part: type) -> str:
     digest = hashlib.sha256()
-    for token in _Walk(part.__module__).tokens(part):
-        digest.update(token.encode(errors="backslashreplace") + b"\0")
+    try:
+        for token in _Walk(part.__module__).tokens(part):
+            digest.update(token.encode(errors="backslashreplace") + b"\0")
+    except RecursionError:  # what cannot be followed is never taken for unchanged
+        return uuid.uuid4().hex[:16]
     return digest.hexdigest()[:16]
 
 
 class _Walk:
-    """Follows names through the user's own modules. A library's objects count by their names alone."""
+    """Follows names through the user's own modules. A library's functions and classes count by their names alone."""
 
     def __init__(self, home: str) -> None:
         self.package = home.partition(".")[0]
-        self.seen: dict[int, Any] = {}  # holding each object keeps its id from being reused
+        self.seen: dict[int, tuple[int, Any]] = {}  # holding each object keeps its id from being reused
 
     def is_library(self, module_name: str | None) -> bool:
         if module_name is None or module_name.partition(".")[0] == self.package or module_name not in sys.modules:
@@ -44,22 +54,31 @@ class _Walk:
         return "site-packages" in Path(file).parts or any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
 
     def tokens(self, value: Any) -> Iterator[str]:
-        if isinstance(value, str | bytes | int | float | complex | None):
+        if isinstance(value, str | int | float | complex | None):
             yield repr(value)
+        elif isinstance(value, bytes):
+            yield hashlib.sha256(value).hexdigest()
         elif isinstance(value, set | frozenset):  # their order differs between processes
-            yield from sorted(" ".join(self.tokens(item)) for item in value)
+            yield from sorted(" ".join(_Walk(self.package).tokens(item)) for item in value)
         elif isinstance(value, ModuleType) and self.is_library(value.__name__):
             yield value.__name__
-        elif hasattr(value, "__qualname__") and self.is_library(getattr(value, "__module__", None)):
+        elif self.is_libraries_own(value):
             yield f"{value.__module__}.{value.__qualname__}"
         elif isinstance(value, tuple) or id(value) not in self.seen:
-            self.seen[id(value)] = value
+            if not isinstance(value, tuple):  # equal constants are shared or not, as the compiler likes
+                self.seen[id(value)] = len(self.seen), value
             yield "("
             for inner in self.contents(value):
                 yield from self.tokens(inner)
             yield ")"
         else:
-            yield f"again {list(self.seen).index(id(value))}" if isinstance(value, list | dict) else "again"
+            yield f"again {self.seen[id(value)][0]}"
+
+    def is_libraries_own(self, value: Any) -> bool:
+        """A function or class that a library defines at its top level, and not one that it made from the user's."""
+        if not isinstance(value, type | FunctionType | BuiltinFunctionType) or "<locals>" in value.__qualname__:
+            return False
+        return self.is_library(value.__module__)
 
     def contents(self, value: Any) -> list[Any]:
         if isinstance(value, list | tuple):
@@ -72,31 +91,24 @@ class _Walk:
             return [value.__bases__, *_attributes(value)]
         if isinstance(value, FunctionType):
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *_named(value)]
-        if isinstance(value, CodeType):
-            return [value.co_code, value.co_consts, value.co_names]
-        if isinstance(value, MethodType):
-            return [value.__func__, value.__self__]
+            named = [] if self.is_library(value.__globals__.get("__name__")) else list(_named(value))
+            return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *named]
+        if isinstance(value, CodeType):  # a docstring is no instruction
+            return [(step.opname, step.argval) for step in dis.get_instructions(value)]
         if isinstance(value, property):
             return [value.fget]
         if isinstance(value, cached_property):
             return [value.func]
-        if isinstance(value, partial):
-            return [value.func, value.args, value.keywords]
-        if hasattr(value, "__wrapped__"):  # a static method, or a function under a cache or a compiler
+        if "__wrapped__" in dir(value):  # a static method, or a function under a cache or a compiler
             return [value.__wrapped__]
-        if not self.is_library(type(value).__module__):
-            return [type(value), getattr(value, "__dict__", None)]
-        return [_data_digest(value)]
+        return _state(value)
 
 
 def _attributes(cls: type) -> list[tuple[str, Any]]:
-    """Of the names with two underscores, only the methods are the author's."""
-    return [
-        (name, value)
-        for name, value in vars(cls).items()
-        if not name.startswith(BOOKKEEPING) and (inspect.isfunction(value) or not name.startswith("__"))
-    ]
+    """Without what Python and pydantic add for themselves. The latter keeps attributes such as `_width` apart."""
+    own = [(name, value) for name, value in vars(cls).items() if name not in BOOKKEEPING]
+    written = [(name, value) for name, value in own if inspect.isfunction(value) or not name.startswith("__")]
+    return written + list(vars(cls).get("__private_attributes__", {}).items())
 
 
 def _named(function: FunctionType) -> Iterator[Any]:
@@ -112,10 +124,10 @@ def _named(function: FunctionType) -> Iterator[Any]:
                     yield import_module(step.argval)
 
 
-def _data_digest(value: Any) -> str:
-    import joblib
-
+def _state(value: Any) -> list[Any]:
+    """Any other object, as `copy` and `pickle` take it apart."""
     try:
-        return joblib.hash(value)
-    except (PicklingError, TypeError, AttributeError):  # such as a lock or an open file, which hold no data
-        return type(value).__name__
+        parts = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))(value)
+    except Exception:  # such as a lock or an open file
+        return [type(value), getattr(value, "__dict__", None)]
+    return [parts] if isinstance(parts, str) else [list(p) if isinstance(p, Iterator) else p for p in parts]

@@ -14,7 +14,7 @@ from typing import Any
 from mklrun.base import InputError, suggest
 from mklrun.bounds.catalogue import BOUNDS
 from mklrun.extend import Bound, Kernel, Metric
-from mklrun.kernels.entries import KERNEL_TYPES, Entry
+from mklrun.kernels.entries import KERNEL_TYPES, CustomEntry, Entry
 from mklrun.methods.catalogue import METHOD_TYPES
 from mklrun.metrics import METRICS
 from mklrun.parts import Part
@@ -71,6 +71,8 @@ def _run_file(path: Path) -> ModuleType:
         raise InputError(f"{path}: cannot read the extension ({error.strerror}). Give a Python file.") from None
     module = ModuleType(f"mklrun_extension_{uuid.uuid4().hex}")
     module.__file__ = file = str(path.resolve())
+    if (folder := str(path.resolve().parent)) not in sys.path:  # as a script can, it may import the files beside it
+        sys.path.append(folder)
     sys.modules[module.__name__] = module  # pydantic and dataclasses look for it there
     try:
         exec(compile(source, file, "exec"), vars(module))
@@ -110,10 +112,15 @@ def _fault(part: Any, kind: type[Part]) -> str | None:
         return f"mklrun has a {kind.__name__} named {name!r} already. Choose another name."
     if getattr(part, method) is getattr(kind, method):
         return f"it needs a method `{method}`."
-    reserved = Entry.model_fields.keys() - {"type"} if kind is Kernel else {"type", *kind.__class_vars__}
+    reserved = {*Entry.model_fields, *CustomEntry.__class_vars__, "at", "axes", "expand", "size"} - {"type"}
+    reserved = reserved if kind is Kernel else {"type", *kind.__class_vars__}
+    if aliased := [key for key, field in part.model_fields.items() if field.alias]:
+        return f"the option `{aliased[0]}` has an alias, and a config goes by its own name. Remove the alias."
     if clashes := reserved & part.model_fields.keys():
         return f"an option cannot be called `{min(clashes)}`. Rename it, or if it is no option, remove its annotation."
-    if kind is Metric and (name in (*CELL_COLUMNS, *RESULT_COLUMNS, *OTHER_COLUMNS) or name.startswith("bound_")):
+    if kind is Metric and (
+        name in (*CELL_COLUMNS, *RESULT_COLUMNS, *OTHER_COLUMNS) or name.startswith(("bound_", "standing_"))
+    ):
         return f"results.csv has a use for the column {name!r} already. Choose another name."
     if kind is Metric and not (part.tasks and set(part.tasks) <= {"classification", "regression"}):
         return '`tasks` must be a tuple of "classification", "regression" or both.'

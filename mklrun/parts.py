@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import ValidationInfo
 
-from mklrun.base import ExtensionError, InputError, Spec, suggest
+from mklrun.base import ExtensionError, Spec, suggest
 from mklrun.code_digest import code_digest
 
 HOW_TO_LOAD = "If it is an extension, load its file with --extension FILE (in Python, `extensions=[FILE]`)."
@@ -69,7 +69,11 @@ def unknown_part(name: str, what: str, known: Iterable[str]) -> str:
 
 def with_defaults(parts: Iterable[Any]) -> list[Any]:
     """An instance of each of the classes that needs no option."""
-    return [part() for part in parts if not any(field.is_required() for field in part.model_fields.values())]
+    return [part() for part in parts if not required_options(part)]
+
+
+def required_options(part: type[Part]) -> list[str]:
+    return [key for key, field in part.model_fields.items() if field.is_required()]
 
 
 @contextmanager
@@ -77,8 +81,6 @@ def users_code(what: str) -> Iterator[None]:
     """Turn an error in a user's function into one line that says where it was raised."""
     try:
         yield
-    except (InputError, MemoryError):
-        raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if Path(__file__).parent not in Path(frame.filename).parents]

@@ -115,7 +115,7 @@ class SavedModel:
     def _source(self, table: Any, name: str) -> Any:
         if isinstance(table, str | PathLike):
             return Path(table)
-        if is_frame(table) or isinstance(table, Mapping):
+        if is_frame(table) and table.ndim == 2:
             return Frame(table, name)
         features = list(self._predictor.encoder.kinds)
         if np.ndim(table) != 2 or np.shape(table)[1] != len(features):

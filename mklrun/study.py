@@ -75,5 +75,5 @@ def run_study(
         )
     if outcome.unanswered:
         count, first = len(outcome.unanswered), trouble(outcome.unanswered[0], Path(out) if out else None)
-        warnings.warn(f"{count} cell(s) failed or did not converge: see `status` and `message`. {first}", stacklevel=2)
+        warnings.warn(f"{count} cell(s) failed or did not converge, or have a fault. The first: {first}", stacklevel=2)
     return outcome.run.results

@@ -55,6 +55,7 @@ class Tunable(Spec):
 
     model_config = ConfigDict(json_schema_extra={"tunable": True})
     untunable: ClassVar[frozenset[str]] = frozenset()  # keys that decide what is read, or how many kernels there are
+    delegated: ClassVar[frozenset[str]] = frozenset()  # keys that hold parts which find their own axes
     _axes: tuple[Axis, ...] = PrivateAttr(())
 
     @property
@@ -70,7 +71,8 @@ class Tunable(Spec):
     @model_validator(mode="wrap")
     @classmethod
     def _find_axes(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
-        markers = dict(_markers(given, ())) if isinstance(given, dict) else {}
+        found = _markers(given, ()) if isinstance(given, dict) else ()
+        markers = {place: marker for place, marker in found if place[0] not in cls.delegated}
         if not markers:
             return validate(given)
         lists = {place: _candidates(place, marker, cls.untunable) for place, marker in markers.items()}

@@ -56,7 +56,8 @@ def fitted(spec):
 
 def standings(spec, **changes):
     """Of the bounds that have a value."""
-    evidence = Evidence(spec, replace(fitted(spec), **changes), 0.05, (1, 10), target_range=1)
+    test = {"test_errors": (1, 10), "test_y": np.zeros(10), "test_scores": np.zeros((1, 10))}
+    evidence = Evidence(spec, replace(fitted(spec), **changes), 0.05, target_range=1, **test)
     found = assess(evidence, BoundOptions().bounds(), BoundOptions())
     return {name: row["standing"] for name, row in found.bounds.items() if row.get("value") is not None}
 
@@ -87,8 +88,9 @@ def test_a_method_does_what_it_declares_and_its_predictor_gives_its_scores(metho
     if found.status == "not_separable":
         assert not loss.soft
         return
+    assert (Dependence.OWN_KERNELS in found.depends_on) == method.builds_kernels or method.inner
     assert not method.combines_base_kernels or found.machines[0].problem.bank.kernels == found.job.bank.kernels
-    rows = Sample(Features(dict.fromkeys("abc", "number"), found.job.bank.points.X, {}))
+    rows = Sample(Features(dict.fromkeys("abc", "number"), found.job.bank.store.context.left.X, {}))
     assert found.predictor.scores(rows, Budget()) == pytest.approx(found.training_scores, abs=1e-5)
 
 
@@ -161,7 +163,7 @@ def test_a_standing_follows_from_what_the_fit_looked_at(stage):
     clean, looked = certified(spec), certified(spec, depends_on=frozenset({stage}))
     assert {"pac_bayes", "moment_certified", "rademacher_certified"} < clean
     assert looked == {name for name in clean if stage in BOUNDS[name].tolerates}
-    assert stage in (Dependence.COST, Dependence.CLASS_WEIGHTS) or looked == {"holdout"}
+    assert stage in (Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.OPTIONS) or looked == {"holdout"}
 
 
 def test_no_default_that_a_stored_cell_relies_on_has_changed():

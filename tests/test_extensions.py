@@ -31,6 +31,7 @@ STUDY = small_study(kernels=["rbf", {"type": "tanimoto", "power": [1, 2]}], boun
 @pytest.fixture(autouse=True)
 def examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     for name, source in zip([*FILES, "metric.py"], (KERNEL, BOUND, METRIC), strict=True):
         Path(name).write_text(source, "utf-8")
 
@@ -108,15 +109,15 @@ def test_an_edited_kernel_is_never_reused_and_an_edited_bound_is_computed_again(
         run_study(STUDY, extensions=FILES[:1], out="run")
 
 
-def test_cells_of_other_sizes_do_not_show_a_bound_from_old_code(no_report):
-    run_study(STUDY, kernels="1..2", extensions=FILES, out="run")
-    edit(FILES[1], "+ confidence", "")
+def test_cells_of_other_sizes_get_the_edited_bound_too(no_report):
+    before = run_study(STUDY, kernels="1..2", extensions=FILES, out="run")
+    edit(FILES[1], "+ confidence", "+ confidence + 1")
     results = run_study(STUDY, kernels="2", extensions=FILES, out="run")
-    assert results["bound_learned_trace"].isna().tolist() == [True, False] * 2
+    assert (results["bound_learned_trace"] - before["bound_learned_trace"]).tolist() == pytest.approx([1] * 4)
 
 
 SPREAD_OUT = """
-import functools
+import functools, types
 from typing import Literal
 import numpy as np
 from pydantic import Field
@@ -130,7 +131,20 @@ NAMES = {"a", "b", "c"}
 def factor(k=3):
     return k * TABLE[0] * len(NAMES)
 
+class Slotted:
+    __slots__ = ("size",)
+
+SLOTTED = Slotted()
+SLOTTED.size = 11
+EACH = np.vectorize(lambda x: x + 12)
+BOX = types.SimpleNamespace(f=lambda x: x * 13)
+
 class Base(Kernel):
+    _hidden = 14
+
+    def model_post_init(self, context):
+        self._hidden += 15 + EACH(BOX.f(SLOTTED.size))
+
     def inner(self, X, Z):
         import late
         return X @ Z.T + late.SHIFT
@@ -146,17 +160,26 @@ EXTENSIONS = [Mine]
 """
 
 
-def test_identity_follows_all_the_code_that_a_class_names():
+def test_identity_follows_all_the_code_that_a_class_names(monkeypatch):
     def identity():
+        for name in ("helper", "late"):
+            sys.modules.pop(name, None)
+        return load_extensions("mine.py")[0]().identity()
+
+    def identity_in_another_process():
         script = "from mklrun.extensions import *; print(load_extensions('mine.py')[0]().identity())"
-        return subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, check=True).stdout
+        return subprocess.run([sys.executable, "-BPc", script], capture_output=True, text=True).stdout.strip()
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     Path("mine.py").write_text(SPREAD_OUT)
     Path("helper.py").write_text("def scaled(x):\n    return 4 * x\n")
     Path("late.py").write_text("SHIFT = 5\n")
     seen = [identity()]
-    assert identity() == seen[0]
+    edit("mine.py", "    def block(self, X, Z):\n", '    def block(self, X, Z):\n        "A docstring."\n')
+    assert identity() == identity_in_another_process() == seen[0]
     edits = [("mine.py", *pair) for pair in (("2.0]", "2.5]"), ("k=3", "k=4"), ("1.5", "2.5"), ("Z.T +", "Z.T -"))]
+    edits += [("mine.py", f" {number}", " 0") for number in range(11, 16)]
     for change in [*edits, ("helper.py", "4", "6"), ("late.py", "5", "7")]:
         edit(*change)
         seen.append(identity())
@@ -193,7 +216,7 @@ class Scaled(Bound):
         return self.factor * fit.alpha.sum()
 
 
-def test_a_certificate_is_kept_only_where_it_was_claimed_and_earned(no_report):
+def test_a_certificate_is_kept_only_where_it_was_claimed_and_earned(no_report, monkeypatch):
     include = [{"type": "scaled", "factor": 2}, "moment_certified"]
     study = small_study(kernels=["tanimoto"], bounds={"include": include, "calibration": 10})
 
@@ -205,6 +228,8 @@ def test_a_certificate_is_kept_only_where_it_was_claimed_and_earned(no_report):
     results = load_run("run").results.query("constraint == 'sum'")
     assert results["bound_scaled"].tolist() == pytest.approx((2 * results["objective"] + results["aKa"]).tolist())
     assert standings(model={"C": {"cv": [1, 2]}}) == ["plug-in", "certified", "none", "certified"]
+    monkeypatch.setattr(Scaled, "methods", ("sum", "product"))
+    assert standings(constraints=["product"]) == ["plug-in", "none"]
     edit(FILES[0], "fixed_beforehand = True", "")
     assert standings() == ["plug-in", "plug-in", "none", "plug-in"]
 
@@ -236,6 +261,7 @@ def test_options_are_in_the_schema():
         (0, "[Tanimoto]", "[Tanimoto()]", "is not a subclass"),
         (0, '"tanimoto"', '"rbf"', "named 'rbf' already"),
         (0, "power: int", "count: int", "cannot be called `count`"),
+        (0, "power: int", "family: int", "cannot be called `family`"),
         (0, "power: int", "powers: int", "study.yaml, line 9: `kernels.1.power`: this key is not known here. Did"),
         (1, '"plug-in"', '"certified"', "list the `methods`"),
         (1, '"hinge"', '"hnge"', "Did you mean 'hinge'"),
@@ -296,3 +322,26 @@ def test_one_name_cannot_have_two_meanings():
     assert len(load_extensions([FILES[0], FILES[0]])) == 1
     with pytest.raises(InputError, match=r"other\.py: tanimoto\.py has a Kernel named 'tanimoto' too"):
         load_extensions([FILES[0], "other.py"])
+
+
+def test_an_extension_that_cannot_travel_runs_in_one_job(no_report):
+    edit(FILES[0], "class Tanimoto", "import functools\n@functools.cache\ndef one(): return 1\nclass Tanimoto")
+    edit(FILES[0], "** self.power", "** self.power * one()")
+    with pytest.warns(UserWarning, match="Tanimoto cannot be sent to workers"):
+        assert (run_study(STUDY, extensions=FILES, jobs=2)["status"] == "ok").all()
+
+
+def test_a_bound_that_lacks_an_option_or_memory_says_so_and_costs_nothing_else(no_report):
+    edit(FILES[1], "        trace =", "        np.ones((10**7, 10**7))\n        trace =")
+    with pytest.warns(UserWarning, match="the bound learned_trace raised MemoryError"):
+        assert run_study(STUDY, extensions=FILES)["bound_cmr"].notna().all()
+    edit(FILES[1], "    def value", "    rho: float\n    def value")
+    with pytest.warns(UserWarning, match="learned_trace is not computed, as `rho` has no default"):
+        run_study(STUDY, extensions=FILES)
+
+
+def test_a_fitted_model_keeps_its_own_copy_of_a_kernel():
+    X, y = real_data("heart", 40)
+    model = MKLClassifier(Matern(3.0)).fit(X, y)
+    before = model.decision_function(X)
+    assert np.array_equal(model.set_params(kernels__length_scale=0.1).decision_function(X), before)

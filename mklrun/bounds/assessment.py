@@ -31,8 +31,7 @@ class Assessment:
             self.faults.append(fault)
         else:
             vacuous = None if value.total is None or fit.spec.loss.regression else bool(value.total >= 1)
-            row = {"bound": bound.name, "value": value.total, "vacuous": vacuous, "delta": fit.delta}
-            self.bounds[bound.name] = row | vars(value)
+            self.bounds[bound.name] = {"bound": bound.name, "vacuous": vacuous, "delta": fit.delta} | value.columns()
             self.columns[bound.column] = value.total
 
     def decline(self, bound: Bound, reason: str, obstacle: Obstacle | None = None) -> None:
@@ -58,7 +57,8 @@ def assess(fit: Evidence, bounds: Sequence[Bound], options: BoundOptions) -> Ass
         found.add(bound, fit)
     spectra = options.include is None if options.diagnostics is None else options.diagnostics
     with_ceilings = spectra or any(isinstance(bound, Harmonic | MeyerHonorio) for bound in bounds)
-    if bounds and with_ceilings and fit.fitted and fit.spec.method.combines_base_kernels:
+    has_norm = fit.fitted and fit.spec.method.combines_base_kernels and not fit.fitted.rounding_decides
+    if bounds and with_ceilings and has_norm:
         found.kernels = [{"kernel": kernel.name} for kernel in fit.problem.bank.kernels]
         _add_ceilings(fit, found)
         if spectra:

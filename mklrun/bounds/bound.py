@@ -1,8 +1,10 @@
 """What a bound declares, and the shape of its answer."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
+from mklrun.base import Flaw
 from mklrun.bounds.evidence import Evidence, Inapplicable
 from mklrun.model.dependence import Dependence
 from mklrun.model.spec import ModelSpec
@@ -17,6 +19,8 @@ MARGIN_LOSSES: Names = ("hard_margin", "hinge", "squared_hinge")
 SVM_OPTIMA: Names = ("sum", "uniform", "fixed", "best_single", "simplex", "lp", "trace", "ball", "subset", "alignment")
 COMBINATIONS: Names = (*SVM_OPTIMA, "pac_bayes")
 
+UNCONVERGED = Flaw("it needs the exact optimum", "let the fit converge")
+
 
 @dataclass(frozen=True)
 class Value:
@@ -27,16 +31,27 @@ class Value:
     complexity: float
     confidence: float = 0.0
     note: str = ""
+    terms: Mapping[str, float] = field(default_factory=dict)  # further columns of bounds.csv
+    flaws: tuple[Flaw, ...] = ()  # what keeps it from being certified
 
     @property
     def total(self) -> float | None:
         return None if self.empirical is None else self.empirical + self.complexity + self.confidence
 
-    def unless(self, flaw: str) -> "Value":
+    def unless(self, *flaws: Flaw | None) -> "Value":
         """The value, no longer certified if there is a flaw."""
-        if flaw and self.standing == "certified":
-            return replace(self, standing="plug-in", note=f"not certified: {flaw}")
-        return self
+        present = [flaw for flaw in flaws if flaw]
+        if not present or not (self.standing == "certified" or self.flaws):
+            return self
+        return replace(self, standing="plug-in", flaws=(*self.flaws, *present))
+
+    def columns(self) -> dict[str, Any]:
+        """Those of bounds.csv."""
+        remedy = ", and ".join(dict.fromkeys(flaw.remedy for flaw in self.flaws))
+        doubt = f"not certified: {self.flaws[0].reason}; {self.flaws[0].remedy}" if self.flaws else ""
+        parts = {"empirical": self.empirical, "complexity": self.complexity, "confidence": self.confidence}
+        note = "; ".join(filter(None, (doubt, self.note)))
+        return {"value": self.total, "standing": self.standing, **parts, "note": note, "remedy": remedy, **self.terms}
 
 
 class Bound(Part):
@@ -50,7 +65,9 @@ class Bound(Part):
     losses: ClassVar[tuple[str, ...] | None] = ()  # None for any
     methods: ClassVar[tuple[str, ...] | None] = ()
     tolerates: ClassVar[frozenset[Dependence]] = frozenset()  # what a fit may take from the rows, and be certified
-    needs_fit: ClassVar[bool] = True  # if not, a finished cell's row is enough
+    needs_optimum: ClassVar[bool] = False  # it is proved for the exact optimum
+    needs_exact_kernels: ClassVar[bool] = True  # it reads more of a fit than its predictions
+    reads_unlabelled: ClassVar[bool] = False
 
     @property
     def column(self) -> str:
@@ -59,6 +76,14 @@ class Bound(Part):
     def evaluate(self, fit: Evidence) -> Value:
         """The value for a fit that it covers. Raises Inapplicable."""
         raise NotImplementedError
+
+    def needs_fit(self, spec: ModelSpec) -> bool:
+        """Whether a finished cell must be fitted again for it."""
+        return not self.declines(spec)
+
+    def revision(self, regression: bool, target_range: float | None) -> str:
+        """It changes when cells that were stored without a value can now have one."""
+        return ""
 
     def declines(self, spec: ModelSpec) -> str | None:
         """Why it does not cover the model, if it does not."""
@@ -79,8 +104,9 @@ class Bound(Part):
         """The value with the standing that it has for this fit. Raises Inapplicable."""
         if reason := self.declines(fit.spec):
             raise Inapplicable(reason)
-        value = self.evaluate(fit).unless(fit.sampling)
-        for stage in Dependence:
-            if stage in fit.depends_on and stage not in self.tolerates:
-                value = value.unless(stage.value)
-        return value
+        if self.needs_exact_kernels and fit.outcome.rounding_decides:
+            raise Inapplicable("the rounding of a precomputed kernel decides αᵀKα")
+        value = self.evaluate(fit)
+        looked = [stage.value for stage in Dependence if stage in fit.depends_on - self.tolerates]
+        unconverged = self.needs_optimum and fit.outcome.status != "ok"
+        return value.unless(*fit.sampling, *looked, UNCONVERGED if unconverged else None)

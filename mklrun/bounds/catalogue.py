@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from mklrun.base import Positive, Spec
-from mklrun.bounds import certificates, custom, leave_one_out, margin
+from mklrun.bounds import certificates, compression, custom, leave_one_out, margin
 from mklrun.bounds.bound import Bound
 from mklrun.parts import as_named, loaded, named_part, with_defaults
 
@@ -13,6 +13,8 @@ BOUNDS: dict[str, type[Bound]] = {
     bound.name: bound
     for bound in (
         certificates.Holdout,
+        compression.Compression,
+        certificates.Disagreement,
         certificates.PacBayes,
         margin.CortesMohriRostamizadeh,
         margin.MeyerHonorio,

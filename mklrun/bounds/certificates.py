@@ -5,30 +5,99 @@ from dataclasses import replace
 
 import numpy as np
 
-from mklrun.base import Array
+from mklrun.base import Array, Flaw, InputError
 from mklrun.bounds import formulas
 from mklrun.bounds.bound import COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
-from mklrun.bounds.evidence import Evidence
+from mklrun.bounds.evidence import Evidence, Inapplicable
 from mklrun.gram.bank import Bank
 from mklrun.methods.pac_bayes import fit_prior, prefix_rows
 from mklrun.methods.priors import PRIOR_SCALES, Prior, kl_inverse, pac_bayes_budget
+from mklrun.metrics import class_codes
+from mklrun.model import fitting
 from mklrun.model.dependence import Dependence
+from mklrun.model.fit import Fit
+from mklrun.model.spec import ModelSpec
+from mklrun.model.workspace import Workspace
 from mklrun.problems.certificate import Solution
 from mklrun.problems.sets import NormBall
 
 
-class Holdout(Bound):
-    name, source, standing = "holdout", "the binomial tail of the test errors (8.1)", "certified"
-    applies = "any classifier with test rows"
+class OnPredictions(Bound):
+    """A bound that treats the predictor as a black box, on rows that it has not seen."""
+
+    standing = "certified"
     losses = methods = None
     tolerates = frozenset(Dependence)
-    needs_fit = False
+    needs_exact_kernels = False
+
+
+class Holdout(OnPredictions):
+    name, source = "holdout", "the binomial tail of the test errors (8.1), or Hoeffding's inequality (9.4)"
+    applies = "any predictor with test rows; for regression, `target_range`"
+
+    def needs_fit(self, spec: ModelSpec) -> bool:
+        return spec.loss.regression  # a row has the count of test errors, but not the clipped squared error
+
+    def revision(self, regression: bool, target_range: float | None) -> str:
+        return "clipped" if regression and target_range else ""
 
     def evaluate(self, fit: Evidence) -> Value:
         errors, rows = fit.test_errors
-        fit.require(not fit.spec.loss.regression, "the squared loss has no upper limit")
         fit.require(rows, "there are no test rows")
+        if fit.spec.loss.regression:
+            return _clipped_holdout(fit)
         return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, fit.delta) - errors / rows)
+
+
+def _clipped_holdout(fit: Evidence) -> Value:
+    if not (Y := fit.target_range):
+        raise Inapplicable("the squared loss has no upper limit; state one on the targets in `bounds.target_range`")
+    fit.require(fit.largest_target <= Y, "a target lies outside `bounds.target_range`")
+    assert fit.test_scores is not None
+    losses = (np.clip(fit.test_scores[0], -Y, Y) - fit.test_y) ** 2
+    error, largest = float(losses.mean()), 4 * Y**2
+    bound = largest * float(kl_inverse(error / largest, math.log(1 / fit.delta) / len(losses)))
+    return Value("certified", error, 0.0, bound - error, note=f"it covers predictions clipped to ±{Y:g} only")
+
+
+class Disagreement(OnPredictions):
+    name, source = "disagreement", "a fit on half of the rows, and how often the two disagree (9.3)"
+    applies = "any classifier with test rows or `unlabelled_path`"
+    reads_unlabelled = True
+
+    def declines(self, spec: ModelSpec) -> str | None:
+        return "it is for classifiers" if spec.loss.regression else None
+
+    def evaluate(self, fit: Evidence) -> Value:
+        halves, whole = fit.halves, fit.outcome
+        if not (halves and len(halves.unlabelled)):
+            raise Inapplicable("there are no test rows, and the data set has no `unlabelled_path`")
+        fit.require_time(max(len(halves.whole.train), fit.spec.m) / 5000, "fitting half of the rows")
+        half = _half_fit(fit.spec, halves.first)
+        ours = (
+            fit.test_scores if halves.are_test_rows else whole.predictor.scores(halves.unlabelled, halves.whole.budget)
+        )
+        wrong = class_codes(halves.on_second.scores(half)) != halves.on_second.test.y
+        differ = class_codes(halves.on_unlabelled.scores(half)) != class_codes(np.asarray(ours))
+        observed = float(wrong.mean() + differ.mean())
+        bound = sum(formulas.holdout_bound(int(found.sum()), len(found), fit.delta / 2) for found in (wrong, differ))
+        note = (
+            f"the half fit errs on {wrong.sum():,} of {len(wrong):,} rows, "
+            f"and differs on {differ.sum():,} of {len(differ):,}"
+        )
+        return Value("certified", observed, 0.0, bound - observed, note).unless(halves.flaw)
+
+
+def _half_fit(spec: ModelSpec, workspace: Workspace) -> Fit:
+    if len(np.unique(np.asarray(workspace.train.y))) < workspace.classes:
+        raise Inapplicable("half of the training rows lack a class")
+    try:
+        half = fitting.fit(spec, workspace)
+    except InputError as error:
+        raise Inapplicable(f"half of the training rows cannot be fitted: {error}") from None
+    if half.status == "not_separable":
+        raise Inapplicable("no hard margin separates half of the training rows")
+    return half
 
 
 def concatenated_geometry(bank: Bank, solution: Solution, prior: Prior, intercept: bool) -> tuple[float, float, Array]:
@@ -47,9 +116,11 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     """(8.2) at the best posterior and prior scales, from the normalised margins of the rows outside the prior's."""
     from scipy.special import ndtr
 
+    def divergences(mu: Array) -> Array:
+        return ((mu[:, None] ** 2 + scales**2) / 2 - np.outer(mu, scales) * cosine).min(axis=1)
+
     def parts(mu: Array) -> tuple[Array, Array]:
-        gibbs = ndtr(-np.outer(mu, margins)).mean(axis=1)
-        divergence = ((mu[:, None] ** 2 + scales**2) / 2 - np.outer(mu, scales) * cosine).min(axis=1)
+        gibbs, divergence = ndtr(-np.outer(mu, margins)).mean(axis=1), divergences(mu)
         return gibbs, kl_inverse(gibbs, pac_bayes_budget(divergence, len(margins), len(scales), delta))
 
     near_priors = (scales[:, None] * max(cosine, 0) + np.arange(-2, 6.1, 0.5)).ravel()
@@ -59,9 +130,9 @@ def pac_bayes_value(margins: Array, cosine: float, scales: Array, delta: float) 
     gibbs, bound = parts(mu)
     best = int(bound.argmin())
     floor = float(kl_inverse(gibbs[best], pac_bayes_budget(0.0, len(margins), len(scales), delta)))
-    return Value(
-        "certified", 2 * float(gibbs[best]), 2 * (float(bound[best]) - floor), 2 * (floor - float(gibbs[best]))
-    )
+    risk = float(gibbs[best])
+    terms = {"kl": float(divergences(mu)[best]), "gibbs": risk}
+    return Value("certified", 2 * risk, 2 * (float(bound[best]) - floor), 2 * (floor - risk), terms=terms)
 
 
 def _half_sample_prior(fit: Evidence) -> Prior:
@@ -92,6 +163,7 @@ class Stability(Bound):
     name, source, standing = "stability", "Bousquet and Elisseeff 2002 (4.4)", "certified"
     applies = "ridge regression, fixed θ, no intercept; a rate only for θ in an L2 ball"
     losses = ("squared",)
+    needs_optimum = True
     methods = SVM_OPTIMA
 
     def evaluate(self, fit: Evidence) -> Value:
@@ -111,9 +183,9 @@ class Stability(Bound):
         R = math.sqrt(fit.theta @ [k.scale for k in bank.kernels] if bounded else bank.diagonal(fit.theta).max())
         terms = formulas.stability_terms(fit.n, R, fit.target_range or observed, 1 / (fit.n * task.cost[0]), fit.delta)
         error = float(np.mean((task.y - fit.solution.scores[0]) ** 2))
-        flaws = {
-            "the range of the targets was read from the data; state it in `bounds.target_range`": not fit.target_range,
-            "the largest k(x, x) was read from the data; use `normalize: diagonal`": not bounded,
-        }
-        flaw = next((reason for reason, present in flaws.items() if present), "")
-        return Value("certified", error, *terms).unless(flaw)
+        return Value("certified", error, *terms).unless(
+            None
+            if fit.target_range
+            else Flaw("the range of the targets was read from the data", "state `bounds.target_range`"),
+            None if bounded else Flaw("the largest k(x, x) was read from the data", "use `normalize: diagonal`"),
+        )

@@ -77,6 +77,7 @@ class Bound(bound.Bound):
     source = "an extension"
     standing = "estimate"
     losses = methods = None
+    needs_optimum = True
 
     def value(self, fit: FitSummary) -> float | None:
         """The bound on the error of this fit, or None if it does not apply."""
@@ -103,5 +104,4 @@ class Bound(bound.Bound):
             given = self.value(summary)
             value = math.nan if given is None else float(given)
         fit.require(not math.isnan(value), "its `value` gave none")
-        unconverged = "" if fit.outcome.status == "ok" else "it may need the exact optimum"
-        return bound.Value(self.standing, 0.0, value).unless(unconverged)
+        return bound.Value(self.standing, 0.0, value)

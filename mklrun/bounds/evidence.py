@@ -1,12 +1,14 @@
 """What a bound may know about a fit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from mklrun.base import Array
+from mklrun.base import Array, Flaw
 from mklrun.bounds.diagnostics import Diagnostics
+from mklrun.bounds.halves import Halves
 from mklrun.methods.job import KernelMachine
 from mklrun.model.dependence import Dependence
 from mklrun.model.fit import Fit
@@ -35,7 +37,10 @@ class Evidence:
     fitted: Fit | None  # None if only the cell's row is at hand
     delta: float
     test_errors: tuple[int, int] = (0, 0)  # mistakes, and test rows
-    sampling: str = ""  # why the training or test rows are not independent draws, if they are not
+    sampling: Sequence[Flaw] = ()  # why the training or test rows are not independent draws
+    test_y: Array | None = None
+    test_scores: Array | None = None  # (tasks, test rows)
+    halves: Halves | None = None
     sweeping: bool = False
     forced: bool = False  # compute it whatever it costs
     cheap_only: bool = False  # unless forced, compute nothing costly

@@ -131,6 +131,22 @@ def holdout_bound(errors: int, rows: int, delta: float) -> float:
     return 1.0 if errors == rows else float(betainccinv(errors + 1, rows - errors, delta))
 
 
+def compression_bound(k: int, n: int, log_delta: float) -> float:
+    """(9.1): ε(k), the root of δ P(Bin(n, ε) > k) = ε n P(Bin(n, ε) = k). δ is given as ln δ, as it can be tiny."""
+    from scipy.optimize import brentq
+    from scipy.special import betainc, betaln
+
+    def excess(epsilon: float) -> float:
+        log_binomial = -math.log(n + 1) - betaln(k + 1, n - k + 1)
+        log_mass = log_binomial + k * math.log(epsilon) + (n - k) * math.log1p(-epsilon)
+        return log_delta + math.log(betainc(k + 1, n - k, epsilon)) - math.log(epsilon * n) - log_mass
+
+    highest = 1 - 1e-15
+    if k >= n or excess(highest) <= 0:
+        return 1.0
+    return float(brentq(excess, max(k, 1e-9) / n, highest, xtol=1e-15))
+
+
 def mmd_deviation(n1: float, n2: float, R: float, delta: float) -> float:
-    """(9.3). With n2 infinite it is (9.2)."""
+    """The `deviation` of docs/queries.md. With n2 infinite it is that of one sample from its distribution."""
     return R * math.sqrt(1 / n1 + 1 / n2) * (1 + math.sqrt(2 * math.log(1 / delta)))

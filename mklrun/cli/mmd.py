@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.settings
 @options.extensions
 @click.option("--label", help="A label column, to leave out.  [default: the last, if it looks like one]")
+@click.option("--groups", metavar="COLUMN", help="Rows with one value here are dependent, and are permuted together.")
 @click.option("--drop", multiple=True, metavar="COLUMN", help="Another column to leave out. Repeatable.")
 @click.option(
     "--permutations", type=click.IntRange(1, 1_000_000), default=999, show_default=True, help="Random relabellings."
@@ -31,6 +32,7 @@ def mmd(
     config: Path | None,
     settings: tuple[str, ...],
     extensions: tuple[Path, ...],
+    groups: str | None,
     label: str | None,
     drop: tuple[str, ...],
     permutations: int,
@@ -44,6 +46,7 @@ def mmd(
 
     given = options.read_options(reading).model_dump(exclude_unset=True)
     given |= {key: value for key, value in {"label": label, "drop": list(drop)}.items() if value}
+    given |= {"groups": groups} if groups else {}
     study = config_for(a, config, settings, given, extensions)
     level = study.bounds.delta
     if 1 / (permutations + 1) > level:

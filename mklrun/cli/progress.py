@@ -50,7 +50,7 @@ class Progress(Observer):
         if finished and not self.quiet:
             say(f"Resuming: {finished:,} of {total:,} cells are already finished.")
         if lacking and not self.quiet:
-            say(f"{lacking:,} of them keep their numbers, and get the bounds, metrics or models that they lack.")
+            say(f"{lacking:,} finished cells keep their numbers, and get the bounds, metrics or models that they lack.")
         self.bar.add_task("", total=total, completed=finished)
         self.bar.start()
 

@@ -107,5 +107,5 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
         say(f"warning: {trouble(record, folder)}")
     if outcome.unanswered or outcome.skipped:
         left = f", and --fail-fast left {outcome.skipped} not run" if outcome.skipped else ""
-        say(f"warning: {len(outcome.unanswered)} cell(s) failed or did not converge{left}.")
+        say(f"warning: {len(outcome.unanswered)} cell(s) failed or did not converge, or have a fault{left}.")
         sys.exit(1)

@@ -6,4 +6,4 @@ kernels:
   - {type: rbf, gamma: {log_uniform: [0.05, 0.5]}, features: {random: 10}, count: 64}  # a longer sweep raises the count
 constraints: [sum, simplex]
 model: {loss: hard_margin, intercept: false}
-bounds: {include: [cmr, meyer_honorio, harmonic, holdout]}
+bounds: {include: [holdout, disagreement, compression, cmr, meyer_honorio, harmonic]}

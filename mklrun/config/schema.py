@@ -20,7 +20,7 @@ from mklrun.kernels.kernel import Normalization
 from mklrun.methods.catalogue import AnyBaseline, AnyMethod
 from mklrun.metrics import METRICS, AnyMetric, Error, Measure, Metric
 from mklrun.model.options import ModelOptions
-from mklrun.parts import Part, with_defaults
+from mklrun.parts import Part, required_options, with_defaults
 from mklrun.problems.constraints import Simplex, Sum
 from mklrun.solvers.dispatch import SolverOptions
 
@@ -80,6 +80,16 @@ class Config(Spec):
         classes = [*METRICS.values(), *(part for part in self._extensions if issubclass(part, Metric))]
         return list({metric.name: metric for metric in (*with_defaults(classes), self.metric)}.values())
 
+    @property
+    def idle_extensions(self) -> list[str]:
+        """A warning for each bound or metric that is not computed for want of an option."""
+        used = {type(part) for part in (*self.wanted_bounds, *self.wanted_metrics)}
+        return [
+            f"{part.key()} is not computed, as `{options[0]}` has no default. Give it one, or name it with a value."
+            for part in self._extensions
+            if issubclass(part, Bound | Metric) and part not in used and (options := required_options(part))
+        ]
+
     @field_validator("sweep", mode="before")
     @classmethod
     def _sizes(cls, given: Any) -> Any:
@@ -122,7 +132,9 @@ class Config(Spec):
 
         def placed(part: Any) -> Any:
             changes: dict[str, Any] = {
-                key: absolute(path) for key in ("path", "test_path", "sets") if (path := getattr(part, key, None))
+                key: absolute(path)
+                for key in ("path", "test_path", "unlabelled_path", "sets")
+                if (path := getattr(part, key, None))
             }
             if views := getattr(part, "views", None):
                 changes["views"] = {view: placed(file) for view, file in views.items()}

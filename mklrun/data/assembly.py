@@ -16,6 +16,7 @@ from mklrun.data.names import Match, Roster, match
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.sources import open_source
 from mklrun.data.spec import DataSpec, FileSpec, ReadOptions
+from mklrun.data.synthetic import Draw
 from mklrun.data.table import MISSING_WORDS, Hints, Table, fold, spelling_key
 
 LABELS = "\0labels"  # the key of the labels' file among the views; that of a lone table is ''
@@ -40,14 +41,16 @@ class Assembly:
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
 
 
-def assemble(spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str, KernelFile]) -> Assembly:
+def assemble(
+    spec: DataSpec, seed: int, needs_label: bool, kernels: Mapping[str, KernelFile], draw: Draw | None = None
+) -> Assembly:
     files, task = _files(spec), None
     if files:
         tables = {
             key: read_table(file.source(_frame_name(key)), file, _hints(spec, key, file)) for key, file in files.items()
         }
     else:
-        table, task = open_source(spec, seed, _hints(spec, "", None))
+        table, task = open_source(spec, seed, _hints(spec, "", None), draw)
         tables = {"": table}
     members = {key: _member(spec, key, table, files.get(key)) for key, table in tables.items()}
     _check_id(spec, members)

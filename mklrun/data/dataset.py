@@ -4,18 +4,21 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.data.assembly import Assembly, assemble
-from mklrun.data.features import Features, infer_features, read_features
+from mklrun.data.features import Features, infer_features, match_columns, read_features
+from mklrun.data.formats import read_table
 from mklrun.data.frames import spread_lists
 from mklrun.data.labels import decide_task, merge_classes, missing_code, read_classes, read_targets
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec
-from mklrun.data.suspects import copies_of_label, suspicious_columns
-from mklrun.data.table import Table
+from mklrun.data.suspects import column_warnings, copies_of_label, id_like_columns
+from mklrun.data.synthetic import Draw, bayes_error
+from mklrun.data.table import Hints, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,9 @@ class Dataset:
     reordered: bool  # some file's rows were not paired by position
     lead: str  # the view that holds the label
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
+    id_like: list[str]  # the features that look like IDs
+    unlabelled: Features | None = None
+    bayes_error: float | None = None  # the least possible, where a generator knows it
 
     def __len__(self) -> int:
         return len(self.features)
@@ -54,16 +60,11 @@ class Dataset:
         return digest.hexdigest()
 
     @cached_property
-    def test_repeats_training(self) -> bool:
-        """Whether most rows of a given test file are training rows too."""
-        if not self.given_test:
-            return False
-        features, n = self.features, len(self) - self.given_test
-        rows = [
-            hash((row.tobytes(), *words))
-            for row, *words in zip(features.numbers, *features.words.values(), strict=True)
-        ]
-        return bool(features.kinds) and np.isin(rows[n:], rows[:n]).mean() > 0.5
+    def unlabelled_digest(self) -> str:
+        if not (rows := self.unlabelled):
+            return ""
+        words = repr([column.tolist() for column in rows.words.values()])
+        return hashlib.sha256(words.encode() + np.ascontiguousarray(rows.numbers).tobytes()).hexdigest()
 
     def describe(self, notes: Collection[str] = ()) -> str:
         counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}
@@ -76,6 +77,7 @@ class Dataset:
         if self.classes and self.y is not None:
             sizes = [f"{name}: {size}" for name, size in zip(self.classes, np.bincount(self.y), strict=True)]
             label = f"label {self.label!r} as classes ({', '.join(sizes[:10])}{', ...' * (len(sizes) > 10)})"
+        label += "" if self.bayes_error is None else f"; Bayes error {self.bayes_error:.4g}"
         return f"{self.name} ({'; '.join([self.source, *self.notes, *notes])}): {', '.join(parts)}; {label}"
 
 
@@ -86,9 +88,10 @@ def load_dataset(
     text: Collection[str | None] = (),
     needs_label: bool = True,
     kernels: Mapping[str, KernelFile] = {},
+    draw: Draw | None = None,
 ) -> Dataset:
     """`task` is what the loss implies. `text` holds each string kernel's column, or None where it names none."""
-    found = assemble(spec, seed, needs_label, kernels)
+    found = assemble(spec, seed, needs_label, kernels, draw)
     table, test = found.train, found.test
     groups = table.find(spec.groups, "groups") if spec.groups else None
     unused = {found.label, groups, *found.unused, *(table.find(name, "drop") for name in spec.drop)}
@@ -100,7 +103,8 @@ def load_dataset(
         needs_text=None in text,
     )
     joined = len(found.reading) > 1 or bool(spec.labels)
-    warnings = table.warnings + suspicious_columns(table, features, sorted(found.name_columns), joined)
+    id_like = id_like_columns(table, features, sorted(found.name_columns))
+    warnings = table.warnings + column_warnings(table, features, id_like, joined)
     y, classes = _labels(spec, found, task, needs_label)
     for name in copies_of_label(features, y[: len(table)], bool(classes)) if joined and y is not None else ():
         warnings.append(f"column {name!r} tells the label of every row. If it is a copy of it, add `drop: [{name}]`.")
@@ -138,7 +142,23 @@ def load_dataset(
         reordered=found.reordered,
         lead=found.lead,
         reading=found.reading,
+        id_like=id_like,
+        unlabelled=read_like(Path(spec.unlabelled_path), spec, features, found.file_columns, table.zero_based)
+        if spec.unlabelled_path and needs_label
+        else None,
+        bayes_error=bayes_error(spec, bool(classes)),
     )
+
+
+def read_like(
+    path: Path, spec: DataSpec, features: Features, file_columns: list[str], zero_based: bool | None
+) -> Features:
+    """The same features from another file."""
+    as_typed = list(features.words)
+    table = read_table(path, spec.model_copy(update={"zero_based": zero_based}), Hints(file_columns, as_typed, spec.id))
+    match_columns(table, features.kinds, file_columns, spec.title)
+    levels = {name: set(features.words[name]) for name in features.names("category")}
+    return read_features(table, features.kinds, levels)
 
 
 def _labels(spec: DataSpec, found: Assembly, task: str | None, needed: bool) -> tuple[Array | None, list[str] | None]:

@@ -130,6 +130,24 @@ def negative_eigenvalue(K: Array) -> float | None:
     return None
 
 
+def rounding_error(matrix: Array) -> float:
+    """The standard deviation of an entry's error, if the entries look rounded: to single precision, or to few digits.
+
+    Whole numbers, and fractions of up to three digits, are taken as exact.
+    """
+    rng = np.random.default_rng(0)
+    values = np.abs(matrix[rng.integers(len(matrix), size=300), rng.integers(matrix.shape[1], size=300)].astype(float))
+    values = values[(values > 1e-30) & (values < 1e30)]
+    if np.array_equal(values, values.round(3)):
+        return 0.0
+    steps = [np.spacing(values.astype(np.float32))] if np.array_equal(values, values.astype(np.float32)) else []
+    for unit in (np.ones(len(values)), 10 ** np.floor(np.log10(values))):  # so many decimals, or significant digits
+        scaled = [values / (unit * 10.0**-digits) for digits in range(1, 11)]
+        whole = [digits for digits, x in enumerate(scaled, 1) if np.allclose(x, x.round(), rtol=1e-14, atol=1e-4)]
+        steps += [unit * 10.0 ** -whole[0]] if whole else []
+    return max((float(np.sqrt(np.mean(step.astype(float) ** 2) / 12)) for step in steps), default=0.0)
+
+
 def nearest_kernel(square: Square, K: Array) -> Array:
     """In the Frobenius norm: the symmetric part, with its negative eigenvalues set to zero."""
     if len(K) > REPAIRED_ROWS:

@@ -9,7 +9,7 @@ from mklrun.base import InputError, suggest
 from mklrun.data.formats import read_table
 from mklrun.data.frames import from_frame
 from mklrun.data.spec import DataSpec
-from mklrun.data.synthetic import generate
+from mklrun.data.synthetic import Draw, generate
 from mklrun.data.table import TEXT, Hints, Table, check_size
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -20,10 +20,10 @@ def _files(folder: Path) -> dict[str, Path]:
     return {path.name.partition(".csv")[0]: path for path in [*folder.glob("*.csv.gz"), *folder.glob("*.csv")]}
 
 
-def open_source(spec: DataSpec, seed: int, hints: Hints) -> tuple[Table, str | None]:
+def open_source(spec: DataSpec, seed: int, hints: Hints, draw: Draw | None = None) -> tuple[Table, str | None]:
     """The table, and its task if the source knows it."""
     if spec.synthetic:
-        return generate(spec, seed)
+        return generate(spec, seed, draw)
     own = _files(Path(os.environ["MKLRUN_DATA"])) if os.environ.get("MKLRUN_DATA") else {}
     files, name = _files(BUNDLED) | own, str(spec.source or spec.name)
     if name in files:

@@ -172,6 +172,8 @@ class DataSpec(ReadOptions):
     id: Word | None = None  # the column that names the rows
     join: Join = "exact"
     drop_unlabelled: bool = False
+    independent: bool = False  # the user vouches that the rows of all its files are independent draws
+    unlabelled_path: str | None = None  # rows with no label, for the `disagreement` bound
 
     n: Annotated[int, Field(ge=4, le=10_000_000)] | None = None
     d: Annotated[int, Field(ge=1, le=1_000_000)] | None = None

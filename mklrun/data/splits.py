@@ -8,8 +8,10 @@ from pydantic import Field, model_validator
 
 from mklrun.base import Array, Count, InputError, Spec
 from mklrun.data.dataset import Dataset
+from mklrun.data.synthetic import Draw
 
 Split = tuple[Array, Array]
+REDRAWN_TEST_ROWS = 20_000  # the standard error of a test error is then at most 0.0035
 
 
 class SplitOptions(Spec):
@@ -18,12 +20,21 @@ class SplitOptions(Spec):
     folds: Annotated[int, Field(ge=2)] | Literal["leave_one_out"] | None = None
     repeats: Count | None = None
     stratify: bool = False
+    redraw: bool | None = None  # each repeat draws fresh rows from a synthetic set's distribution
+    test_size: Count | None = None  # of each such draw
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
         if self.folds and (self.test_fraction is not None or self.train_size):
             raise ValueError("`folds` cannot be combined with `test_fraction` or `train_size`")
+        if self.redraw and (self.folds or self.stratify or self.test_fraction is not None):
+            raise ValueError("`redraw` takes `train_size`, `test_size` and `repeats` only")
+        if self.test_size and not self.redraw:
+            raise ValueError("`test_size` is for `redraw: true`; otherwise use `test_fraction`")
         return self
+
+    def draw(self, repeat: int) -> Draw | None:
+        return Draw(repeat, self.train_size, self.test_size or REDRAWN_TEST_ROWS) if self.redraw else None
 
     def _units(self, data: Dataset) -> Array:
         """The unit that each row is split with: its group, or itself."""
@@ -58,6 +69,8 @@ class SplitOptions(Spec):
     def _draw(self, data: Dataset, seed: int, index: int) -> Split:
         from sklearn import model_selection as ms
 
+        if draw := self.draw(index):
+            return np.arange(len(data) - draw.test_size), np.arange(len(data) - draw.test_size, len(data))
         n, units = len(data) - data.given_test, self._units(data)
         labels = data.y[:n] if self.stratify and data.y is not None else np.zeros(n)
         if self.stratify and not data.classes:

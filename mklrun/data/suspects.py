@@ -11,8 +11,8 @@ from mklrun.data.table import ID_HEADING, Table
 FEWEST_ROWS = 20  # with fewer, a feature may follow the label by chance
 
 
-def suspicious_columns(table: Table, features: Features, name_columns: Collection[str], joined: bool) -> list[str]:
-    """Warnings of IDs and of empty columns. Files were matched by the `name_columns`."""
+def id_like_columns(table: Table, features: Features, name_columns: Collection[str]) -> list[str]:
+    """The features that look like IDs. Files were matched by the `name_columns`."""
     n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
     first = next(iter(table.columns))
     rising = (np.diff(numbers[:10], axis=0) == 1).all(axis=0)
@@ -24,8 +24,13 @@ def suspicious_columns(table: Table, features: Features, name_columns: Collectio
             if (np.diff(values) == 1).all() or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
                 alike.append(name)
     alike += [name for name in features.names("category") if n >= 10 and len(set(features.words[name])) > n / 2]
-    warnings = []
-    for name in dict.fromkeys([*alike, *(name for name in name_columns if name in numeric)]):
+    return list(dict.fromkeys([*alike, *(name for name in name_columns if name in numeric)]))
+
+
+def column_warnings(table: Table, features: Features, id_like: list[str], joined: bool) -> list[str]:
+    """Of IDs, and of empty columns."""
+    numbers, numeric, warnings = features.numbers, features.names("number"), []
+    for name in id_like:
         remedy = f"`id: {table.origins.get(name, (table, name))[1]}`" if joined else f"`drop: [{name}]`"
         warnings.append(f"column {name!r} looks like an ID. If it is one, add {remedy}.")
     empty = [numeric[j] for j in np.flatnonzero(np.isnan(numbers).all(axis=0))]

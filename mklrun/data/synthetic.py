@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,25 @@ from mklrun.base import Array, InputError
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Table, check_size, numbered
 
+REDRAW_STREAM = 1  # a spawn key, which no other stream has
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Fresh training and test rows for one repeat. By default there are as many training rows as the set's `n`."""
+
+    repeat: int
+    train_size: int | None
+    test_size: int
+
 
 def gaussian_mixture(
-    rng: Generator, n: int = 300, d: int = 50, k: int = 2, separation: float = 3
+    rng: Generator, n: int = 300, d: int = 50, k: int = 2, separation: float = 3, *, problem: Generator | None = None
 ) -> tuple[Array, Array]:
     """k equally likely unit Gaussians, every two of whose means are `separation` apart. The label is the component."""
     if not 2 <= k <= max(d, 2):
         raise InputError(f"gaussian_mixture needs 2 <= k <= d, but k is {k} and d is {d}.")
-    axes = np.linalg.qr(rng.normal(size=(d, min(k, d))))[0].T
+    axes = np.linalg.qr((problem or rng).normal(size=(d, min(k, d))))[0].T
     means = np.array([-axes[0], axes[0]]) / 2 if k == 2 else (axes - axes.mean(axis=0)) / np.sqrt(2)
     y, X = rng.integers(k, size=n), rng.normal(size=(n, d))
     for label, mean in enumerate(means):
@@ -76,13 +88,50 @@ CLASSES = (gaussian_mixture, weston_linear, weston_nonlinear, kmeans_hard_instan
 GENERATORS: dict[str, Callable[..., Any]] = {f.__name__: f for f in (*CLASSES, friedman, ridge_hard_instance)}
 
 
-def generate(spec: DataSpec, seed: int) -> tuple[Table, str]:
-    """The table and its task."""
-    generator = GENERATORS[str(spec.synthetic)]
-    defaults = {key: p.default for key, p in inspect.signature(generator).parameters.items() if key != "rng"}
+def _options(spec: DataSpec) -> dict[str, Any]:
+    """The generator's arguments, as given or by default."""
+    parameters = inspect.signature(GENERATORS[str(spec.synthetic)]).parameters
+    defaults = {key: p.default for key, p in parameters.items() if key not in ("rng", "problem")}
     given = spec.model_dump(include={"n", "d", "k", "separation", "epsilon"}, exclude_none=True)
     if unknown := given.keys() - defaults:
         raise InputError(f"{spec.synthetic} takes {', '.join(defaults)} and seed, not `{min(unknown)}`.")
-    check_size(str(spec.synthetic), (defaults | given)["n"], (defaults | given).get("d", 202 * ("k" not in defaults)))
-    X, y = generator(np.random.default_rng(seed if spec.seed is None else spec.seed), **given)
+    return defaults | given
+
+
+def draws_independently(spec: DataSpec) -> bool:
+    return bool(spec.synthetic) and GENERATORS[str(spec.synthetic)] is not ridge_hard_instance
+
+
+def generate(spec: DataSpec, seed: int, draw: Draw | None = None) -> tuple[Table, str]:
+    """The table and its task. A `draw` has its training rows first."""
+    generator, options = GENERATORS[str(spec.synthetic)], _options(spec)
+    seed = seed if spec.seed is None else spec.seed
+    sizes = [draw.train_size or options["n"], draw.test_size] if draw else [options["n"]]
+    check_size(str(spec.synthetic), sum(sizes), options.get("d", 202 * ("k" not in options)))
+
+    def stream(*key: int) -> Generator:
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(REDRAW_STREAM, *key)))
+
+    def fresh(repeat: int, part: int) -> tuple[Array, Array]:
+        same_problem = {"problem": stream()} if "problem" in inspect.signature(generator).parameters else {}
+        return generator(stream(repeat, part), **options | same_problem | {"n": sizes[part]})
+
+    if draw:
+        X, y = map(np.concatenate, zip(fresh(draw.repeat, 0), fresh(draw.repeat, 1), strict=True))
+    else:
+        X, y = generator(np.random.default_rng(seed), **options)
     return numbered(str(spec.synthetic), X, y), "classification" if generator in CLASSES else "regression"
+
+
+def bayes_error(spec: DataSpec, has_classes: bool) -> float | None:
+    """The least possible error, where it has a closed form and the set is used as it was generated."""
+    from scipy.special import ndtr
+
+    generator = GENERATORS.get(str(spec.synthetic))
+    if spec.positive or spec.drop or spec.label or spec.groups or has_classes != (generator in CLASSES):
+        return None
+    if generator is gaussian_mixture:
+        # The nearest mean wins: the true one's score leads by separation/√2 over k - 1 standard normal ones.
+        options, (z, weights) = _options(spec), np.polynomial.hermite_e.hermegauss(150)
+        return float(weights @ (1 - ndtr(z + options["separation"] / np.sqrt(2)) ** (options["k"] - 1)) / weights.sum())
+    return 1.0 if generator is friedman else 0.0 if generator is kmeans_hard_instance else None

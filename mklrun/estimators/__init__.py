@@ -1,6 +1,7 @@
 """The scikit-learn face of the same solvers."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -122,9 +123,9 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
             raise InputError("y holds one class, and a classifier needs two.")
         if not isinstance(self.class_weight, Mapping):
             return self._fit(sample, order, codes, len(self.classes_))
-        weights = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
-        if not (np.isfinite(weights) & (weights > 0)).all():
+        if not all(isinstance(weight, Real) and 0 < float(weight) < np.inf for weight in self.class_weight.values()):
             raise InputError("each value of class_weight must be a positive number.")
+        weights = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
         return self._fit(sample, order, codes, len(self.classes_), tuple(weights))
 
     def decision_function(self, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """An estimator's arguments, checked as the same keys of a config are."""
 
+import copy
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any
@@ -69,8 +70,8 @@ def _as_entry(given: Any, classes: dict[str, type[Kernel]]) -> Any:
         return options | {"type": kernel.key()}
     if callable(kernel):
         classes["function"] = FunctionKernel
-        name = getattr(kernel, "__name__", None) or repr(kernel)[:60]
-        return {"name": name} | options | {"type": "function", "function": kernel}
+        # A copy, so that changing the caller's kernel object does not change a fitted model.
+        return options | {"type": "function", "function": copy.deepcopy(kernel)}
     return given
 
 

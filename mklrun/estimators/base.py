@@ -121,6 +121,8 @@ class BaseMKL(BaseEstimator):
             approximation=given.approximation,
             class_weights=weights,
         )
+        if not spec.method.uses_loss:
+            raise InputError("an estimator is a kernel machine, and cannot wrap this method.")
         if others:
             raise InputError("an estimator takes one loss and one C. Use C={'cv': [...]}, or GridSearchCV.")
         budget = given.solver.budget()
@@ -132,8 +134,10 @@ class BaseMKL(BaseEstimator):
             raise InputError(f"no hard margin separates the data: {found.message}. Use a soft loss.")
         if found.status != "ok":
             warnings.warn(found.message, ConvergenceWarning, stacklevel=3)
+        elif found.rounding_decides:
+            warnings.warn(found.message, stacklevel=3)
         self._model, self._budget = found.predictor, budget
-        self._describe(found, order)
+        self._describe(found, order[found.rows])
         return self
 
     def _describe(self, fit: Fit, order: Array) -> None:

@@ -91,7 +91,10 @@ class Custom(Family):
 
     @property
     def title(self) -> str:
-        return self.kernel.type
+        if not isinstance(self.kernel, FunctionKernel):
+            return self.kernel.type
+        function = getattr(self.kernel.function, "func", self.kernel.function)  # that of a partial
+        return getattr(function, "__name__", type(function).__name__)
 
     @property
     def vouched_for(self) -> bool:
@@ -102,7 +105,8 @@ class Custom(Family):
 
     def describe(self) -> list[str]:
         values = {key: value for key, value in self.kernel if key in self.kernel.model_fields_set}
-        return [f"{key}={value:.6g}" for key, value in values.items() if type(value) in (int, float)]
+        shown = {key: value for key, value in values.items() if key != "type" and isinstance(value, int | float | str)}
+        return [f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={value}" for key, value in shown.items()]
 
     def model_post_init(self, context: Any) -> None:
         if self.probe_rows is not None and not _close(self.block(self.probe_rows, self.probe_rows), self.probe_values):

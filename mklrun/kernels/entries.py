@@ -250,7 +250,7 @@ class CustomEntry(Entry):
 
 
 def _numeric_options(kernel: type[UsersKernel]) -> list[str]:
-    return [key for key, option in kernel.model_fields.items() if option.annotation in (int, float)]
+    return [key for key, option in kernel.model_fields.items() if option.annotation in (int, float, float | None)]
 
 
 @cache
@@ -299,6 +299,8 @@ KERNEL_TYPES = tuple(entry.model_fields["type"].default for entry in ENTRIES)
 
 
 def _ours_or_custom(given: Any, ours: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, UsersKernel):
+        given = given.model_dump(exclude_unset=True) | {"type": given.type}
     name = given.get("type") if isinstance(given, dict) else None
     if not isinstance(name, str) or name in KERNEL_TYPES:
         return ours(given)

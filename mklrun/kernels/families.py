@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from mklrun.base import Array, Count, Floats, InputError, NonNegative, Positive, Spec
-from mklrun.data.kernel_checks import negative_eigenvalue
+from mklrun.data.kernel_checks import negative_eigenvalue, rounding_error
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.kernels.text import Counts, Unit, count_grams
 
@@ -22,6 +22,7 @@ class Family(Spec):
     reads: ClassVar[Literal["numbers", "text", "matrix"]] = "numbers"
     needs_features: ClassVar[bool] = True  # if it reads numbers, whether there must be some
     fixed_beforehand: ClassVar[bool] = False  # `learn` takes nothing from the rows
+    holds_on_other_rows: ClassVar[bool] = True  # it is what its options say on rows that `learn` did not see
 
     @property
     def title(self) -> str:
@@ -57,6 +58,10 @@ class Family(Spec):
     def vectors(self, n: int, d: int) -> int:
         """How many numbers for each of n rows the kernel is held as, given d features."""
         return 0
+
+    def rounding(self, points: Points) -> float:
+        """The standard deviation of the error in a value that was read from a file."""
+        return 0.0
 
     def describe(self) -> list[str]:
         """The options that go into the kernel's name."""
@@ -329,6 +334,7 @@ class Conditioned(InnerProduct):
     mapping: Floats = None
     varied = ("condition",)
     learned = ("base", "landmarks", "mapping")
+    holds_on_other_rows = False
 
     def vectors(self, n: int, d: int) -> int:
         return 2 * n  # its features, and the mapping that makes them
@@ -366,6 +372,9 @@ class Precomputed(Family):
 
     def diagonal(self, A: MatrixRows) -> Array:
         return A.diagonal
+
+    def rounding(self, points: Points) -> float:
+        return points.remember(("rounding", self.path), lambda: rounding_error(points.matrices[self.path].matrix))
 
 
 class FromDistances(Family):
@@ -407,6 +416,9 @@ class FromDistances(Family):
 
     def diagonal(self, A: MatrixRows) -> Array:
         return np.ones(len(A))
+
+    def rounding(self, points: Points) -> float:
+        return float(self.gamma) * self.multiplier * Precomputed(path=self.path).rounding(points)
 
 
 FAMILIES: tuple[type[Family], ...] = (

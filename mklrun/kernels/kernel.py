@@ -63,6 +63,13 @@ class Kernel:
         block[:, ~right.present(self.view)] = 0
         return block
 
+    def rounding(self, points: Points) -> float:
+        """The size of the error in an entry, where it is more than that of double precision."""
+        error = self.family.rounding(points)
+        if error and self.unit_diagonal:
+            return error * float(np.mean(self.factors(self.inputs(points)) ** 2))
+        return error * self.scale
+
     def diagonal(self, points: Points) -> Array:
         if self.family.compiled:
             return self.scale * points.present(self.view)

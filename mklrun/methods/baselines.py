@@ -51,6 +51,13 @@ class BestSingleByCV(KernelSearch):
     def candidates(self, job: Job) -> Bank:
         return job.bank
 
+    @property
+    def builds_kernels(self) -> bool:
+        return False
+
+    def finite_choices(self, m: int) -> int:
+        return m * len(self.costs)
+
 
 class TunedRBF(KernelSearch):
     """An RBF kernel on all features, with gamma a multiple of 1 / the median squared distance."""

@@ -14,8 +14,10 @@ from mklrun.tunable import MAX_CANDIDATES
 
 def check_model(spec: ModelSpec, shape: tuple[int, int], classes: int, options: SolverOptions, budget: Budget) -> None:
     """`shape` is that of the training features, and `classes` is 0 for regression."""
-    n, d = shape
+    (n, d), stated, spec = shape, spec, spec.unwrapped
     try:
+        if reason := stated.method.inner and stated.method.declines(spec.loss, spec.m):
+            raise InputError(reason)
         _check_grid(spec)
         rank_one = all(recipe.vectors(n, d) == 1 for recipe in spec.recipes)
         tasks = classes if classes > 2 and spec.shared else 1
@@ -24,9 +26,9 @@ def check_model(spec: ModelSpec, shape: tuple[int, int], classes: int, options: 
             method = spec.method.at(dict(zip(places, values, strict=True)))
             _check_method(method, spec, shape, classes, budget)
             options.choose(Size(method.solved_set(spec.m), spec.loss, n, spec.m, tasks, rank_one, budget.memory))
-        _check_approximation(spec, n, budget)
+        _check_approximation(stated, n, budget)
     except InputError as error:
-        raise InputError(f"{spec.method.label} with loss {spec.loss.name}: {error}.") from None
+        raise InputError(f"{stated.method.label} with loss {spec.loss.name}: {error}.") from None
 
 
 def _check_grid(spec: ModelSpec) -> None:
@@ -65,6 +67,8 @@ def _check_approximation(spec: ModelSpec, n: int, budget: Budget) -> None:
     approximation, method = spec.approximation, spec.method
     if not approximation or method.ignores_approximation:
         return
+    if method.inner:
+        raise InputError("`approximation` would draw landmarks from rows that were not picked; remove one of the two")
     if not method.takes_approximation:
         raise InputError("`approximation` covers weighted sums of the listed kernels only; remove one of the two")
     if approximation.epsilon and (method.sets_C or not spec.loss.soft):

@@ -2,17 +2,22 @@
 
 from enum import Enum
 
-CALIBRATE = "fitted on the training rows; set `bounds.calibration`"
+from mklrun.base import Flaw
+
+CALIBRATE = "set `bounds.calibration`, such as to 30 rows"
 
 
 class Dependence(Enum):
-    """Each value is the reason that a bound gives when it cannot allow for it. The first present is given."""
+    """Each value is what a bound says when it cannot allow for it."""
 
-    LANDMARKS = "the approximation's landmarks were drawn from the training rows"
-    UNDECLARED = "an extension's kernel may depend on the rows; if it does not, give it `fixed_beforehand = True`"
-    SCALING = f"the scaling was {CALIBRATE}"
-    ENCODING = f"category codes or missing values were {CALIBRATE}"
-    KERNELS = f"kernel widths or normalisation were {CALIBRATE}"
-    OPTIONS = "an option of a kernel or constraint was tuned on the same rows"
-    COST = "C was chosen on the same rows"
-    CLASS_WEIGHTS = "the class weights were counted on the same rows"
+    LANDMARKS = Flaw("the approximation's landmarks were drawn from the training rows", "remove `approximation`")
+    UNDECLARED = Flaw(
+        "an extension's kernel may depend on the rows", "give its class `fixed_beforehand = True`, if it does not"
+    )
+    SCALING = Flaw("the scaling was fitted on the training rows", CALIBRATE)
+    ENCODING = Flaw("category codes or missing values were fitted on the training rows", CALIBRATE)
+    KERNELS = Flaw("kernel widths or normalisation were fitted on the training rows", CALIBRATE)
+    OWN_KERNELS = Flaw("the method built its kernels from the training rows", "use a constraint on the listed kernels")
+    OPTIONS = Flaw("an option of a kernel or constraint was tuned on the same rows", "give each option one value")
+    COST = Flaw("C was chosen on the same rows", "give C one value")
+    CLASS_WEIGHTS = Flaw("the class weights were counted on the same rows", "remove `class_weight`")

@@ -8,13 +8,33 @@ from typing import Any
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.gram.bank import Bank
 from mklrun.methods.job import Job, KernelMachine, Rule
 from mklrun.model.dependence import Dependence
 from mklrun.model.predictor import Predictor
 from mklrun.model.spec import ModelSpec
 from mklrun.model.workspace import Prepared
 
+ROUNDING_DECIDES = (
+    "the rounding of a precomputed kernel decides αᵀKα, so it is left empty, and the scores may be noise too: "
+    "save the kernel in double precision, or lower C"
+)
 WORST_FIRST = ("failed", "not_separable", "not_converged", "ok")
+NOISE_SHARE = 0.1  # of αᵀKα: if a kernel's rounding can account for more, it is not reported
+
+
+@dataclass(frozen=True, eq=False)
+class Picks:
+    """What Pick-to-Learn took from the training rows that were not start rows."""
+
+    rows: Array  # in the order of picking
+    still_wrong: int  # of the others, if it stopped early
+    candidates: int
+    scores: Array | None  # of all training rows
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + self.still_wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +48,16 @@ class Fit:
     rule: Rule | None = None
     depends_on: frozenset[Dependence] = frozenset(Dependence)  # a fit that declares nothing has looked at everything
     chosen: dict[str, Any] = field(default_factory=dict)  # what cross-validation picked
+    picks: Picks | None = None  # if it is set, the job and the machines have only the start rows and these
     remark: str = ""
     seconds: float = 0.0  # these three count the tuning too
     solves: int = 0
     queries: int = 0
+
+    @property
+    def rows(self) -> Array:
+        """The training rows that the machines were fitted on, in their order."""
+        return self.job.bank.rows
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -48,11 +74,32 @@ class Fit:
     @property
     def message(self) -> str:
         own = self.rule.remark if self.rule else self.worst.solution.message
-        return "; ".join(filter(None, (own, self.remark)))
+        rounding = ROUNDING_DECIDES if self.rounding_decides else ""
+        return "; ".join(filter(None, (own, self.remark, rounding)))
+
+    @cached_property
+    def rounding_decides(self) -> bool:
+        """Whether αᵀKα may be mostly the rounding E of a precomputed kernel: |vᵀEv| <= about 2σ√n ‖v‖²."""
+        noise = 0.0
+        for machine in self.machines if self.job.bank.points.matrices and self.status != "not_separable" else ():
+            theta, V, bank = machine.solution.theta, machine.solution.V, machine.problem.bank
+            sigma = sum(
+                abs(theta[t]) * bank.store.kernels[bank.ids[t]].rounding(bank.points) for t in theta.nonzero()[0]
+            )
+            noise += 2 * sigma * float(np.sqrt(np.count_nonzero(V, axis=1)) @ (V**2).sum(axis=1))
+        return noise > NOISE_SHARE * sum(machine.solution.aKa for machine in self.machines)
+
+    def scores_at(self, whole: Bank, rows: Array) -> Array:
+        """(tasks, len(rows)), at some rows of the bank that this fit's was restricted from."""
+        if self.rule:
+            return self.rule.scores(whole.points.X[rows])
+        return np.vstack([machine.scores(whole, rows) for machine in self.machines])
 
     @property
     def training_scores(self) -> Array:
         """(tasks, n)."""
+        if self.picks and self.picks.scores is not None:
+            return self.picks.scores
         if self.rule:
             return self.rule.scores(self.prepared.bank.points.X)
         return np.vstack([machine.solution.scores for machine in self.machines])
@@ -66,7 +113,7 @@ class Fit:
         aKa = sum(solution.aKa for solution in solutions)
         banks = [machine.problem.bank for machine in self.machines]
         used = [{k.name for k in bank.select(s.theta != 0).kernels} for bank, s in zip(banks, solutions, strict=True)]
-        return {
+        figures = {
             "C_chosen": self.machines[0].C if len({machine.C for machine in self.machines}) == 1 else None,
             "objective": sum(solution.objective for solution in solutions),
             "gap": None if local else max(solution.gap for solution in solutions),
@@ -79,6 +126,7 @@ class Fit:
             "n_support": int(np.vstack([solution.V for solution in solutions]).any(axis=0).sum()),
             "n_kernels_used": len(set().union(*used)),
         }
+        return figures | (dict.fromkeys(("aKa", "aKa_scaled", "margin")) if self.rounding_decides else {})
 
     def weights(self) -> list[tuple[list[str], list[float]]]:
         """The names and values of what each machine learned."""

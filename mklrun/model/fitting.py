@@ -4,10 +4,12 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from mklrun.methods.catalogue import PickToLearn
 from mklrun.methods.job import Job, KernelMachine, RuleLearner
 from mklrun.methods.linear import learn
 from mklrun.model.dependence import Dependence
 from mklrun.model.fit import Fit
+from mklrun.model.picking import pick_to_learn, start_rows
 from mklrun.model.spec import ModelSpec
 from mklrun.model.tuning import choose
 from mklrun.model.workspace import Workspace
@@ -15,6 +17,8 @@ from mklrun.model.workspace import Workspace
 
 def fit(spec: ModelSpec, workspace: Workspace) -> Fit:
     """Choose every `{cv: [...]}` value inside the workspace's training rows, and fit on all of them."""
+    if isinstance(spec.method, PickToLearn):
+        return pick_to_learn(spec, workspace, start_rows(spec.method, workspace), fit)
     if not spec.axes:
         return _fit_as_stated(spec, workspace)
     began = time.perf_counter()
@@ -45,7 +49,11 @@ def _fit_as_stated(spec: ModelSpec, workspace: Workspace) -> Fit:
         machines, rule = [], spec.method.learn(job)
     else:
         machines, rule = _train_machines(spec, job, workspace), None
-    looked = {Dependence.COST: spec.method.sets_C, Dependence.CLASS_WEIGHTS: spec.balanced}
+    looked = {
+        Dependence.OWN_KERNELS: spec.method.builds_kernels,
+        Dependence.COST: spec.method.sets_C,
+        Dependence.CLASS_WEIGHTS: spec.balanced,
+    }
     return Fit(
         spec,
         prepared,

@@ -41,6 +41,11 @@ class ModelSpec:
         return self.kernels.recipes[: self.m]
 
     @property
+    def unwrapped(self) -> "ModelSpec":
+        """The same model with the method that its own wraps, if it wraps one."""
+        return replace(self, method=self.method.inner) if self.method.inner else self
+
+    @property
     def approximates(self) -> bool:
         return bool(self.approximation) and self.method.takes_approximation
 

@@ -62,6 +62,6 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Work
 
 
 def _held_out_scores(found: Fit, workspace: Workspace, rows: Array) -> Array:
-    if workspace.fixed and found.machines:
-        return np.vstack([machine.scores(workspace.fixed.bank, rows) for machine in found.machines])
+    if workspace.fixed:
+        return found.scores_at(workspace.fixed.bank, rows)
     return found.predictor.scores(workspace.train[rows], workspace.budget)

@@ -113,6 +113,12 @@ class Workspace:
         fresh: dict[str, Any] = {"starts": {}, "cache": KernelCache(), "most_kernels": 0}
         return replace(self, train=self.train[rows], limits=limits or self.limits, fixed=fixed, **fresh)
 
+    def apart(self, train: Sample) -> "Workspace":
+        """A workspace on these rows that shares no kernel, warm start or solver with this one."""
+        return replace(
+            self, train=train, solver=Solver(self.solver.options), fixed=None, starts={}, cache=KernelCache()
+        )
+
     def release(self) -> None:
         self.cache.release()
         self.solver.forget()
@@ -164,8 +170,9 @@ class Workspace:
         return cache.approximated
 
     def _dependence(self, spec: ModelSpec) -> frozenset[Dependence]:
-        recipes, features, learned_here = spec.recipes, self.train.features, not self.calibration
-        numeric = learned_here and any(recipe.family.reads == "numbers" for recipe in recipes)
+        features, learned_here = self.train.features, not self.calibration
+        recipes = spec.recipes if spec.method.uses_base_kernels else []
+        numeric = learned_here and (not recipes or any(recipe.family.reads == "numbers" for recipe in recipes))
         stages = {
             Dependence.LANDMARKS: spec.approximates,
             Dependence.UNDECLARED: not all(recipe.family.vouched_for for recipe in recipes),

@@ -1,5 +1,6 @@
 """Constraints on θ, as a config names them. List a new one in CONSTRAINTS."""
 
+import math
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ class Method(Tunable):
         """What the `constraint` column shows."""
         given = [key for key in type(self).model_fields if key in self.model_fields_set - {"type", "name"}]
         values = self.model_dump(include=set(given))
+        values |= {key: inner.label for key in given if isinstance(inner := getattr(self, key), Method)}
         options = ", ".join(f"{key}={_shown(values[key])}" for key in given)
         return self.name or (f"{self.type}({options})" if options else self.type)
 
@@ -57,6 +59,20 @@ class Method(Tunable):
     def declines_sharing(self, balanced: bool) -> str | None:
         """Likewise for one kernel that is shared by more than two classes."""
         return None
+
+    @property
+    def inner(self) -> "Method | None":
+        """The method that this one wraps, if it wraps one."""
+        return None
+
+    @property
+    def builds_kernels(self) -> bool:
+        """Whether it fits with any kernel that is not a listed one."""
+        return not self.combines_base_kernels
+
+    def finite_choices(self, m: int) -> int:
+        """Among how many convex problems, each fixed beforehand, the method picks one."""
+        return 1
 
     def holds_matrices(self) -> bool:
         return self.dense
@@ -152,6 +168,9 @@ class BestSingle(Constraint):
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Subsets(m, 1)
 
+    def finite_choices(self, m: int) -> int:
+        return m
+
 
 class Simplex(Constraint):
     """θ >= 0 and Σθ = 1."""
@@ -231,6 +250,9 @@ class Subset(Constraint):
 
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Subsets(m, self.size) if self.size < m else Point(np.ones(m))
+
+    def finite_choices(self, m: int) -> int:
+        return math.comb(m, min(self.size, m))
 
 
 class Alignment(Constraint):

@@ -22,6 +22,7 @@ def write_report(run: Run, folder: Path) -> None:
     write_csv(folder / "summary.csv", study.summary)
     write_csv(folder / "comparisons.csv", study.comparisons)
     write_csv(folder / "exponents.csv", study.exponents)
+    write_csv(folder / "rates.csv", study.rates)
     write_atomically(folder / "report.html", render_page(study, _write_plots(study, folder / "plots")))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mklrun.report import statistics
-from mklrun.report.summary import METHOD, at_largest_m, groups
+from mklrun.report.summary import METHOD, at_largest_m, groups, is_redrawn
 from mklrun.results.run import Run
 
 REFERENCE = "uniform"
@@ -25,7 +25,9 @@ def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFram
     columns = [*point, *METHOD, *COLUMNS]
     rows = []
     for values, group in groups(cells[[*point, *METHOD, "split", "method", *_READ]], point):
-        rows += _corrected([values | row for row in _paired(group.to_dict("records"))])
+        rows += _corrected(
+            [values | row for row in _paired(group.to_dict("records"), is_redrawn(run, values["dataset"]))]
+        )
     for row, p in zip(rows, statistics.holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm_run"] = p
     paired = pd.DataFrame(rows, columns=columns)
@@ -43,7 +45,7 @@ def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFram
 _READ = ("status", "test_error", "n_train", "n_test")
 
 
-def _paired(cells: list[Row]) -> Iterator[Row]:
+def _paired(cells: list[Row], redrawn: bool) -> Iterator[Row]:
     methods: dict[str, list[Row]] = {}
     for cell in cells:
         methods.setdefault(cell["method"], []).append(cell)
@@ -51,7 +53,7 @@ def _paired(cells: list[Row]) -> Iterator[Row]:
     for rows in methods.values():
         if (first := rows[0])["constraint"] != REFERENCE:
             for reference in references:
-                if _comparable(first, reference[0]) and (row := _difference(rows, reference)):
+                if _comparable(first, reference[0]) and (row := _difference(rows, reference, redrawn)):
                     yield {key: first[key] for key in (*METHOD, "method")} | row
 
 
@@ -60,7 +62,7 @@ def _comparable(method: Row, reference: Row) -> bool:
     return all(pd.isna(method[key]) or method[key] == reference[key] for key in METHOD[1:])
 
 
-def _difference(method: list[Row], reference: list[Row]) -> Row | None:
+def _difference(method: list[Row], reference: list[Row], redrawn: bool) -> Row | None:
     ours, theirs = (
         {cell["split"]: cell for cell in rows if cell["status"] == "ok" and np.isfinite(cell["test_error"])}
         for rows in (method, reference)
@@ -70,8 +72,8 @@ def _difference(method: list[Row], reference: list[Row]) -> Row | None:
     a, b = (np.array([cells[split]["test_error"] for split in splits]) for cells in (ours, theirs))
     n_test, n_train = (sum(theirs[split][key] for split in splits) for key in ("n_test", "n_train"))
     differences = np.where(np.isclose(a, b, rtol=1e-12, atol=0), 0.0, a - b)
-    found = statistics.t_test(differences, overlap=n_test / n_train)
-    notes = []
+    found = statistics.t_test(differences, overlap=0 if redrawn else n_test / n_train)
+    notes = ["the repeats are independent, so this is the plain paired t-test"] if redrawn else []
     if np.isnan(found.p):
         notes.append("one split gives no test" if len(splits) == 1 else "the difference is the same in every split")
     if missing := len({cell["split"] for cell in method + reference}) - len(splits):

@@ -18,6 +18,7 @@ from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, chosen_m,
 
 STRENGTHS = ("C", "lambda")
 DASHES = {"aKa_harmonic": (0, (4, 2)), "aKa_meyer_honorio": (0, (1, 1.5))}
+MOST_PANELS = 9
 MOST_SLICES = 3
 BAND = "Lines are means over splits, and bands one standard deviation."
 
@@ -47,6 +48,48 @@ class Chart:
         for name in bound_names(self.rows, self.bounds):
             bounds[f"bound_{name}"] = f"{name} ({', '.join(self.rows[f'bound_{name}_standing'].dropna().unique())})"
         yield from self._plot("bounds", bounds, BAND + " In the grey region a bound is vacuous." * (not regression))
+        yield from self._guarantees()
+
+    def _guarantees(self) -> Iterator[Plot]:
+        """A panel for each method, with its test error and every certified bound."""
+        certified = {
+            name: self.rows[f"bound_{name}_mean"].where(self.rows[f"bound_{name}_standing"] == "certified")
+            for name in bound_names(self.rows)
+            if (self.rows.get(f"bound_{name}_standing", pd.Series()) == "certified").any()
+        }
+        if not certified:
+            return
+        lines = pd.DataFrame(
+            {"test error": self.rows["test_error_mean"], "Bayes error": self.rows.get("bayes_error_mean")} | certified
+        )
+        lines = lines.astype(float).dropna(axis=1, how="all")
+        looks = styles(pd.Series(list(certified)))
+        looks |= {"test error": {"color": "black", "marker": "."}, "Bayes error": {"color": "0.5", "ls": ":"}}
+        covered = self.rows["curve"][lines[list(certified)].notna().any(axis=1).to_numpy()]
+        curves = list(covered.unique())[:MOST_PANELS]
+        title = self._title("certified bounds")
+        figure, grid = panels(title, len(curves), [Line2D([], [], label=name, ms=4, **looks[name]) for name in lines])
+        highest, least = lines.max(axis=None), lines[lines > 0].min(axis=None)
+        log = highest > 2 and highest > 20 * least
+        for axes, curve in zip(grid, curves, strict=True):
+            axes.set_title(label(curve), loc="left", y=1.0)
+            places, own = _x_axis(axes, self.x, self.rows[self.x]), (self.rows["curve"] == curve).to_numpy()
+            x = np.array([places.get(text.value(v), np.nan) for v in self.rows[self.x][own]])
+            for name in lines:
+                y = lines[name].to_numpy()[own][x.argsort()]
+                marked = _marked(np.sort(x), y, axes.get_xscale() == "log")
+                axes.plot(np.sort(x), y, lw=1.3, ms=3.5, markevery=marked, gid=name, **looks[name])
+            axes.set(yscale="log" if log else "linear", ylim=(least / 1.5 if log else 0, 1.1 * highest))
+            if log:
+                _plain_log_ticks(axes)
+        caption = f"{title}. Means over splits; a bound is drawn where it is certified in every split."
+        yield Plot(self._name("guarantees"), self.dataset, caption, figure)
+
+    def _title(self, kind: str) -> str:
+        return f"{self.dataset}: {kind} against {self.x}" + (f" ({self.fixed})" if self.fixed else "")
+
+    def _name(self, kind: str) -> str:
+        return "-".join(filter(None, (self.dataset, kind, self.x.lower(), self.fixed.lower().replace(", ", "-"))))
 
     def _filled(self, name: str) -> pd.DataFrame:
         return self.rows[np.isfinite(self.rows.get(f"{name}_mean", pd.Series(np.nan, self.rows.index)))]
@@ -61,7 +104,7 @@ class Chart:
         legend = [Line2D([], [], label=curve, ms=4, **look) for curve, look in self.looks.items() if curve in drawn]
         if "aKa" in titles:
             legend += [Line2D([], [], c="0.3", ls=DASHES[n], label=f"{CEILINGS[n]} ceiling") for n in self._ceilings()]
-        title = f"{self.dataset}: {kind} against {self.x}" + f" ({self.fixed})" * bool(self.fixed)
+        title = self._title(kind)
         figure, grid = panels(title, len(titles), legend)
         for axes, (name, heading) in zip(grid, titles.items(), strict=True):
             axes.set_title(heading, loc="left", y=1.0)
@@ -69,8 +112,7 @@ class Chart:
         if "train_error" in titles and "test_error" in titles:
             for axes in grid[:2]:
                 axes.set_ylim(0, max(grid[0].get_ylim()[1], grid[1].get_ylim()[1]))
-        name = "-".join(filter(None, (self.dataset, kind, self.x.lower(), self.fixed.lower().replace(", ", "-"))))
-        yield Plot(name, self.dataset, f"{title}. {caption}", figure)
+        yield Plot(self._name(kind), self.dataset, f"{title}. {caption}", figure)
 
     def _draw(self, axes: Axes, name: str) -> None:
         places = _x_axis(axes, self.x, self.rows[self.x])

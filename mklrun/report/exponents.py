@@ -1,31 +1,91 @@
-"""The exponent b in αᵀKα ≈ c·m^b."""
+"""Exponents b in quantity ≈ c·x^b, where x is the number of kernels m or of training rows n."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mklrun.base import Array
 from mklrun.report.statistics import t_test
-from mklrun.report.summary import METHOD, groups
+from mklrun.report.summary import METHOD, groups, is_redrawn, keyed, setting_columns
 from mklrun.results.run import Run
 
 COVERS = "the choice of split only: every split has the same rows to draw from, and the same kernels in the same order"
+COVERS_REDRAWN = "the draw of the sample: every repeat has fresh rows, and the same kernels in the same order"
 COLUMNS = ("exponent", "low", "high", "splits", "points", "m_min", "m_max", "r2", "interval_covers")
+RATE_COLUMNS = (*COLUMNS, "quantity", "against", "n_min", "n_max")
+GAP = "generalization_gap"
 
 
-def fit_exponents(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
-    """The mean over splits of the least-squares slope of log αᵀKα on log m, with a t interval."""
+def fit_rates(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
+    """A row for each method, quantity and axis: αᵀKα, the generalization gap and each bound's complexity term."""
     keys = ["dataset", *run.varied, *METHOD, "method"]
-    usable = cells[(cells["status"] == "ok") & ~cells["baseline"] & cells["aKa"].between(0, np.inf, "neither")]
+    usable = cells[(cells["status"] == "ok") & ~cells["baseline"]]
+    axes = [key for key in ("m", *run.varied) if usable[key].nunique() > 1]
     rows = []
-    for values, group in groups(usable, keys):
-        # Only the m that every split answered, or the slopes would measure different parts of the curve.
-        curves = group.pivot(index="m", columns="split", values="aKa").dropna()
-        if len(curves) < 2:
-            continue
-        x, y = np.log(curves.index.to_numpy(float)), np.log(curves.to_numpy(float))
-        x, y = x - x.mean(), y - y.mean(axis=0)
-        slopes = x @ y / (x @ x)
-        found, total = t_test(slopes), (y**2).sum()
-        r2 = (slopes**2).sum() * (x @ x) / total if total > 1e-20 else np.nan
-        figures = (found.mean, found.low, found.high, len(slopes), len(x), curves.index.min(), curves.index.max(), r2)
-        rows.append(values | dict(zip(COLUMNS, (*figures, COVERS), strict=True)))
-    return pd.DataFrame(rows, columns=[*keys, *COLUMNS])
+    if axes:
+        usable, quantities = _with_quantities(run, usable)
+    for axis in axes:
+        for values, group in groups(usable, [key for key in (*keys, "m") if key != axis]):
+            covers = {"interval_covers": COVERS_REDRAWN if is_redrawn(run, values["dataset"]) else COVERS}
+            rows += [values | covers | rate for rate in _rates(group, axis, quantities)]
+    return pd.DataFrame(rows, columns=[*keys, *RATE_COLUMNS])
+
+
+def exponents_of(rates: pd.DataFrame) -> pd.DataFrame:
+    """The rows of αᵀKα against m."""
+    rows = rates[(rates["quantity"] == "aKa") & (rates["against"] == "m")]
+    return rows.drop(columns=list(RATE_COLUMNS[len(COLUMNS) :])).reset_index(drop=True)
+
+
+def _with_quantities(run: Run, cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    keys = [*setting_columns(run), "split"]
+    cells = cells[[*keys, "method", "n_train", "aKa"]].assign(**{GAP: cells["test_error"] - cells["train_error"]})
+    bounds = keyed(run.bounds[run.bounds["complexity"] > 0], run)
+    for name, rows in bounds.groupby("bound", sort=False):
+        cells = cells.merge(rows[keys].assign(**{f"complexity_{name}": rows["complexity"]}), "left", keys)
+    return cells, ["aKa", GAP, *(f"complexity_{name}" for name in bounds["bound"].unique())]
+
+
+def _rates(group: pd.DataFrame, axis: str, quantities: list[str]) -> Iterator[dict[str, Any]]:
+    """A varied key is an axis if each of its values has another number of training rows."""
+    sizes = group.groupby(axis)[["m", "n_train"]].mean()
+    x = sizes["m" if axis == "m" else "n_train"]
+    if len(x) < 2 or not x.is_unique:
+        return
+    table = group.pivot(index=axis, columns="split", values=quantities).loc[x.index]
+    for quantity in quantities:
+        curves = table[quantity].to_numpy(float)  # (points, splits)
+        # Only the points that every split answered, or the slopes would measure different parts of the curve.
+        curves = _means_without_each(curves) if quantity == GAP else curves
+        known = np.isfinite(curves) & (curves > 0)
+        splits = known.any(axis=0) | (quantity == GAP)
+        points = known[:, splits].all(axis=1)
+        if splits.any() and points.sum() >= 2:
+            slope = _slope(np.log(x.to_numpy(float)[points]), np.log(curves[points][:, splits]), quantity == GAP)
+            (m_min, n_min), (m_max, n_max) = sizes[points].min().round(), sizes[points].max().round()
+            ranges = {"m_min": int(m_min), "m_max": int(m_max), "n_min": int(n_min), "n_max": int(n_max)}
+            yield slope | ranges | {"quantity": quantity, "against": "m" if axis == "m" else "n"}
+
+
+def _means_without_each(curves: Array) -> Array:
+    """One split's gap is often not positive, so its rate is that of the mean, with a jackknife over the splits."""
+    splits = curves.shape[1]
+    return curves if splits == 1 else (curves.sum(axis=1, keepdims=True) - curves) / (splits - 1)
+
+
+def _slope(x: Array, y: Array, jackknife: bool) -> dict[str, Any]:
+    """The mean over y's columns of the least-squares slope on x, with a t interval."""
+    x, y = x - x.mean(), y - y.mean(axis=0)
+    slopes, total = x @ y / (x @ x), (y**2).sum()
+    found = t_test(slopes.mean() + (len(slopes) - 1) * (slopes - slopes.mean()) if jackknife else slopes)
+    r2 = (slopes**2).sum() * (x @ x) / total if total > 1e-20 else np.nan
+    return {
+        "exponent": found.mean,
+        "low": found.low,
+        "high": found.high,
+        "splits": len(slopes),
+        "points": len(x),
+        "r2": r2,
+    }

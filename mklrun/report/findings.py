@@ -128,7 +128,10 @@ def exponent_sentences(study: Study, most: int = 8) -> list[str]:
 def caution_sentences(study: Study) -> list[str]:
     approximate = int(study.cells["approximation"].notna().sum()) if "approximation" in study.cells else 0
     warning = f"{text.counted(approximate, 'cell')} used a Nyström approximation: gaps and bounds refer to it."
-    return _problem_sentences(study) + [warning] * bool(approximate)
+    cells = study.cells[study.cells["status"] == "ok"]
+    noisy = cells.loc[cells["objective"].notna() & cells["aKa"].isna(), "message"].dropna()
+    rounding = [f"In {text.counted(len(noisy), 'cell')}, {noisy.iloc[0]}."] if len(noisy) else []
+    return _problem_sentences(study) + ([warning] if approximate else []) + rounding
 
 
 def _problem_sentences(study: Study) -> list[str]:

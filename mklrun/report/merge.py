@@ -14,7 +14,7 @@ from mklrun.results.run import CELL_COLUMNS, TABLES, Run
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
 FREE = {
     "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format"),
-    "dataset": ("name", "path", "test_path", "constraints"),
+    "dataset": ("name", "path", "test_path", "unlabelled_path", "constraints"),
     "split": ("repeats",),
     "model": ("loss", "C", "lambda"),
     "bounds": ("include", "diagnostics"),

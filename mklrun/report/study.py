@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mklrun.report.comparisons import compare
-from mklrun.report.exponents import fit_exponents
+from mklrun.report.exponents import exponents_of, fit_rates
 from mklrun.report.summary import MAIN_BOUNDS, labelled_cells, summarize
 from mklrun.results.run import Run
 
@@ -16,13 +16,17 @@ class Study:
     cells: pd.DataFrame
     summary: pd.DataFrame
     comparisons: pd.DataFrame
-    exponents: pd.DataFrame
+    rates: pd.DataFrame
 
     @classmethod
     def of(cls, run: Run) -> "Study":
         cells = labelled_cells(run)
         summary = summarize(run, cells)
-        return cls(run, cells, summary, compare(run, cells, summary), fit_exponents(run, cells))
+        return cls(run, cells, summary, compare(run, cells, summary), fit_rates(run, cells))
+
+    @property
+    def exponents(self) -> pd.DataFrame:
+        return exponents_of(self.rates)
 
     @property
     def varied(self) -> list[str]:

@@ -12,13 +12,18 @@ from mklrun.results.run import CELL_COLUMNS, Run
 METHOD = ["constraint", "loss", "C", "lambda"]
 PROBLEMS = ("not_separable", "not_converged", "failed")
 STANDINGS = ("rate only", "estimate", "plug-in", "certified")  # weakest first
-MAIN_BOUNDS = ("holdout", "pac_bayes", "cmr", "meyer_honorio", "harmonic", "stability")
+MAIN_BOUNDS = ("holdout", "disagreement", "compression", "pac_bayes", "cmr", "meyer_honorio", "harmonic", "stability")
 CEILINGS = {"aKa_harmonic": "harmonic", "aKa_meyer_honorio": "Meyer-Honorio"}
 DESCRIPTIVE = ("backend", "status", "message", "task", "multiclass", "baseline", "model", "chosen", "route")
 
 
 def setting_columns(run: Run) -> list[str]:
     return ["dataset", *run.varied, *METHOD, "m"]
+
+
+def is_redrawn(run: Run, dataset: str) -> bool:
+    """Whether the data set's repeats are independent samples."""
+    return any(entry["name"] == dataset and entry.get("split", {}).get("redraw") for entry in run.manifest["datasets"])
 
 
 def groups(frame: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

@@ -17,6 +17,7 @@ MEANINGS = {
     "estimate": "an estimate of the error, not a guarantee",
     "rate only": "no constant is published",
 }
+MOST_REMEDIES = 4
 SCORES = {"balanced_accuracy": "balanced accuracy", "roc_auc": "AUC", "tp_at_1fp": "TP at 1% FP", "r2": "R²"}
 
 
@@ -151,8 +152,25 @@ def bound_table(study: Study, dataset: str, main_only: bool = False) -> list[Tab
     notes = [f"{standing}: {meaning}." for standing, meaning in MEANINGS.items() if standing in seen]
     notes += ["*: vacuous (1 or more)."] if any_vacuous else []
     keys = _keys(shown, *study.varied, "method", "m")
-    notes += _partial_note(rows, [f"bound_{name}" for name in names])
+    notes += _partial_note(rows, [f"bound_{name}" for name in names]) + _remedies(study, dataset, names)
     return _table(f"{dataset}: bounds on the expected error", keys, values, notes)
+
+
+def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
+    """What would certify the plug-in bounds."""
+    bounds = study.run.bounds
+    if "remedy" not in bounds:  # format 1
+        return []
+    bounds = bounds[(bounds["dataset"] == dataset) & (bounds["standing"] == "plug-in")]
+    notes = []
+    for values, rows in list(groups(bounds.dropna(subset="remedy"), ["remedy"]))[:MOST_REMEDIES]:
+        methods = rows["constraint"].unique()
+        every = bounds.loc[bounds["bound"].isin(rows["bound"]), "remedy"].nunique() == 1
+        which = text.listed(list(rows["bound"].unique())) + ("" if every else f" for {text.listed(list(methods))}")
+        notes.append(f"To certify {which}: {values['remedy']}.")
+    if never := [name for name in shown if name in set(bounds["bound"]) - set(bounds.dropna(subset="remedy")["bound"])]:
+        notes.append(f"No setting certifies {text.listed(never)}; compression and moment_certified can be.")
+    return notes
 
 
 def overview_table(study: Study) -> list[Table]:

@@ -15,7 +15,7 @@ from mklrun.base import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXT_COLUMNS = ("dataset", "constraint", "class", "kernel", "message", "note", "model", "chosen", "route")
+TEXT_COLUMNS = ("dataset", "constraint", "class", "kernel", "message", "note", "model", "chosen", "route", "remedy")
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 

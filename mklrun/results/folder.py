@@ -12,7 +12,7 @@ from mklrun.results.files import write_atomically
 
 DERIVED = (
     *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "summary.csv", "comparisons.csv", "exponents.csv"),
-    *("report.html", "plots", "assignments.csv"),
+    *("report.html", "plots", "assignments.csv", "classes.csv", "rates.csv"),
 )
 Record = dict[str, Any]
 

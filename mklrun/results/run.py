@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from mklrun.base import InputError
-from mklrun.results.columns import BOUND_COLUMNS, CELL_COLUMNS, KERNEL_COLUMNS, RESULT_COLUMNS
+from mklrun.results.columns import BOUND_COLUMNS, CELL_COLUMNS, CLASS_COLUMNS, KERNEL_COLUMNS, RESULT_COLUMNS
 from mklrun.results.files import read_csv, to_csv, write_csv
 
 FORMAT = 2  # in 2 a cell lists its bounds and metrics apart from its identity, so that more can be added
-TABLES = ("results", "bounds", "weights", "kernels")
+TABLES = ("results", "bounds", "weights", "kernels", "classes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,7 @@ class Run:
     bounds: pd.DataFrame
     weights: pd.DataFrame
     kernels: pd.DataFrame
+    classes: pd.DataFrame
 
     @property
     def varied(self) -> list[str]:
@@ -35,8 +36,9 @@ class Run:
     @classmethod
     def from_records(cls, manifest: dict[str, Any], records: Sequence[dict[str, Any]]) -> "Run":
         cell = [*CELL_COLUMNS, *manifest["varied"]]
-        extra = dict.fromkeys(key for record in records for key in record["row"] if key not in RESULT_COLUMNS)
-        results = [record["cell"] | record["row"] for record in records]
+        results = [record["cell"] | _result_row(record) for record in records]
+        extra = dict.fromkeys(key for row in results for key in row if key not in RESULT_COLUMNS and key not in cell)
+        classes = [record["cell"] | row for record in records for row in _class_rows(record)]
         bounds = [record["cell"] | bound for record in records for bound in record["bounds"]]
         weights = [
             (*values, part["class"], kernel, theta)
@@ -54,6 +56,7 @@ class Run:
             pd.DataFrame(bounds, columns=[*cell, *BOUND_COLUMNS]),
             pd.DataFrame(weights, columns=[*cell, "class", "kernel", "theta"]),
             kernels.drop_duplicates([key for key in kernels if key in cell] + ["kernel", "optimum_C_factor"]),
+            pd.DataFrame(classes, columns=[*cell, *CLASS_COLUMNS]),
         )
         return cls(manifest, *(read_csv(io.StringIO(to_csv(frame))) for frame in frames))
 
@@ -67,11 +70,34 @@ class Run:
             )
         if not (folder / "results.csv").exists():
             raise InputError(f"{folder}: the run has not finished. Repeat its command to resume it.")
-        return cls(manifest, *(read_csv(folder / f"{name}.csv") for name in TABLES))
+        tables = {name: read_csv(folder / f"{name}.csv") for name in TABLES if name != "classes"}
+        classes = pd.DataFrame(columns=[*CELL_COLUMNS, *manifest["varied"], *CLASS_COLUMNS])  # format 1 has none
+        if (folder / "classes.csv").exists():
+            classes = read_csv(folder / "classes.csv")
+        return cls(manifest, **tables, classes=classes)
 
     def write(self, folder: Path) -> None:
         for name in reversed(TABLES):  # results.csv last: it marks a finished run
             write_csv(folder / f"{name}.csv", getattr(self, name))
+
+
+def _result_row(record: dict[str, Any]) -> dict[str, Any]:
+    """The stored row, with each bound's standing beside it, and the generalization gap."""
+    standings, row = {f"bound_{bound['bound']}": bound for bound in record["bounds"]}, {}
+    for column, value in record["row"].items():
+        row[column] = value
+        if bound := standings.get(column):
+            row[f"standing_{bound['bound']}"] = bound.get("standing")
+    if row.get("test_error") is not None:
+        row["generalization_gap"] = row["test_error"] - row["train_error"]
+    return row
+
+
+def _class_rows(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """A class's hold-out bound has the standing of its cell's, and is shown only with that."""
+    standing = next((bound.get("standing") for bound in record["bounds"] if bound["bound"] == "holdout"), None)
+    shown = {"standing_holdout": standing} if standing else {"bound_holdout": None}
+    return [row | shown for row in record.get("classes", ())]
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -4,26 +4,28 @@ import json
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mklrun.base import ExtensionError, InputError
+from mklrun.base import Array, ExtensionError, InputError
 from mklrun.bounds.assessment import Assessment, assess, not_assessed
 from mklrun.bounds.evidence import Evidence
+from mklrun.bounds.halves import Halves
 from mklrun.machine import Budget
 from mklrun.metrics import Error
 from mklrun.model.fit import Fit
 from mklrun.model.fitting import fit
+from mklrun.model.sample import Sample
 from mklrun.model.scoring import Scorer
 from mklrun.model.workspace import Workspace
 from mklrun.results.archive import pack
 from mklrun.results.files import safe_name
 from mklrun.results.folder import Record, traceback_name
-from mklrun.runner.plan import REFIT, Batch, Cell
+from mklrun.runner.plan import REFIT, Batch, Cell, split_rows
 from mklrun.runner.records import Wanted, added_to
-from mklrun.runner.rows import fit_columns, weight_rows
+from mklrun.runner.rows import class_rows, fit_columns, weight_rows
 from mklrun.solvers.dispatch import Solver
 
 Files = dict[str, bytes]  # by their paths in the run folder
@@ -42,6 +44,7 @@ class Result:
     row: dict[str, Any]
     assessment: Assessment = field(default_factory=Assessment)
     weights: list[dict[str, Any]] = field(default_factory=list)
+    classes: list[dict[str, Any]] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)  # the columns of those that were evaluated
     model: bytes | None = None
     faults: list[Exception] = field(default_factory=list)
@@ -49,10 +52,13 @@ class Result:
 
 def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False) -> None:
     """Hand each cell's record to the sink as soon as it is finished. One failing cell does not stop the others."""
-    runner = SplitRunner(batch, budget)
+    try:
+        run = SplitRunner(batch, budget).run
+    except InputError as fault:  # a redrawn sample that cannot be used
+        run = partial(stored_form, batch, result=failure(batch, fault))
     with budget.linear_algebra():
         for cell in batch.cells:
-            record, files = runner.run(cell)
+            record, files = run(cell)
             sink(record, files)
             if fail_fast and (record["fault"] or record["row"]["status"] == "not_converged"):
                 raise CellFailed
@@ -60,8 +66,8 @@ def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False)
 
 class SplitRunner:
     def __init__(self, batch: Batch, budget: Budget) -> None:
-        self.batch, self.budget, self.inputs = batch, budget, batch.inputs
-        self.train_rows, test_rows, self.calibration_rows = batch.rows()
+        self.batch, self.budget, self.inputs = batch, budget, batch.inputs.for_split(batch.split)
+        self.train_rows, test_rows, self.calibration_rows = split_rows(self.inputs, batch.split)
         self.test = self.inputs.sample[test_rows]
         self.scorer = Scorer(self.test, budget, batch.sweeping)
         self._same_for_every_m: dict[str, Result] = {}
@@ -80,14 +86,21 @@ class SplitRunner:
             has_gaps=inputs.has_gaps,
         )
 
+    @cached_property
+    def halves(self) -> Halves:
+        given, flaw = self.inputs.data.unlabelled, self.batch.inputs.independence.unlabelled_flaw
+        return Halves(self.workspace, Sample(given) if given else self.test, not given, self.batch.sweeping, flaw)
+
     def compute(self, cell: Cell, wanted: Wanted, finished_row: dict[str, Any] | None = None) -> Result:
         """Fit, score, assess."""
         found = fit(cell.spec, self.workspace)
-        result = Result(fit_columns(found) | {"n_test": len(self.test)})
+        result = Result(fit_columns(found) | {"n_train": len(self.train_rows), "n_test": len(self.test)})
         if found.status == "not_separable":
             return replace(result, assessment=not_assessed(wanted.bounds, NOT_SEPARABLE))
-        self._score(found, wanted, result)
-        result.assessment = self._assess(cell, found, wanted, finished_row or result.row)
+        scores = self.scorer.scores(found) if len(self.test) else None
+        self._score(found, scores, wanted, result)
+        result.assessment = self._assess(cell, found, scores, wanted, finished_row or result.row)
+        result.classes = class_rows(found, self.inputs.data.classes, self.test.y, scores, self.batch.delta)
         result.weights = weight_rows(found, self.inputs.data.classes)
         result.model = self._packed(cell, found) if wanted.model else None
         return result
@@ -108,9 +121,9 @@ class SplitRunner:
         """The fit is repeated only if what is wanted cannot be had from the row."""
         if row["status"] == "not_separable":
             return Result(row, not_assessed(wanted.bounds, NOT_SEPARABLE))
-        if wanted.model or wanted.metrics or any(b.needs_fit and not b.declines(cell.spec) for b in wanted.bounds):
+        if wanted.model or wanted.metrics or any(bound.needs_fit(cell.spec) for bound in wanted.bounds):
             return self._shared(cell, wanted, row)
-        return Result(row, self._assess(cell, None, wanted, row))
+        return Result(row, self._assess(cell, None, None, wanted, row))
 
     def _shared(self, cell: Cell, wanted: Wanted, finished_row: dict[str, Any] | None = None) -> Result:
         """A method that ignores the base kernels is fitted once for a whole sweep."""
@@ -121,13 +134,12 @@ class SplitRunner:
             self._same_for_every_m[key] = self.compute(cell, wanted, finished_row)
         return self._same_for_every_m[key]
 
-    def _score(self, found: Fit, wanted: Wanted, result: Result) -> None:
+    def _score(self, found: Fit, scores: Array | None, wanted: Wanted, result: Result) -> None:
         regression, y = not self.inputs.classes, np.asarray(self.test.y)
         result.row["train_error"] = Error().of(np.asarray(self.workspace.train.y), found.training_scores, regression)
-        if not len(y):
+        if scores is None:
             result.metrics = [metric.column for metric in wanted.metrics]
             return
-        scores = self.scorer.scores(found)
         result.row["test_error"] = Error().of(y, scores, regression)
         for metric in wanted.metrics:
             try:
@@ -136,14 +148,19 @@ class SplitRunner:
             except ExtensionError as fault:
                 result.faults.append(fault)
 
-    def _assess(self, cell: Cell, found: Fit | None, wanted: Wanted, row: dict[str, Any]) -> Assessment:
+    def _assess(
+        self, cell: Cell, found: Fit | None, scores: Array | None, wanted: Wanted, row: dict[str, Any]
+    ) -> Assessment:
         options = self.inputs.config.bounds
         evidence = Evidence(
             cell.spec,
             found,
             self.batch.delta,
             test_errors=(round(row.get("test_error", 0) * row["n_test"]), row["n_test"]),
-            sampling=self.inputs.sampling_flaw,
+            sampling=self.batch.inputs.sampling_flaws,
+            test_y=self.test.y,
+            test_scores=scores,
+            halves=self.halves if found else None,
             sweeping=self.batch.sweeping,
             forced=options.forced,
             cheap_only=options.diagnostics is False,
@@ -179,6 +196,8 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
         "multiclass": inputs.config.model.multiclass if inputs.classes > 2 else None,
         "baseline": cell.spec.method in inputs.config.baselines,
     }
+    if inputs.data.bayes_error is not None:
+        row["bayes_error"] = inputs.data.bayes_error
     if result.model:
         part = "all" if batch.split == REFIT else f"split{batch.split}"
         row["model"] = f"models/{safe_name(inputs.data.name)}_{cell.spec.method.type}_{part}_{cell.key[:8]}.npz"
@@ -198,6 +217,7 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
         "bounds": list(assessment.bounds.values()),
         "weights": result.weights,
         "kernels": assessment.kernels,
+        "classes": result.classes,
         "computed": {column: batch.wanted.identities[column] for column in computed},
         "layout": inputs.layout_digest,
         "has_predictor": row["status"] != "not_separable",

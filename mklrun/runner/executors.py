@@ -6,6 +6,7 @@ import os
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -50,6 +51,32 @@ def _run(batch: Batch, budget: Budget, sink: Sink, how: Execution) -> None:
         log.removeHandler(handler)
         if not log.handlers:
             log.setLevel(level)
+
+
+def run_batches(batches: Sequence[Batch], folder: RunFolder, how: Execution, default_jobs: int) -> None:
+    if not batches:
+        return
+    jobs = min(how.jobs or default_jobs, len(batches))
+    if (how.scheduler or jobs > 1) and (reason := _unsendable(batches[0].inputs.config.extensions)):
+        if how.scheduler:
+            raise InputError(f"{reason} Move that into a module that the workers can import.")
+        warnings.warn(f"{reason} One job is used. Move that into a module of its own to use more.", stacklevel=2)
+        jobs = 1
+    if how.scheduler:
+        run_on_cluster(batches, folder, how)
+    else:
+        run_locally(batches, folder, how, jobs)
+
+
+def _unsendable(extensions: Sequence[type]) -> str | None:
+    import cloudpickle
+
+    for part in extensions:
+        try:
+            cloudpickle.dumps(part)
+        except Exception as error:
+            return f"the extension {part.__name__} cannot be sent to workers: {error}."
+    return None
 
 
 def run_locally(batches: Sequence[Batch], folder: RunFolder, how: Execution, jobs: int) -> None:

@@ -53,6 +53,6 @@ def model_identity(inputs: Inputs, spec: ModelSpec) -> Identity:
     }
     if tuned_kernels := spec.kernels.axes(spec.m):
         identity["kernels"] += digest_of([vars(axis) for axis in tuned_kernels])
-    if (spec.axes or spec.method.sets_C) and not isinstance(spec.metric, Error):
+    if (spec.unwrapped.axes or spec.method.sets_C) and not isinstance(spec.metric, Error):
         identity["metric"] = digest_of([spec.metric.name, spec.metric.identity()])
     return identity

@@ -10,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from mklrun.base import Array, InputError
+from mklrun.base import Array, Flaw, InputError
 from mklrun.config.schema import Config
 from mklrun.data.dataset import Dataset, load_dataset
 from mklrun.data.feature_sets import read_feature_sets
 from mklrun.data.new_rows import TrainingColumns
 from mklrun.data.precomputed import KernelFile, Placed, place, uneven_traces
 from mklrun.data.spec import DataSpec, MatrixSpec
+from mklrun.data.synthetic import draws_independently
 from mklrun.kernels.custom import Custom
 from mklrun.kernels.entries import Columns, PrecomputedEntry, Selection, matching
 from mklrun.kernels.listing import EntryError, KernelList
 from mklrun.kernels.points import MatrixRows
 from mklrun.kernels.recipes import Recipe
 from mklrun.model.sample import Sample
+from mklrun.runner.independence import Independence
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class Inputs:
     matrices: dict[str, Placed]
     kernel_files: list[TrainingColumns]
     file_warnings: list[str]
+    redraw: Callable[..., Dataset] | None = None  # under `split.redraw`; `data` is then the first repeat's
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -72,7 +75,10 @@ class Inputs:
         return digests
 
     def describe(self) -> str:
-        return self.data.describe(dict.fromkeys(sets.note for sets in self.kernels.columns.sets.values()))
+        notes = [sets.note for sets in self.kernels.columns.sets.values()]
+        notes += ["drawn afresh for each repeat" if self.redraw else "", self.independence.summary]
+        notes += [f"{len(self.data.unlabelled):,} unlabelled rows"] if self.data.unlabelled else []
+        return self.data.describe(dict.fromkeys(filter(None, notes)))
 
     @property
     def fills_absent_views(self) -> bool:
@@ -88,19 +94,48 @@ class Inputs:
         return bool(self.data.features.missing_cells()) or self.fills_absent_views
 
     @cached_property
-    def sampling_flaw(self) -> str:
-        """Why the rows are not independent draws that the kernels have not seen, or ''."""
+    def independence(self) -> Independence:
+        return Independence(self.config.datasets[0], self.data, [placed.matrix for placed in self.matrices.values()])
+
+    @cached_property
+    def sampling_flaws(self) -> list[Flaw]:
+        """Why the rows are not independent draws that the kernels have not seen."""
         flaws = {
-            "stratified splits are not independent draws": self.config.split.stratify,
-            "rows of one group are not independent draws": self.data.groups is not None,
-            "most test rows are training rows too": self.data.test_repeats_training,
-            "a repaired kernel depends on every row": any(getattr(r.family, "repair", False) for r in self.recipes),
+            Flaw(
+                "stratified splits are not independent draws", "set `split.stratify: false`"
+            ): self.config.split.stratify,
+            Flaw(
+                "rows of one group are not independent draws", "keep one row of each group, and remove `groups`"
+            ): self.data.groups is not None,
+            Flaw("a repaired kernel depends on every row", "give a kernel that needs no `repair`"): any(
+                getattr(r.family, "repair", False) for r in self.recipes
+            ),
         }
-        return next((reason for reason, present in flaws.items() if present), "")
+        return [*(flaw for flaw, present in flaws.items() if present), *self.independence.flaws]
+
+    def for_split(self, split: int) -> "Inputs":
+        """Under `redraw`, the inputs with that repeat's own rows."""
+        if not (self.redraw and split > 0):
+            return self
+        data = self.redraw(draw=self.config.split.draw(split))
+        if data.classes != self.data.classes:
+            raise InputError(f"data set {data.name!r}: draw {split} lacks a class. Raise `split.test_size`.")
+        return replace(self, data=data)
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces()]
+        found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces(), *self.config.idle_extensions]
+        if copies := self.independence.copies:
+            found.append(f"{copies.reason}. Errors may be too low, and no bound is certified: {copies.remedy}.")
+        on_some_rows = self.config.bounds.calibration or any(method.inner for method in self.config.constraints)
+        if on_some_rows and (
+            name := next((r.family.title for r in self.recipes if not r.family.holds_on_other_rows), "")
+        ):
+            found.append(
+                f"a `{name}` kernel has its stated spectrum only on the rows that it is learned from. Under "
+                "`bounds.calibration` or `pick_to_learn` those are not all the training rows, and their number "
+                "limits its rank. Remove one of the two."
+            )
         if self.fills_absent_views:
             found.append(
                 "a kernel or method reads several views at once, and there a missing view is filled with the training "
@@ -159,7 +194,16 @@ class Loader:
         text = tuple(dict.fromkeys(kernel.column for kernel in entries if kernel.family.reads == "text"))
         arguments = config.seed if entry.synthetic else 0, config.model.task, text, self.needs_label
         spec = entry.model_dump_json(include=set(DataSpec.model_fields))
-        data: Dataset = self._once((spec, *arguments, *files.values()), lambda: load_dataset(entry, *arguments, files))
+        read, draw = partial(load_dataset, entry, *arguments, files), config.split.draw(0) if self.needs_label else None
+        if draw and (files or config.refit or not draws_independently(entry)):
+            raise InputError(
+                "`split.redraw` needs a `synthetic` set of random rows, no precomputed kernel and no `refit`."
+            )
+        if entry.unlabelled_path and files:
+            raise InputError(
+                "`unlabelled_path` has no rows of the precomputed kernels. Remove it to use the test rows."
+            )
+        data: Dataset = self._once((spec, *arguments, *files.values(), draw), partial(read, draw=draw))
         matrices: dict[str, Placed] = {}
         for key, file in files.items():
             matrices |= self._once((file, data), partial(place, file, data.kernel_rows[key], data.given_test))
@@ -169,7 +213,7 @@ class Loader:
         trained = [_training_columns(file, data, key) for key, file in files.items()]
         warnings = [text for file in files.values() for text in file.warnings]
         warnings += [placed.warning for placed in matrices.values() if placed.warning]
-        return Inputs(config, varied, data, kernels, matrices, trained, warnings)
+        return Inputs(config, varied, data, kernels, matrices, trained, warnings, read if draw else None)
 
     def _kernel_files(self, config: Config) -> dict[str, KernelFile]:
         """A file that several entries name is read as the first says, and repaired if any asks."""

@@ -197,7 +197,7 @@ class Plan:
         delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
         specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes]
         identities = [model_identity(inputs, spec) for spec in specs]
-        wanted = Wanted.of(config, not inputs.classes)
+        wanted = Wanted.of(inputs)
         for split in [*range(config.split.count(data)), *([REFIT] if refit else [])]:
             rows = split_rows(inputs, split)
             shared = split_identity(inputs, rows, delta)
@@ -207,18 +207,21 @@ class Plan:
             ]
             yield Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
 
+    @cached_property
+    def _known_batches(self) -> list[Batch]:
+        return [batch for inputs in self.inputs for batch in self._batches(inputs, self._all_sizes(inputs), True)]
+
     def known_cells(self) -> dict[str, tuple[Batch, Cell]]:
         """The cells of this study, with those of earlier values of m and of refits, in table order."""
-        batches = (batch for inputs in self.inputs for batch in self._batches(inputs, self._all_sizes(inputs), True))
-        return {cell.key: (batch, cell) for batch in batches for cell in batch.cells}
+        return {cell.key: (batch, cell) for batch in self._known_batches for cell in batch.cells}
 
     def remaining(
-        self, complete: Collection[str], earlier: Mapping[str, tuple[Record, Wanted]], models: bool
+        self, new: Collection[str], earlier: Mapping[str, tuple[Record, Wanted]], models: bool
     ) -> list[Batch]:
-        """The batches without their `complete` cells. With `models`, each new cell saves its own."""
+        """The batches of the `new` cells and of the `earlier` ones. With `models`, each new cell saves its own."""
         batches = []
-        for batch in self.batches:
-            if cells := [cell for cell in batch.cells if cell.key not in complete]:
+        for batch in self._known_batches:
+            if cells := [cell for cell in batch.cells if cell.key in new or cell.key in earlier]:
                 own = {cell.key: earlier[cell.key] for cell in cells if cell.key in earlier}
                 batches.append(replace(batch, cells=cells, earlier=own, wanted=replace(batch.wanted, model=models)))
         return batches

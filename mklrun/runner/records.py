@@ -6,10 +6,10 @@ from typing import Any
 
 from mklrun.bounds.bound import Bound
 from mklrun.bounds.catalogue import BoundOptions
-from mklrun.config.schema import Config
 from mklrun.metrics import Measure
 from mklrun.results.folder import Record
-from mklrun.runner.identity import bounds_digest
+from mklrun.runner.identity import bounds_digest, digest_of
+from mklrun.runner.inputs import Inputs
 
 ANSWERED = ("ok", "not_separable")
 
@@ -25,11 +25,13 @@ class Wanted:
     model: bool = False
 
     @classmethod
-    def of(cls, config: Config, regression: bool) -> "Wanted":
+    def of(cls, inputs: Inputs) -> "Wanted":
+        config = inputs.config
         bounds = config.wanted_bounds
-        metrics = [metric for metric in config.wanted_metrics if metric.suits(regression)]
-        parts: list[Bound | Measure] = [*bounds, *metrics]
-        return cls(bounds, metrics, {part.column: part.identity() for part in parts}, config.bounds.forced)
+        metrics = [metric for metric in config.wanted_metrics if metric.suits(not inputs.classes)]
+        identities = {metric.column: metric.identity() for metric in metrics}
+        identities |= {bound.column: bound.identity() + _circumstances(bound, inputs) for bound in bounds}
+        return cls(bounds, metrics, identities, config.bounds.forced)
 
     def __bool__(self) -> bool:
         return bool(self.bounds or self.metrics or self.model)
@@ -55,6 +57,16 @@ class Wanted:
         }
 
 
+def _circumstances(bound: Bound, inputs: Inputs) -> str:
+    """What a bound's row depends on that its cell's fit does not."""
+    independence, found = inputs.independence, [bound.revision(not inputs.classes, inputs.config.bounds.target_range)]
+    if bound.standing == "certified":
+        found += [flaw.reason for flaw in independence.flaws]
+    if bound.reads_unlabelled:
+        found += [inputs.data.unlabelled_digest, *(independence.unlabelled_flaw or ())]
+    return digest_of(found) if any(found) else ""
+
+
 def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
     """The finished record with what a repeated fit computed. Every number that it had, it keeps."""
     if not _same_fit(earlier["row"], fresh["row"], tol):
@@ -67,6 +79,7 @@ def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
         "row": earlier["row"] | fresh["row"] | kept | {c: fresh["row"].get(c) for c in renewed},
         "bounds": list({row["bound"]: row for row in (*earlier["bounds"], *fresh["bounds"])}.values()),
         "kernels": list(kernels.values()),
+        "classes": fresh["classes"] or earlier.get("classes", []),
         "computed": earlier["computed"] | fresh["computed"],
         "layout": fresh["layout"] if "model" in renewed else earlier.get("layout"),
         "fault": fresh["fault"],
@@ -87,7 +100,7 @@ def _doubted(fresh: Record) -> Record:
     bounds = [
         row
         | {"note": "; ".join(filter(None, (note, row["note"])))}
-        | ({"standing": "plug-in"} if row.get("standing") == "certified" else {})
+        | ({"standing": "plug-in", "remedy": "use a new folder"} if row.get("standing") == "certified" else {})
         for row in fresh["bounds"]
     ]
     return fresh | {"bounds": bounds}

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from mklrun.base import Array
+from mklrun.bounds.formulas import holdout_bound
 from mklrun.gram.nystrom import Approximated
 from mklrun.model.fit import Fit
 
 
 def fit_columns(fit: Fit) -> dict[str, Any]:
     row = {
-        "n_train": fit.job.bank.n,
         "seconds": fit.seconds,
         "status": fit.status,
         "message": fit.message,
@@ -55,3 +56,20 @@ def weight_rows(fit: Fit, classes: Sequence[str] | None) -> list[dict[str, Any]]
         {"class": name, "kernels": kernels, "theta": theta}
         for name, (kernels, theta) in zip(own, fit.weights(), strict=True)
     ]
+
+
+def class_rows(
+    fit: Fit, classes: Sequence[str] | None, test_y: Array | None, test_scores: Array | None, delta: float
+) -> list[dict[str, Any]]:
+    """For more than two classes, the figures of each against the rest."""
+    if not (classes and len(classes) > 2 and fit.machines):
+        return []
+    rows: list[dict[str, Any]] = []
+    for solution in (machine.solution for machine in fit.machines):
+        for v, scores, b in zip(solution.V, solution.scores, solution.intercepts, strict=True):
+            aKa = None if fit.rounding_decides else max(0.0, float(v @ (scores - b)))
+            rows.append({"class": classes[len(rows)], "aKa": aKa, "n_support": int(np.count_nonzero(v))})
+    for code, scores in enumerate(() if test_scores is None else test_scores):
+        errors = int(((scores > 0) != (test_y == code)).sum())
+        rows[code] |= {"test_error": errors / len(scores), "bound_holdout": holdout_bound(errors, len(scores), delta)}
+    return rows

@@ -19,7 +19,7 @@ from mklrun.results.files import write_atomically, write_json
 from mklrun.results.folder import Record, RunFolder, traceback_name
 from mklrun.results.run import FORMAT, Run, read_manifest
 from mklrun.runner.cells import CellFailed
-from mklrun.runner.executors import Execution, run_locally, run_on_cluster
+from mklrun.runner.executors import Execution, run_batches
 from mklrun.runner.inputs import Inputs
 from mklrun.runner.plan import REFIT, Batch, Cell, Plan
 from mklrun.runner.records import ANSWERED, upgraded
@@ -67,13 +67,10 @@ def run_in_folder(
         write_json(folder.path / "run.json", manifest)
         write_atomically(folder.path / "config.yaml", manifest["config"])
         wanted = {cell.key for batch in plan.batches for cell in batch.cells}
-        batches = _remaining(plan, folder, stored, how.save_models and not sweeping)
+        batches = _remaining(plan, wanted, folder, stored, how.save_models and not sweeping)
         observer.started(len(wanted & folder.keys()), len(wanted), sum(len(batch.earlier) for batch in batches))
         with _polling(lambda: observer.advanced(len(folder.keys() & wanted))), suppress(CellFailed):
-            if how.scheduler and batches:
-                run_on_cluster(batches, folder, how)
-            else:
-                run_locally(batches, folder, how, max(1, min(how.jobs or plan.default_jobs(batches), len(batches))))
+            run_batches(batches, folder, how, plan.default_jobs(batches))
         stored = _current(folder, known)
         records = [batch.wanted.shown(stored[key]) for key, (batch, _) in known.items() if key in stored]
         _refuse_if_nothing_ran([record for record in records if record["key"] in wanted])
@@ -101,22 +98,18 @@ def _current(folder: RunFolder, known: Known) -> dict[str, Record]:
     }
 
 
-def _remaining(plan: Plan, folder: RunFolder, stored: dict[str, Record], models: bool) -> list[Batch]:
-    """A cell with no answer is discarded, and tried again. One that lacks a bound, metric or model is added to."""
-    complete, earlier, on_disk = set(), {}, folder.keys()
-    for batch in plan.batches:
-        for cell in batch.cells:
-            record = stored.get(cell.key)
-            if not record or record["row"]["status"] not in ANSWERED:
-                if cell.key in on_disk:
-                    folder.discard(cell.key)
-                continue
-            needs_model = models and _lacks_model(record, folder, batch.inputs.layout_digest)
-            if lacking := replace(batch.wanted.lacking_in(record), model=needs_model):
-                earlier[cell.key] = record, lacking
-            else:
-                complete.add(cell.key)
-    return plan.remaining(complete, earlier, models)
+def _remaining(plan: Plan, wanted: set[str], folder: RunFolder, stored: dict[str, Record], models: bool) -> list[Batch]:
+    """A wanted cell with no answer is tried again. Any finished one that lacks a bound, metric or model is added to."""
+    finished = {key for key, record in stored.items() if record["row"]["status"] in ANSWERED}
+    for key in (wanted - finished) & folder.keys():
+        folder.discard(key)
+    earlier = {}
+    for key, (batch, _) in plan.known_cells().items():
+        if key in finished:
+            needs_model = models and key in wanted and _lacks_model(stored[key], folder, batch.inputs.layout_digest)
+            if lacking := replace(batch.wanted.lacking_in(stored[key]), model=needs_model):
+                earlier[key] = stored[key], lacking
+    return plan.remaining(wanted - finished, earlier, models)
 
 
 def _lacks_model(record: Record, folder: RunFolder, layout: str) -> bool:

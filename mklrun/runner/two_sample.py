@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mklrun.analyses.mmd import permutation_test
-from mklrun.base import InputError
+from mklrun.base import Array, InputError
 from mklrun.bounds.formulas import mmd_deviation
 from mklrun.config.load import load_study
 from mklrun.config.schema import Config
@@ -17,6 +17,7 @@ from mklrun.data.dataset import Dataset
 from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
+from mklrun.data.repeats import find_repeats
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Hints
 from mklrun.gram.bank import Bank
@@ -50,29 +51,38 @@ def config_for(
     if config.approximation and not config.approximation.rank:
         raise InputError(f"{source or '--set'}: `approximation.epsilon` is for fits. Give `approximation.rank`.")
     if entry.labels:  # the label is then no column of these files
-        given = {"label": None, "groups": None} | dict(given)
+        if entry.groups and "groups" not in given:
+            raise InputError(
+                f"{source}: its `groups` are in the labels' file. Name a column of both files with --groups."
+            )
+        given = {"label": None} | dict(given)
     entry = entry.model_copy(update=SOURCE_KEYS | dict(given) | {"path": str(first)})
     return config.model_copy(update={"datasets": [entry]})
 
 
-def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list[str]]:
-    """The first file's feature columns from both files, and the columns that only the second has."""
-    features = data.features
-    table = read_table(
-        second,
-        spec.model_copy(update={"zero_based": data.zero_based}),
-        Hints(data.file_columns, list(features.words), spec.id),
-    )
+def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list[str], Array | None]:
+    """The first file's feature columns from both files, the columns that only the second has, and the rows' groups."""
+    features, groups = data.features, None
+    hints = Hints(data.file_columns, [*features.words, *filter(None, [spec.groups])], spec.id)
+    table = read_table(second, spec.model_copy(update={"zero_based": data.zero_based}), hints)
     try:
         match_columns(table, features.kinds, data.file_columns, data.source)
     except InputError as error:
         raise InputError(f"{error} To leave a column out, name it with --drop.") from None
+    if spec.groups and data.groups is not None:
+        own = np.unique(table.words(table.find(spec.groups, "groups")), return_inverse=True)[1]
+        groups = np.r_[data.groups, own + data.groups.max() + 1]
     known = {name.casefold() for name in data.file_columns}
     extra = [name for name in table.columns if name.casefold() not in known]
     if data.zero_based is not None:  # a sparse file omits features that are zero in every row
         numbers = np.hstack([features.numbers, np.zeros((len(data), len(extra)))])
         features, extra = Features(features.kinds | dict.fromkeys(extra, "number"), numbers, features.words), []
-    return features.followed_by(read_features(table, features.kinds)), extra
+    return features.followed_by(read_features(table, features.kinds)), extra, groups
+
+
+def _effective_size(groups: Array) -> float:
+    """The number of independent rows whose mean varies as that of these groups can."""
+    return len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
 
 
 def _bounded_beforehand(recipe: Recipe, config: Config, features: Features) -> bool:
@@ -86,7 +96,7 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
     """Scaling, widths and landmarks come from the pooled rows and ignore which file a row is in: the test is exact."""
     inputs = Loader(needs_label=False).load(config, {})
     data, recipes, budget = inputs.data, inputs.recipes, config.solver.budget()
-    features, extra = _pooled(data, second, config.datasets[0])
+    features, extra, groups = _pooled(data, second, config.datasets[0])
     n1, n2, delta = len(data), len(features) - len(data), config.bounds.delta
     encoder = Encoder.learn(features, config.preprocess)
     points = Points(*encoder.encode(features))
@@ -99,11 +109,14 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
                 )
             approximated = Approximated(bank, config.approximation, None, [config.seed])
             bank = approximated.bank
-        distances, p_values = permutation_test(bank, n1, permutations, np.random.default_rng(config.seed))
+        distances, p_values = permutation_test(bank, n1, permutations, np.random.default_rng(config.seed), groups)
     certain = [_bounded_beforehand(recipe, config, features) for recipe in recipes]
     squared_radii = np.where(certain, 1.0, bank.squared_radii)
     radii = np.sqrt([*squared_radii, squared_radii.sum()])
-    deviations = np.array([mmd_deviation(n1, n2, R, delta) for R in radii])
+    size1, size2 = (n1, n2) if groups is None else map(_effective_size, np.split(groups, [n1]))
+    deviations = radii * mmd_deviation(size1, size2, 1.0, delta)
+    copies = not config.datasets[0].independent and find_repeats(features).too_many(slice(None))
+    independent = groups is None and not copies and not inputs.independence.flaws
     table = pd.DataFrame(
         {
             "kernel": [*(kernel.name for kernel in bank.kernels), "sum"],
@@ -112,10 +125,15 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
             "deviation": deviations,
             "lower": np.maximum(distances - deviations, 0),
             "upper": distances + deviations,
-            "standing": ["certified" if sure else "plug-in" for sure in (*certain, all(certain))],
+            "standing": ["certified" if sure and independent else "plug-in" for sure in (*certain, all(certain))],
         }
     )
     notes = [f"{n1:,} rows against {n2:,}, in {len(features.kinds):,} columns."]
+    if groups is not None:
+        count = len(np.unique(groups[:n1]))
+        notes.append(f"Whole groups are permuted: {count:,} against {groups.max() + 1 - count:,}.")
+    elif copies:
+        notes.append("warning: rows repeat beyond what chance explains. The test is valid only for independent rows.")
     notes += [f"The label {data.label!r} is left out."] * bool(data.label)
     notes += [f"{second} has columns that are not compared: {', '.join(extra[:10])}."] * bool(extra)
     notes += ["The figures refer to the approximate kernels."] * bool(approximated)

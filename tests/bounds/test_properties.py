@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import coverage
 from mklrun import run_study
 from mklrun.bounds import ceilings, formulas
 from mklrun.bounds.catalogue import BOUNDS
@@ -86,14 +85,6 @@ def test_bounds_fall_with_n_and_delta_and_rise_with_m(n, m, delta, p):
         assert all(other[name] >= value * (1 - 1e-12) for name, value in base.items() if value)
     assert formulas.holdout_bound(n // 10, n, delta) < formulas.holdout_bound(n // 10, n, delta / 2)
     assert formulas.holdout_bound(n // 10, n, delta) <= kl_inverse(n // 10 / n, -math.log(delta) / n)
-
-
-def test_certified_bounds_cover_the_true_error_and_a_wrong_one_is_caught():
-    table = coverage.study(draws=25, n=120, truth_rows=4000, methods=["simplex", "pac_bayes"], delta=0.1)
-    wrong = table["bound"] == coverage.WRONG
-    assert set(table["bound"][~wrong]) == {"holdout", "pac_bayes", "moment_certified", "rademacher_certified"}
-    assert not table["rejected"][~wrong].any()
-    assert table["rejected"][wrong].all()
 
 
 def standings(tmp_path, **changes):

@@ -10,9 +10,9 @@ import yaml
 from mklrun import run_study
 
 ROOT = Path(__file__).parents[2]
-CONFIGS = [*sorted(ROOT.glob("configs/*.yaml")), ROOT / "mklrun/config/default-study.yaml"]
-CONFIGS.remove(ROOT / "configs/kernel-kmeans.yaml")  # it fits nothing
 RELEASED = ROOT / "tests/stored/shipped-configs.json"
+PATHS = {path.stem: path for path in (*ROOT.glob("configs/*.yaml"), ROOT / "mklrun/config/default-study.yaml")}
+CONFIGS = [PATHS[name] for name in json.loads(RELEASED.read_text())]
 NOT_BUNDLED = {"boston", "bank-32nh", "pumadyn-32nm", "breast-ljubljana", "pima", "thyroid", "titanic"}
 FIGURES = ("C_chosen", "objective", "aKa", "aKa_harmonic", "train_error", "test_error")
 

@@ -45,7 +45,9 @@ class Grid:
 
     def __init__(self, basis: Basis, X: Array, beta: float) -> None:
         self.basis, self.beta, self.envelope = basis, beta, basis.envelope(X)
-        self.levels = {j: basis.levels(X, j).T.copy() for j in range(X.shape[1]) if np.ptp(X[:, j]) > 0}
+        tables = (basis.levels(X, j).T.copy() for j in range(X.shape[1]))
+        # A constant feature still multiplies the others' kernels. Only one whose own are all zero changes nothing.
+        self.levels = {j: table for j, table in enumerate(tables) if table[1:].any()}
 
     def frontier(self, nodes: Collection[Node]) -> list[Node]:
         """The nodes outside the set whose parents are all in it. Each is listed once, under its prefix."""

@@ -1,0 +1,81 @@
+"""Rows that repeat, and whether chance explains that. Copies of a row are not independent draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.data.features import Features
+
+# A repeat is unexplained if the sample would hold fewer copies of its row than this, were the columns independent.
+# Dependent columns make true repeats likelier than that, hence the wide margin.
+EXPECTED_COPIES = 1e-3
+TOLERATED_SHARE = 0.02  # public sets have a stray copy or two, which move no bound by more than about their share
+FEW_VALUES = 50  # text, or a kernel, with no more distinct rows than this is a category
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """For each row, whether it equals an earlier one, and whether it does although chance cannot explain that."""
+
+    repeated: Array
+    unexplained: Array
+
+    def too_many(self, rows: slice) -> bool:
+        found = self.unexplained[rows]
+        return bool(found.sum() > max(1, TOLERATED_SHARE * len(found)))
+
+
+def find_repeats(features: Features, matrices: Sequence[Array] = ()) -> Repeats:
+    """Rows are equal if all their features are, and their rows of all the precomputed kernels."""
+    import pandas as pd
+
+    n = len(features)
+    rows, kinds, nothing = np.arange(n), np.zeros(n, dtype=np.int64), np.zeros(n, dtype=bool)
+    columns = []
+    for column in _columns(features, matrices):  # `rows` are those that still equal another, as `kinds` says
+        columns.append(column)
+        kinds = pd.factorize(kinds * (n + 1) + _codes(column[0][rows]))[0]
+        shared = np.bincount(kinds)[kinds] > 1
+        rows, kinds = rows[shared], kinds[shared]
+        if not len(rows):
+            break
+    if not (columns and len(rows)):
+        return Repeats(nothing, nothing)
+    repeated, unexplained = nothing.copy(), nothing.copy()
+    repeated[rows] = pd.Series(kinds).duplicated()
+    log_chance = sum(_log_chances(values, is_category, repeated) for values, is_category in columns)
+    unexplained[repeated] = np.log(n) + log_chance < np.log(EXPECTED_COPIES)
+    return Repeats(repeated, unexplained)
+
+
+def _columns(features: Features, matrices: Sequence[Array]) -> Iterator[tuple[Array, bool]]:
+    """Each column, and whether it was read as a category. A kernel gives one, which names its distinct rows."""
+    yield from ((column, False) for column in features.numbers.T)
+    yield from ((words, features.kinds[name] == "category") for name, words in features.words.items())
+    for matrix in matrices:  # single precision hides how the copies' entries were rounded
+        yield np.array([hash(row.astype(np.float32).tobytes()) for row in matrix], dtype=object), False
+
+
+def _codes(values: Array) -> Array:
+    import pandas as pd
+
+    return pd.factorize(values if values.dtype.kind == "f" else values.astype(object), use_na_sentinel=False)[0]
+
+
+def _log_chances(values: Array, is_category: bool, repeated: Array) -> Array:
+    """For each repeated row, the logarithm of the chance that a new row has its value in this column."""
+    codes = _codes(values)
+    if is_category or codes.max() < FEW_VALUES or _on_a_coarse_scale(values):
+        return np.log(np.bincount(codes)[codes[repeated]] / len(codes))
+    with np.errstate(divide="ignore"):  # a measurement that no other row has does not come up again
+        return np.log((np.bincount(codes[~repeated])[codes[repeated]] - 1) / (~repeated).sum())
+
+
+def _on_a_coarse_scale(values: Array) -> bool:
+    """Whether the scale has fewer steps than there are rows, as ages do."""
+    if values.dtype.kind != "f":
+        return False
+    levels = np.unique(values[~np.isnan(values)])
+    return bool(np.ptp(levels) <= len(values) * np.diff(levels).min())

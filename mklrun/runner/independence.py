@@ -1,0 +1,67 @@
+"""Whether a data set's rows may be taken for independent draws, as every certificate needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from mklrun.base import Array, Flaw
+from mklrun.data.dataset import Dataset
+from mklrun.data.repeats import Repeats, find_repeats
+from mklrun.data.spec import DataSpec
+from mklrun.data.synthetic import draws_independently
+
+VOUCH = "`independent: true`"
+
+
+@dataclass(frozen=True, eq=False)
+class Independence:
+    spec: DataSpec
+    data: Dataset
+    matrices: list[Array]  # the precomputed kernels
+
+    @property
+    def vouched(self) -> bool:
+        return self.spec.independent or draws_independently(self.spec)
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        """Among the labelled rows, followed by the unlabelled ones."""
+        features, unlabelled = self.data.features, self.data.unlabelled
+        return find_repeats(features.followed_by(unlabelled) if unlabelled else features, self.matrices)
+
+    @property
+    def summary(self) -> str:
+        repeated = self.repeats.repeated[: len(self.data)]
+        return f"{repeated.sum():,} of its rows ({repeated.mean():.1%}) repeat another" if repeated.any() else ""
+
+    @cached_property
+    def copies(self) -> Flaw | None:
+        n, first_test = len(self.data), len(self.data) - self.data.given_test
+        remedy = f"remove the copies, or set {VOUCH} if they are separate samples"
+        if self.vouched:
+            return None
+        if self.repeats.too_many(slice(first_test, n)):
+            count = self.repeats.unexplained[first_test:n].sum()
+            return Flaw(f"{count:,} test rows repeat training rows or each other, beyond what chance explains", remedy)
+        if self.repeats.too_many(slice(first_test)):
+            count = self.repeats.unexplained[:first_test].sum()
+            effect = "" if self.data.given_test else ", so test rows repeat training rows"
+            return Flaw(f"{count:,} rows are copies of others, beyond what chance explains{effect}", remedy)
+        return None
+
+    @property
+    def flaws(self) -> list[Flaw]:
+        """What the rows themselves show."""
+        found = [self.copies] if self.copies else []
+        for name in [] if self.vouched else self.data.id_like[:1]:
+            reason = f"the feature {name!r} looks like an ID, which is no random draw"
+            found.append(Flaw(reason, f"add `drop: [{name}]`, or set {VOUCH} if it is a measurement"))
+        return found
+
+    @property
+    def unlabelled_flaw(self) -> Flaw | None:
+        """Why the rows that `disagreement` counts on may not be like the training rows."""
+        if self.spec.independent or not (self.data.unlabelled or self.data.given_test):
+            return None
+        if self.repeats.too_many(slice(len(self.data), None)):
+            return Flaw("unlabelled rows repeat training rows or each other", "remove the copies")
+        return Flaw("rows from another file may be of another population", f"set {VOUCH} if they are not")
