@@ -12,8 +12,8 @@ datasets:
   - {name: mfeat, positive: [5, 6, 7, 8, 9]}
 split: {test_fraction: 0.2, repeats: 5}
 kernels:
-  - {type: rbf, gamma: median, multiplier: [0.25, 1, 4]}
-constraints: [simplex, pick_to_learn, pac_bayes]
-model: {C: 10}
+  - {type: rbf, gamma: median, multiplier: [0.0625, 0.125, 0.25]}  # wide: narrow kernels put most rows on the margin
+constraints: [simplex, pick_to_learn, {type: pac_bayes, costs: [1, 10, 100], name: pac_bayes}]
+model: {C: {cv: [10, 100]}}
 bounds: {include: [compression, disagreement, pac_bayes, holdout], calibration: 30}
 vary: {split.test_fraction: [0.2, 0.6]}

@@ -102,9 +102,11 @@ class SavedModel:
 
     def decision_function(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> Any:
         """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""
-        data: Given = [] if table is None else [self._source(table, "the table")]
+        data: Given
         if isinstance(table, Mapping):
             data = {view: self._source(own, f"the table {view}") for view, own in table.items()}
+        else:
+            data = [] if table is None else [self._source(table, "the table")]
         kernels = kernels if isinstance(kernels, list | tuple) else [kernels]
         matrices = [Path(kernel) if isinstance(kernel, str | PathLike) else kernel for kernel in kernels]
         found = predictions(self._predictor, data, ReadOptions(), matrices, True, _warn).drop(columns="prediction")

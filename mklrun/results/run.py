@@ -71,7 +71,9 @@ class Run:
         if not (folder / "results.csv").exists():
             raise InputError(f"{folder}: the run has not finished. Repeat its command to resume it.")
         tables = {name: read_csv(folder / f"{name}.csv") for name in TABLES if name != "classes"}
-        classes = pd.DataFrame(columns=[*CELL_COLUMNS, *manifest["varied"], *CLASS_COLUMNS])  # format 1 has none
+        classes = pd.DataFrame(
+            columns=[*CELL_COLUMNS, *manifest.get("varied", ()), *CLASS_COLUMNS]
+        )  # format 1 has none
         if (folder / "classes.csv").exists():
             classes = read_csv(folder / "classes.csv")
         return cls(manifest, **tables, classes=classes)

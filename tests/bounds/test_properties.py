@@ -175,6 +175,6 @@ def test_no_holdout_certificate_from_the_training_file_and_diagnostics_switch_of
     X = np.random.default_rng(0).normal(size=(90, 9))
     np.savez(path := tmp_path / "data.npz", X=X, y=X[:, 0] > 0)
     bounds = standings(tmp_path / "run", datasets=[{"path": path, "test_path": path}], bounds={"diagnostics": False})
-    assert "training rows too" in bounds["note"]["holdout"]
+    assert "repeat training rows" in bounds["note"]["holdout"]
     assert "switched off" in bounds["note"]["harmonic"]
     assert Run.read(tmp_path / "run").kernels.empty

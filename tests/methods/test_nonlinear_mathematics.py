@@ -215,6 +215,17 @@ def test_hierarchical_matches_a_conic_model_of_the_full_grid(options, setting):
     assert found.objective == pytest.approx(optimum, rel=1e-6)
 
 
+@pytest.mark.parametrize(("grid", "constant"), [("polynomial", 2.0), ("polynomial", 0.0), ("gaussian", 1.0)])
+def test_a_constant_feature_stays_in_the_grid(grid, constant):
+    job = make_job("squared")
+    X = np.c_[job.bank.points.X[:, :2], np.full(30, constant)]
+    job = replace(job, bank=make_bank(X, KERNELS))
+    method = hierarchical.Hierarchical(degree=2, grid=grid, gamma=1, beta=1.1)
+    found = method.learn(job).solution
+    assert found.status == "ok"
+    assert found.objective == pytest.approx(conic_hierarchy(job, method.basis(X), method.beta), rel=1e-6)
+
+
 def test_a_capped_search_says_so_and_still_brackets_the_optimum():
     job, method = make_job("squared"), hierarchical.Hierarchical(degree=2, max_kernels=4)
     found = method.learn(job).solution

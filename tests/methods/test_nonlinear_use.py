@@ -34,7 +34,10 @@ def test_a_study_with_no_options_saves_models_that_predict(tmp_path, no_report):
     assert local.gap.isna().all() and (local.stationarity <= 1e-3).all() and local.message.str.contains("local").all()
     assert convex.stationarity.isna().all() and (convex.gap <= 1e-6).all()
     assert rows.message.str.contains("squared hinge", na=False).tolist() == [True] * 2 + [False] * 6
-    assert rows.filter(like="bound_").dropna(axis=1, how="all").columns.tolist() == ["bound_holdout"]
+    assert rows.filter(like="bound_").dropna(axis=1, how="all").columns.tolist() == [
+        "bound_holdout",
+        "bound_disagreement",
+    ]
     assert (rows.test_error < min(np.mean(y[70:] > 0), np.mean(y[70:] < 0))).all()  # better than any constant
     assert (rows.bound_holdout > rows.test_error).all()
     for row in rows.itertuples():

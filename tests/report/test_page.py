@@ -34,7 +34,7 @@ def test_the_page_is_offline_quiet_and_shows_names_as_text(tmp_path):
         assert page.locator("h3").inner_text() == SCRIPT
         assert f"because {IMAGE}" in page.inner_text("main")
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
         for width in (1400, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width

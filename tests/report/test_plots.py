@@ -22,7 +22,7 @@ def test_a_ceiling_is_drawn_only_where_it_holds_in_every_split():
         elif (cell["m"], cell["split"]) == (4, 0):
             row["aKa_harmonic"] = None
 
-    fit, _ = curve_plots(Study.of(make_run(methods=["sum", "simplex"], ms=(1, 4, 16), change=change)))
+    fit, *_ = curve_plots(Study.of(make_run(methods=["sum", "simplex"], ms=(1, 4, 16), change=change)))
     assert lines(fit, "aKa")[0].get_ydata() == pytest.approx([120, 60, 30])
     assert lines(fit, "aKa_harmonic")[0].get_ydata() == pytest.approx([240, np.nan, 60], nan_ok=True)
     assert [line.get_color() for line in lines(fit, "aKa_meyer_honorio")] == [styles(["sum"])["sum"]["color"]]
@@ -43,7 +43,7 @@ def test_plots_against_C_and_a_varied_key():
 
 
 def test_a_varied_key_may_hold_words():
-    fit, _ = curve_plots(Study.of(make_run(vary={"normalize": ["trace", "none"]})))
+    fit, *_ = curve_plots(Study.of(make_run(vary={"normalize": ["trace", "none"]})))
     assert [tick.get_text() for tick in fit.figure.axes[0].get_xticklabels()] == ["trace", "none"]
 
 
