@@ -63,8 +63,8 @@ class Chart:
             {"test error": self.rows["test_error_mean"], "Bayes error": self.rows.get("bayes_error_mean")} | certified
         )
         lines = lines.astype(float).dropna(axis=1, how="all")
-        looks = styles(pd.Series(list(certified)))
-        looks |= {"test error": {"color": "black", "marker": "."}, "Bayes error": {"color": "0.5", "ls": ":"}}
+        looks = styles(["test error", *certified])
+        looks |= {"Bayes error": {"color": "0.5", "ls": ":"}}
         covered = self.rows["curve"][lines[list(certified)].notna().any(axis=1).to_numpy()]
         curves = list(covered.unique())[:MOST_PANELS]
         title = self._title("certified bounds")
