@@ -14,6 +14,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 Floats = Annotated[Any, BeforeValidator(lambda values: np.asarray(values, dtype=float))]
+Integers = Annotated[Any, BeforeValidator(lambda values: np.asarray(values, dtype=np.int32))]
 
 # Short forms in a config: `rbf` for `{type: rbf}`, and one entry for a list of one.
 BARE_TYPE = BeforeValidator(lambda given: {"type": given} if isinstance(given, str) else given)

@@ -1,18 +1,28 @@
 """How predictions are judged, on test rows and in cross-validation. List a new metric in METRICS."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, PlainSerializer, ValidationInfo
 
 from mklrun.base import Array
-from mklrun.parts import Part, as_named, loaded, named_part, users_code
+from mklrun.parts import Part, as_named, loaded, named_part, users_code, with_defaults
+
+TIE = 1e-10  # the solver and a saved model round a score differently, which must not decide a class
 
 
 def class_codes(scores: Array) -> Array:
-    """Predicted classes, (n,), from scores of shape (tasks, n). A score of exactly 0 is the first class."""
-    return (scores[0] > 0).astype(int) if len(scores) == 1 else scores.argmax(axis=0)
+    """Predicted classes, (n,), from scores of shape (tasks, n). Of classes that tie, it is the first."""
+    if len(scores) == 1:
+        return (scores[0] > TIE).astype(int)
+    return (scores >= scores.max(axis=0) - TIE).argmax(axis=0)
+
+
+def score_columns(classes: Sequence[str] | None, prefix: str = "score") -> list[str]:
+    """What the tables call the rows of the scores."""
+    return [f"{prefix}_{name}" for name in classes] if classes and len(classes) > 2 else [prefix]
 
 
 class Measure(Part):
@@ -22,6 +32,8 @@ class Measure(Part):
     name: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]] = ("classification",)
     greater_is_better: ClassVar[bool] = False
+    title: ClassVar[str] = ""  # in tables and figures, if not its name
+    ceiling: ClassVar[float] = math.inf
 
     @property
     def column(self) -> str:
@@ -49,49 +61,85 @@ class Error(Measure):
         return float(np.average((scores[0] - y) ** 2 if regression else class_codes(scores) != y, weights=weights))
 
 
+def _from_sklearn(function: str, *arguments: Array, **options: Any) -> Any:
+    """Without the checks of its arguments, which cost more than the metric."""
+    import sklearn.metrics
+
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        return getattr(sklearn.metrics, function)(*arguments, **options)
+
+
 class R2(Measure):
-    name = "r2"
+    name, title = "r2", "R²"
     tasks = ("regression",)
-    greater_is_better = True
+    greater_is_better, ceiling = True, 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return 1 - Error().of(y, scores, regression) / float(y.var()) if np.ptp(y) else None
+        return float(_from_sklearn("r2_score", y, scores[0])) if np.ptp(y) else None
+
+
+class MeanAbsoluteError(Measure):
+    name, title = "mae", "MAE"
+    tasks = ("regression",)
+
+    def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
+        return float(_from_sklearn("mean_absolute_error", y, scores[0]))
+
+
+def _mean_recall(y: Array, scores: Array, codes: Sequence[int]) -> float:
+    return float(_from_sklearn("recall_score", y, class_codes(scores), labels=codes, average="macro"))
 
 
 class BalancedAccuracy(Measure):
     """The mean recall of the classes that are present."""
 
-    name = "balanced_accuracy"
-    greater_is_better = True
+    name, title = "balanced_accuracy", "balanced accuracy"
+    greater_is_better, ceiling = True, 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        right = class_codes(scores) == y
-        return float(np.mean([right[y == code].mean() for code in np.unique(y)])) if np.ptp(y) else None
+        return _mean_recall(y, scores, np.unique(y).tolist()) if np.ptp(y) else None
+
+
+class Sensitivity(Measure):
+    """The recall of the second of two classes."""
+
+    name = "sensitivity"
+    greater_is_better, ceiling = True, 1
+    code: ClassVar[int] = 1
+
+    def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
+        return _mean_recall(y, scores, [self.code]) if len(scores) == 1 and self.code in y else None
+
+
+class Specificity(Sensitivity):
+    """The recall of the first of two classes."""
+
+    name, code = "specificity", 0
+
+
+def rankings(y: Array, scores: Array) -> list[tuple[Array, Array]]:
+    """Which rows are positive, with their scores: for the second of two classes, or for each class present."""
+    return [(y == 1, scores[0])] if len(scores) == 1 else [(y == code, scores[code]) for code in np.unique(y)]
 
 
 def _roc_curves(y: Array, scores: Array) -> list[tuple[Array, Array]]:
-    """False and true positive rates: of the second of two classes, or of each class present against the rest."""
-    from sklearn.metrics import roc_curve
-
-    ranked = [(1, scores[0])] if len(scores) == 1 else [(code, scores[code]) for code in np.unique(y)]
-    return [roc_curve(y == code, values, drop_intermediate=False)[:2] for code, values in ranked]
+    """False and true positive rates."""
+    return [_from_sklearn("roc_curve", *ranking, drop_intermediate=False)[:2] for ranking in rankings(y, scores)]
 
 
 class RocAuc(Measure):
-    name = "roc_auc"
-    greater_is_better = True
+    name, title = "roc_auc", "AUC"
+    greater_is_better, ceiling = True, 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        from sklearn.metrics import auc
-
-        return float(np.mean([auc(*curve) for curve in _roc_curves(y, scores)])) if np.ptp(y) else None
+        return float(np.mean([_from_sklearn("auc", *curve) for curve in _roc_curves(y, scores)])) if np.ptp(y) else None
 
 
 class TruePositivesAtOnePercent(Measure):
     """The true positive rate at a false positive rate of at most 1%."""
 
-    name = "tp_at_1fp"
-    greater_is_better = True
+    name, title = "tp_at_1fp", "TP at 1% FP"
+    greater_is_better, ceiling = True, 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         if not np.ptp(y):
@@ -100,7 +148,11 @@ class TruePositivesAtOnePercent(Measure):
 
 
 METRICS: dict[str, type[Measure]] = {
-    metric.name: metric for metric in (Error, R2, BalancedAccuracy, RocAuc, TruePositivesAtOnePercent)
+    metric.name: metric
+    for metric in (
+        *(Error, R2, MeanAbsoluteError),
+        *(BalancedAccuracy, RocAuc, Sensitivity, Specificity, TruePositivesAtOnePercent),
+    )
 }
 
 
@@ -142,6 +194,11 @@ class Metric(Measure):
         with users_code(f"the metric {self.name}"):
             value = self.value(y.copy(), (scores[0] if len(scores) == 1 else scores.T).copy())
             return None if value is None or math.isnan(value) else float(value)
+
+
+def every_metric(extensions: Sequence[type[Part]]) -> list[Measure]:
+    """Ours, and those of the extensions that need no option."""
+    return with_defaults([*METRICS.values(), *(part for part in extensions if issubclass(part, Metric))])
 
 
 def _metric(given: Any, info: ValidationInfo) -> Measure:

@@ -11,12 +11,13 @@ import pandas as pd
 
 from mklrun.base import Array, InputError, suggest
 from mklrun.data.spec import Frame, ReadOptions, is_frame
+from mklrun.data.table import to_number
 from mklrun.extensions import Source, load_extensions
 from mklrun.metrics import class_codes
 from mklrun.model.predictor import Predictor
 from mklrun.results.files import read_csv
 from mklrun.results.run import read_manifest
-from mklrun.runner.predict import Given, predictions, read_model
+from mklrun.runner.predict import Given, predictions, read_model, score_new_rows
 
 
 class StoredRun:
@@ -41,7 +42,7 @@ class StoredRun:
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in (tables := vars(self).get("tables", ())):
             raise AttributeError(f"the run has no {name}.csv. {suggest(name, tables)}")
-        setattr(self, name, read_csv(self.path / f"{name}.csv"))
+        setattr(self, name, _with_numbers(read_csv(self.path / f"{name}.csv")))
         return getattr(self, name)
 
     def __dir__(self) -> list[str]:
@@ -49,6 +50,17 @@ class StoredRun:
 
     def __repr__(self) -> str:
         return f"<the run in {self.path}: {', '.join(self.tables)}>"
+
+
+def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Names and labels are read as text. They become numbers where all of them read back as just those."""
+    for columns in (["id"], ["group"], ["label", "prediction"]):
+        columns = [name for name in columns if name in table]
+        words = pd.unique(table[columns].to_numpy().ravel()).tolist() if columns else []
+        if words and not pd.isna(words).any():
+            typed = dict(zip(words, _typed(words).tolist(), strict=True))
+            table = table.assign(**{name: table[name].map(typed) for name in columns})
+    return table
 
 
 def load_run(path: str | PathLike[str]) -> StoredRun:
@@ -109,7 +121,8 @@ class SavedModel:
             data = [] if table is None else [self._source(table, "the table")]
         kernels = kernels if isinstance(kernels, list | tuple) else [kernels]
         matrices = [Path(kernel) if isinstance(kernel, str | PathLike) else kernel for kernel in kernels]
-        found = predictions(self._predictor, data, ReadOptions(), matrices, True, _warn).drop(columns="prediction")
+        scored = score_new_rows(self._predictor, data, ReadOptions(), matrices, _warn)
+        found = predictions(self._predictor, scored, True).drop(columns="prediction")
         if is_frame(table) and len(table) == len(found) and not self._predictor.about.get("id"):
             found.index = table.index  # with its own dtype
         return found["score"] if found.shape[1] == 1 else found
@@ -130,6 +143,7 @@ def _typed(classes: list[str]) -> Array:
     if set(classes) <= {"True", "False"}:
         return np.array(classes) == "True"
     numbers = pd.to_numeric(pd.Series(classes), errors="coerce").to_numpy()
+    numbers = np.array(list(map(to_number, classes))) if numbers.dtype == float else numbers  # to the last digit
     exact = all(text in (str(number), f"{number:g}") for text, number in zip(classes, numbers, strict=True))
     return numbers if exact and np.isfinite(numbers).all() else np.array(classes, dtype=object)
 

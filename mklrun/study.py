@@ -19,7 +19,8 @@ from mklrun.runner.session import Observer, run_in_folder, trouble
 
 class _Warner(Observer):
     def planned(self, plan: Plan) -> None:
-        for text in dict.fromkeys(f"{i.data.name}: {warning}" for i in plan.inputs for warning in i.warnings):
+        own = dict.fromkeys(f"{i.data.name}: {warning}" for i in plan.inputs for warning in i.warnings)
+        for text in (*own, *plan.warnings):
             warnings.warn(text, stacklevel=4)
 
 

@@ -30,7 +30,7 @@ MAY_IMPORT = dict.fromkeys(SHARED, frozenset()) | {
     "runner": MODELS | {"bounds", "analyses", "results", "config"},
     "study": {"extensions", "config", "runner", "results", "report"},
     "stored": {"data", "model", "extensions", "runner", "results"},
-    "cli": {"data", "bounds", "analyses", "extensions", "config", "runner", "results", "report"},
+    "cli": {"data", "model", "bounds", "analyses", "extensions", "config", "runner", "results", "report"},
     "__main__": {"cli"},
     "__init__": {"estimators", "stored", "study"},
 }

@@ -54,9 +54,7 @@ def _clipped_holdout(fit: Evidence) -> Value:
         raise Inapplicable("the squared loss has no upper limit; state one on the targets in `bounds.target_range`")
     fit.require(fit.largest_target <= Y, "a target lies outside `bounds.target_range`")
     assert fit.test_scores is not None
-    losses = (np.clip(fit.test_scores[0], -Y, Y) - fit.test_y) ** 2
-    error, largest = float(losses.mean()), 4 * Y**2
-    bound = largest * float(kl_inverse(error / largest, math.log(1 / fit.delta) / len(losses)))
+    error, bound = formulas.clipped_holdout_bound(np.asarray(fit.test_y), fit.test_scores[0], Y, fit.delta)
     return Value("certified", error, 0.0, bound - error, note=f"it covers predictions clipped to ±{Y:g} only")
 
 

@@ -14,8 +14,10 @@ from mklrun.model.dependence import Dependence
 from mklrun.model.spec import ModelSpec
 
 LEAST_ALLOWANCE = 1e-4
-NOT_UNIQUE = Flaw("the optimum is not shown to be unique", "use `loss: squared_hinge` with `lp`, or fixed weights")
+SHARP_GAP = 1e-5  # above it, the gap alone may hide that the optimum is unique
 INACCURATE = Flaw("the solver's gap leaves the margins uncertain", "lower `solver.tol`")
+NOT_UNIQUE = Flaw("the optimum is not shown to be unique", "use `loss: squared_hinge` with `lp` or `uniform`")
+NOT_SHARP = Flaw(NOT_UNIQUE.reason, INACCURATE.remedy)
 
 
 class Compression(Bound):
@@ -36,8 +38,9 @@ class Compression(Bound):
             return _value(picks.count, picks.candidates, 0.0, fit.delta)
         machines = fit.outcome.machines
         k = int(np.any([picked_rows(machine) for machine in machines], axis=0).sum())
+        doubt = NOT_SHARP if max(machine.solution.gap for machine in machines) > SHARP_GAP else NOT_UNIQUE
         return _value(k, fit.n, _log_choices(fit), fit.delta).unless(
-            None if all(map(is_unique, machines)) else NOT_UNIQUE,
+            None if all(map(is_unique, machines)) else doubt,
             None if max(map(allowance, machines)) < 1 else INACCURATE,
         )
 

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.methods.priors import kl_inverse
 from mklrun.problems.sets import norm
 
 ETA = 23 / 22
@@ -150,3 +151,9 @@ def compression_bound(k: int, n: int, log_delta: float) -> float:
 def mmd_deviation(n1: float, n2: float, R: float, delta: float) -> float:
     """The `deviation` of docs/queries.md. With n2 infinite it is that of one sample from its distribution."""
     return R * math.sqrt(1 / n1 + 1 / n2) * (1 + math.sqrt(2 * math.log(1 / delta)))
+
+
+def clipped_holdout_bound(y: Array, predicted: Array, limit: float, delta: float) -> tuple[float, float]:
+    """(9.4): the mean squared error of predictions clipped to ±limit, and the bound on its expectation."""
+    error, largest = float(np.mean((np.clip(predicted, -limit, limit) - y) ** 2)), 4 * limit**2
+    return error, largest * float(kl_inverse(error / largest, math.log(1 / delta) / len(y)))

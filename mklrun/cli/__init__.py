@@ -10,7 +10,7 @@ from mklrun.cli.cluster import cluster
 from mklrun.cli.configs import check, init, schema
 from mklrun.cli.interrupts import prompt_interrupts
 from mklrun.cli.mmd import mmd
-from mklrun.cli.predict import predict
+from mklrun.cli.predict import evaluate, predict
 from mklrun.cli.report import report
 from mklrun.cli.run import fit, sweep
 from mklrun.cli.terminal import say
@@ -47,5 +47,5 @@ def main() -> None:
     """
 
 
-for command in (fit, sweep, check, init, predict, report, cluster, mmd, bounds, schema):
+for command in (fit, sweep, check, init, predict, evaluate, report, cluster, mmd, bounds, schema):
     main.add_command(command)

@@ -23,20 +23,23 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensio
 
     study = load_study(config, settings, sweep=kernels, extensions=extensions)
     plan, budget = Plan(study, study.config.sweep is not None), study.config.solver.budget()
-    for batch in (batch for batch in plan.batches if batch.split == 0):
+    for batch in (batch for batch in plan.batches if batch.split == 0 and not batch.permuted):
         inputs, specs = batch.inputs, [cell.spec for cell in batch.cells]
         n = SplitRunner(batch, budget).workspace.exact_kernels(specs[-1])[1].n  # learns the kernels, as a run would
         methods = ", ".join(dict.fromkeys(spec.method.label for spec in specs))
         lines = [inputs.describe(), *(f"  warning: {warning}" for warning in inputs.warnings[:10])]
         lines += [f"  with {key} = {value}" for key, value in inputs.varied.items()]
         lines.append(
-            f"  {inputs.config.split.count(inputs.data)} split(s) of {n:,} training rows; "
-            f"{len(inputs.kernels):,} kernels; {methods}"
+            f"  {inputs.split_count} split(s) of {n:,} training rows; {len(inputs.kernels):,} kernels; {methods}"
         )
         if (largest := max(specs, key=lambda spec: spec.grid_size)).axes:
             names = ", ".join(axis.name for axis in largest.axes)
             lines.append(f"  cross-validation chooses among up to {largest.grid_size:,} points of {names}")
+        if count := inputs.config.permutations.count:
+            lines.append(f"  all of it again on {count:,} shuffles of the labels")
         click.echo("\n".join(map(printable, lines)))
+    for warning in plan.warnings:
+        click.echo(f"warning: {warning}")
     useful = min(plan.useful_memory(), plan.least_memory + budget.memory)
     click.echo(
         f"{plan.cell_count:,} cells. Memory for each job: at least {plan.least_memory / 1e9:.2f} GB, "

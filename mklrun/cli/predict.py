@@ -1,28 +1,49 @@
-"""`mklrun predict`."""
+"""`mklrun predict` and `mklrun evaluate`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mklrun.cli import options
-from mklrun.cli.terminal import say
+from mklrun.cli.terminal import printable, say
+
+if TYPE_CHECKING:
+    from mklrun.model.predictor import Predictor
+    from mklrun.runner.predict import Scored
+
+new_rows = options.together(
+    click.argument("model", type=options.FILE),
+    click.argument("data", nargs=-1, type=click.Path()),
+    click.option(
+        "--kernel", "kernels", multiple=True, type=options.FILE, help="A precomputed kernel: new rows by original rows."
+    ),
+    click.option(
+        "--join",
+        type=click.Choice(["exact", "inner", "outer", "position"]),
+        help="How the rows of several files are paired.  [default: as in the study]",
+    ),
+    options.extensions,
+    options.reading,
+)
+
+
+def _score(
+    model: Path, data: tuple[str, ...], kernels: tuple[Path, ...], join: Any, parts: Any, reading: dict[str, Any]
+) -> tuple["Predictor", "Scored"]:
+    from mklrun.runner.predict import files_by_view, read_model, score_new_rows
+
+    loaded = read_model(model, parts)
+    if loaded.about["status"] != "ok":
+        say(f"warning: {model}: the fit of this model did not converge.")
+    return loaded, score_new_rows(
+        loaded, files_by_view(loaded, data), options.read_options(reading), kernels, say, join
+    )
 
 
 @click.command()
-@click.argument("model", type=options.FILE)
-@click.argument("data", nargs=-1, type=click.Path())
 @click.option("--scores", is_flag=True, help="Add the decision values.")
-@click.option(
-    "--kernel", "kernels", multiple=True, type=options.FILE, help="A precomputed kernel: new rows by original rows."
-)
-@click.option(
-    "--join",
-    type=click.Choice(["exact", "inner", "outer", "position"]),
-    help="How the rows of several files are paired.  [default: as in the study]",
-)
-@options.extensions
-@options.reading
+@new_rows
 def predict(
     model: Path,
     data: tuple[str, ...],
@@ -34,16 +55,69 @@ def predict(
 ) -> None:
     """Print a saved model's predictions for DATA as CSV.
 
-    For several views, give VIEW=FILE for each. A model of precomputed kernels alone needs no DATA.
+    For several views, give VIEW=FILE for each. DATA is not needed if the study had only precomputed kernels and labels.
     """
     from mklrun.extensions import load_extensions
     from mklrun.results.files import to_csv
-    from mklrun.runner.predict import files_by_view, predictions, read_model
+    from mklrun.runner.predict import predictions
 
-    loaded = read_model(model, load_extensions(extensions))
-    if loaded.about["status"] != "ok":
-        say(f"warning: {model}: the fit of this model did not converge.")
-    frame = predictions(loaded, files_by_view(loaded, data), options.read_options(reading), kernels, scores, say, join)
+    loaded, scored = _score(model, data, kernels, join, load_extensions(extensions), reading)
+    frame, classes = predictions(loaded, scored, scores), loaded.about["classes"]
+    if scores and classes and len(classes) == 2:
+        say(f"A positive score means {classes[1]!r}.")
     if loaded.about.get("id") or (join or loaded.about.get("join")) in ("inner", "outer"):  # a join can change the rows
         frame = frame.reset_index(names="id")
     click.echo(to_csv(frame).encode(), nl=False)
+
+
+@click.command()
+@click.option("--labels", type=options.FILE, help="The file of the true labels, if DATA does not hold them.")
+@click.option("--label", help="The label column.  [default: as in the study]")
+@click.option(
+    "--delta",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.05,
+    show_default=True,
+    help="The chance that the bound fails.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print one row of CSV.")
+@new_rows
+def evaluate(
+    model: Path,
+    data: tuple[str, ...],
+    labels: Path | None,
+    label: str | None,
+    delta: float,
+    as_csv: bool,
+    kernels: tuple[Path, ...],
+    join: Any,
+    extensions: tuple[Path, ...],
+    **reading: Any,
+) -> None:
+    """Print a saved model's metrics and hold-out bound on labelled rows, such as a new cohort.
+
+    DATA is given as for `predict`.
+    """
+    import pandas as pd
+
+    from mklrun.extensions import load_extensions
+    from mklrun.metrics import every_metric
+    from mklrun.results.files import to_csv
+    from mklrun.runner import evaluate as evaluation
+
+    parts = load_extensions(extensions)
+    loaded, scored = _score(model, data, kernels, join, parts, reading)
+    where = evaluation.Labels(labels, label, options.read_options(reading), join or loaded.about.get("join", "exact"))
+    figures = evaluation.evaluate(loaded, scored, where, every_metric(parts), delta, say)
+    if as_csv:
+        click.echo(to_csv(pd.DataFrame([figures])).encode(), nl=False)
+        return
+    for name, value in figures.items():
+        if value is not None:
+            click.echo(printable(f"{name:<18} {f'{value:.4g}' if isinstance(value, float) else value}"))
+    if "bound_holdout" in figures:
+        clipped = "" if loaded.about["classes"] else ", with predictions clipped to the study's `target_range`,"
+        click.echo(
+            f"The bound is on the expected error{clipped} in the population of these rows. "
+            "It needs independent rows that had no part in fitting or choosing the model."
+        )

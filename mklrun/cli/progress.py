@@ -16,6 +16,8 @@ def describe_data(plan: Plan, quiet: bool = False) -> None:
             say(inputs.describe())
         for warning in inputs.warnings[:10]:
             say(f"warning: {name}: {warning}")
+    for warning in plan.warnings:
+        say(f"warning: {warning}")
 
 
 class Progress(Observer):
@@ -50,7 +52,7 @@ class Progress(Observer):
         if finished and not self.quiet:
             say(f"Resuming: {finished:,} of {total:,} cells are already finished.")
         if lacking and not self.quiet:
-            say(f"{lacking:,} finished cells keep their numbers, and get the bounds, metrics or models that they lack.")
+            say(f"{lacking:,} finished cells keep their numbers, and get what they lack: bounds, metrics or models.")
         self.bar.add_task("", total=total, completed=finished)
         self.bar.start()
 

@@ -21,7 +21,12 @@ MARKER = "report.json"  # marks a folder that holds a report and no run, which a
     type=click.Choice(["latex", "markdown"]),
     help="Print the tables in this format. Files are then written only with --out.",
 )
-def report(folders: tuple[Path, ...], out: Path | None, markup: str | None) -> None:
+@click.option(
+    "--columns",
+    metavar="A,B",
+    help="Print one table of these columns, such as roc_auc,test_error,p_holm. Files are then written only with --out.",
+)
+def report(folders: tuple[Path, ...], out: Path | None, markup: str | None, columns: str | None) -> None:
     """Rebuild tables, plots and the HTML page without fitting. Several runs are merged."""
     from mklrun.base import InputError
     from mklrun.cli.screen import show_run
@@ -29,19 +34,20 @@ def report(folders: tuple[Path, ...], out: Path | None, markup: str | None) -> N
     from mklrun.report.text import printable
 
     distinct = {folder.resolve(): folder for folder in folders}
-    if len(distinct) > 1 and not (out or markup):
+    only_prints = bool(markup) or columns is not None
+    if len(distinct) > 1 and not (out or only_prints):
         raise InputError("a report on several runs needs a folder of its own. Give --out DIR, or --format to print.")
     unique_names = len({path.name for path in distinct}) == len(distinct)
     runs = {path.name if unique_names else str(given): _read(given) for path, given in distinct.items()}
     run = merge(runs)
     for note in run.manifest.get("notes", []):
         click.echo(printable(note), err=True)
-    if out or not markup:
+    if out or not only_prints:
         out = out or folders[0]
         _write(run, out, own=list(distinct) == [out.resolve()], sources=list(runs))
         click.echo(printable(f"Wrote {out / 'report.html'}"), err=True)
-    if markup:
-        _print(run, markup)
+    if only_prints:
+        _print(run, markup, columns)
     else:
         show_run(run)
 
@@ -84,12 +90,19 @@ def _holds_report(out: Path) -> bool:
     return True
 
 
-def _print(run: "Run", markup: str) -> None:
+def _print(run: "Run", markup: str | None, columns: str | None) -> None:
+    from mklrun.cli.screen import Screen
+    from mklrun.report.chosen_table import chosen_table
     from mklrun.report.markup import latex, markdown
     from mklrun.report.study import Study
     from mklrun.report.tables import paper_tables
 
-    blocks = [{"latex": latex, "markdown": markdown}[markup](table) for table in paper_tables(Study.of(run))]
+    study = Study.of(run)
+    tables = paper_tables(study) if columns is None else [chosen_table(study, columns.strip(" ,").split(","))]
+    if not markup:
+        Screen().tables(tables)
+        return
+    blocks = [{"latex": latex, "markdown": markdown}[markup](table) for table in tables]
     if markup == "latex":
         blocks.insert(0, r"% Needs \usepackage{booktabs}")
     # Markdown reads a character reference as its character, so nothing is lost in an ASCII locale.

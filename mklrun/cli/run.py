@@ -101,8 +101,15 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
         }
         show_run(replace(outcome.run, **asked))
         for record in outcome.refits:
-            say(f"{record['cell']['constraint']} on all rows: {record['row'].get('model') or record['row']['message']}")
+            say(
+                f"{record['cell']['constraint']} on all rows, with no bound: {record['row'].get('model') or record['row']['message']}"
+            )
         say(f"Results are in {folder}; open {folder / 'report.html'}.")
+    else:
+        from mklrun.report.one_class import one_class_sentences
+
+        for sentence in one_class_sentences(outcome.run.results, outcome.run.varied):
+            say(f"warning: {sentence}")
     for record in outcome.unanswered[:5]:
         say(f"warning: {trouble(record, folder)}")
     if outcome.unanswered or outcome.skipped:

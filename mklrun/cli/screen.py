@@ -10,17 +10,19 @@ from rich.text import Text
 
 from mklrun.report import findings, tables, text
 from mklrun.report.study import Study
-from mklrun.report.tables import Column, Table
+from mklrun.report.tabular import Column, Table
 from mklrun.results.run import Run
 
 ASCII = {text.AKA: "aKa", "±": "+-", "θ": "theta", "δ": "delta", "²": "^2", "↓": "v", "↑": "^"}
 GAP = 2
+MOST_GROUPS = 20
 
 
 def show_run(run: Run) -> None:
     study, screen = Study.of(run), Screen()
     for name in study.datasets:
         screen.tables(tables.fit_table(study, name) + tables.bound_table(study, name, main_only=True))
+        screen.tables(table for table in tables.group_table(study, name) if len(table.rows) <= MOST_GROUPS)
     if len(study.datasets) > 1:
         screen.tables(tables.overview_table(study))
     if len(run.bounds):
@@ -31,6 +33,7 @@ def show_run(run: Run) -> None:
     screen.say(findings.caution_sentences(study), "yellow")
     screen.say(findings.exponent_sentences(study))
     screen.say(findings.comparison_sentences(study) + findings.across_sentences(study))
+    screen.say(findings.permutation_sentences(study))
 
 
 class Screen:

@@ -40,6 +40,8 @@ def editor_schema(extensions: Sequence[type[Part]] = ()) -> dict[str, Any]:
     properties, entry = schema["properties"], schema["$defs"]["DatasetEntry"]["properties"]
     properties["datasets"]["items"] = {"anyOf": [{"type": "string"}, properties["datasets"]["items"]]}
     properties["sweep"] = {"type": ["string", "integer", "array", "null"]}
+    properties["permutations"] = {"anyOf": [{"type": "integer"}, properties["permutations"]]}
+    entry["metric"] = named(METRICS, Metric)
     for key in ("classes", "positive", "drop", "categorical", "text", "missing"):
         entry[key] = {
             "type": ["array", "string", "integer", "null"],

@@ -84,8 +84,8 @@ def _split(setting: str, flag: str, form: str) -> tuple[str, str]:
 
 
 def _column(key: str) -> str:
-    """`split` is a column already."""
-    return f"vary.{key}" if key == "split" else key
+    """`split` and `name` are columns already."""
+    return f"vary.{key}" if key in ("split", "name") else key
 
 
 def _shown(value: Any) -> Any:

@@ -7,25 +7,26 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from mklrun.analyses.options import ClusterOptions
-from mklrun.base import ONE_OR_MORE, Spec
+from mklrun.base import ONE_OR_MORE, Positive, Spec
 from mklrun.bounds.bound import Bound
 from mklrun.bounds.catalogue import BoundOptions
 from mklrun.config.ranges import parse_sizes
 from mklrun.data.encoding import Scaling
+from mklrun.data.permutations import PermutationOptions
 from mklrun.data.spec import DataSpec
 from mklrun.data.splits import SplitOptions
 from mklrun.gram.nystrom import Approximation
 from mklrun.kernels.entries import Entries
 from mklrun.kernels.kernel import Normalization
 from mklrun.methods.catalogue import AnyBaseline, AnyMethod
-from mklrun.metrics import METRICS, AnyMetric, Error, Measure, Metric
+from mklrun.metrics import AnyMetric, Error, Measure, Metric, every_metric
 from mklrun.model.options import ModelOptions
-from mklrun.parts import Part, required_options, with_defaults
+from mklrun.parts import Part, required_options
 from mklrun.problems.constraints import Simplex, Sum
 from mklrun.solvers.dispatch import SolverOptions
 
 Methods = Annotated[list[AnyMethod], Field(min_length=1), ONE_OR_MORE]
-OVERRIDES = ("kernels", "constraints", "baselines", "split", "preprocess")
+OVERRIDES = ("kernels", "constraints", "baselines", "split", "preprocess", "metric")
 
 
 class DatasetEntry(DataSpec):
@@ -37,6 +38,12 @@ class DatasetEntry(DataSpec):
     baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] | None = None
     split: SplitOptions | None = None
     preprocess: Scaling | None = None
+    metric: AnyMetric | None = None
+
+
+class CompareOptions(Spec):
+    reference: Annotated[str, Field(min_length=1)] | None = None  # by default `uniform`, if the study has it
+    equivalence: Positive | None = None  # the largest difference in the metric that does not matter
 
 
 class Config(Spec):
@@ -53,7 +60,10 @@ class Config(Spec):
     constraints: Methods = [Sum(), Simplex()]
     baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] = []
     model: ModelOptions = ModelOptions()
-    metric: AnyMetric = Error()  # what cross-validation goes by
+    metric: AnyMetric = Error()  # it tunes, compares and leads the tables
+    compare: CompareOptions = CompareOptions()
+    permutations: PermutationOptions = PermutationOptions()
+    predictions: bool | None = None  # by default `fit` keeps them, and `sweep` does not
     solver: SolverOptions = SolverOptions()
     bounds: BoundOptions = BoundOptions()
     approximation: Approximation | None = None
@@ -77,8 +87,7 @@ class Config(Spec):
     @property
     def wanted_metrics(self) -> list[Measure]:
         """Ours and every extension's. The one that `metric` names has the options given there."""
-        classes = [*METRICS.values(), *(part for part in self._extensions if issubclass(part, Metric))]
-        return list({metric.name: metric for metric in (*with_defaults(classes), self.metric)}.values())
+        return list({metric.name: metric for metric in (*every_metric(self._extensions), self.metric)}.values())
 
     @property
     def idle_extensions(self) -> list[str]:
@@ -133,12 +142,12 @@ class Config(Spec):
         def placed(part: Any) -> Any:
             changes: dict[str, Any] = {
                 key: absolute(path)
-                for key in ("path", "test_path", "unlabelled_path", "sets")
+                for key in ("path", "test_path", "unlabelled_path", "sets", "file")
                 if (path := getattr(part, key, None))
             }
             if views := getattr(part, "views", None):
                 changes["views"] = {view: placed(file) for view, file in views.items()}
-            for key in ("labels", "features"):
+            for key in ("labels", "features", "split"):
                 changes |= {key: placed(inner)} if isinstance(inner := getattr(part, key, None), Spec) else {}
             if isinstance(part, DatasetEntry) and (part.path or part.labels) and not part.name:
                 changes["name"] = part.title  # before a link is followed

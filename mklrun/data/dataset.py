@@ -43,9 +43,25 @@ class Dataset:
     id_like: list[str]  # the features that look like IDs
     unlabelled: Features | None = None
     bayes_error: float | None = None  # the least possible, where a generator knows it
+    group_names: list[str] | None = None
+    strata: Array | None = None  # codes of the column that labels are shuffled within
+    spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
 
     def __len__(self) -> int:
         return len(self.features)
+
+    @property
+    def class_sizes(self) -> dict[str, int]:
+        if not self.classes or self.y is None:
+            return {}
+        return dict(zip(self.classes, np.bincount(self.y, minlength=len(self.classes)).tolist(), strict=True))
+
+    @cached_property
+    def ids(self) -> Array:
+        """The rows' names if they tell every row apart, and else their positions from 0."""
+        if self.names is not None and len(set(self.names) - {""}) == len(self):
+            return self.names
+        return np.arange(len(self)).astype(str).astype(object)
 
     @cached_property
     def digest(self) -> str:
@@ -74,9 +90,10 @@ class Dataset:
         if missing := self.features.missing_cells():
             parts.append(f"{missing:,} missing cells (filled from the training rows)")
         label = f"label {self.label!r} as a regression target" if self.label else "no label"
-        if self.classes and self.y is not None:
-            sizes = [f"{name}: {size}" for name, size in zip(self.classes, np.bincount(self.y), strict=True)]
+        if self.classes:
+            sizes = [f"{name}: {size}" for name, size in self.class_sizes.items()]
             label = f"label {self.label!r} as classes ({', '.join(sizes[:10])}{', ...' * (len(sizes) > 10)})"
+            label += f", of which {self.classes[1]} is positive" if len(sizes) == 2 else ""
         label += "" if self.bayes_error is None else f"; Bayes error {self.bayes_error:.4g}"
         return f"{self.name} ({'; '.join([self.source, *self.notes, *notes])}): {', '.join(parts)}; {label}"
 
@@ -89,6 +106,7 @@ def load_dataset(
     needs_label: bool = True,
     kernels: Mapping[str, KernelFile] = {},
     draw: Draw | None = None,
+    strata: str | None = None,
 ) -> Dataset:
     """`task` is what the loss implies. `text` holds each string kernel's column, or None where it names none."""
     found = assemble(spec, seed, needs_label, kernels, draw)
@@ -106,6 +124,10 @@ def load_dataset(
     id_like = id_like_columns(table, features, sorted(found.name_columns))
     warnings = table.warnings + column_warnings(table, features, id_like, joined)
     y, classes = _labels(spec, found, task, needs_label)
+    spellings = {name: code for code, name in enumerate(classes or ())}
+    if classes and y is not None and spec.positive:
+        merged, classes = merge_classes(table, classes, spec.positive)
+        y, spellings = merged[y], dict(zip(spellings, merged.tolist(), strict=True))
     for name in copies_of_label(features, y[: len(table)], bool(classes)) if joined and y is not None else ():
         warnings.append(f"column {name!r} tells the label of every row. If it is a copy of it, add `drop: [{name}]`.")
     if y is not None and not classes and (code := missing_code(y)):
@@ -123,7 +145,7 @@ def load_dataset(
         features, empty = features.without_empty_views()
         notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
     given = len(test) if test else 0
-    codes = np.unique(table.words(groups), return_inverse=True)[1] if groups else None
+    group_names, codes = np.unique(table.words(groups), return_inverse=True) if groups else (None, None)
     return Dataset(
         name=spec.title,
         source=table.source,
@@ -147,7 +169,20 @@ def load_dataset(
         if spec.unlabelled_path and needs_label
         else None,
         bayes_error=bayes_error(spec, bool(classes)),
+        group_names=None if group_names is None else group_names.tolist(),
+        strata=_strata(found, strata) if strata else None,
+        spellings=spellings or None,
     )
+
+
+def _strata(found: Assembly, name: str) -> Array:
+    words = []
+    for table in filter(None, (found.train, found.test)):
+        in_views = [
+            column for view in dict.fromkeys(found.views.values()) if (column := table.lookup(f"{view}.{name}"))
+        ]
+        words.append(table.words(table.lookup(name) or next(iter(in_views), None) or table.find(name, "within")))
+    return np.unique(np.concatenate(words), return_inverse=True)[1]
 
 
 def read_like(
@@ -173,8 +208,7 @@ def _labels(spec: DataSpec, found: Assembly, task: str | None, needed: bool) -> 
     y, classes = read_classes(table, label, spec.classes)
     if needed:
         _check_classes(table, label, y, classes)
-    y = np.concatenate([y, read_classes(test, label, classes)[0]]) if test else y
-    return merge_classes(table, y, classes, spec.positive) if spec.positive else (y, classes)
+    return np.concatenate([y, read_classes(test, label, classes)[0]]) if test else y, classes
 
 
 def _check_classes(table: Table, label: str, y: Array, classes: list[str]) -> None:

@@ -22,11 +22,13 @@ class Encoder:
     offset: Array
     spread: Array
     levels: dict[str, list[str]]  # the commonest first: it stands in for a missing one
+    extremes: Array | None = None  # (2, d): the least and greatest training values. Format 1 has none
 
     @classmethod
     def learn(cls, train: Features, scaling: Scaling) -> "Encoder":
         d, names = train.numbers.shape[1], train.names("number")
         fill, offset, spread = np.zeros(d), np.zeros(d), np.ones(d)
+        extremes = np.empty((2, d))
         for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
             s = slice(start, start + 256)
             X = train.numbers[:, s]
@@ -35,7 +37,7 @@ class Encoder:
                 np.nanmedian(np.where(missing.all(axis=0), 0, X), axis=0) if missing.any() else np.median(X, axis=0)
             )
             X = np.where(missing, fill[s], X)
-            low, high = X.min(axis=0), X.max(axis=0)
+            low, high = extremes[:, s] = X.min(axis=0), X.max(axis=0)
             if scaling != "none":
                 middle, width = (high + low) / 2, (high - low) / 2
                 if scaling == "standardize":
@@ -50,7 +52,7 @@ class Encoder:
         levels = {
             name: sorted(count, key=lambda level: (-count[level], level)) or [""] for name, count in counts.items()
         }
-        return cls(train.kinds, fill, offset, spread, levels)
+        return cls(train.kinds, fill, offset, spread, levels, extremes)
 
     def layout(self) -> dict[str, range]:
         """The columns of the encoded matrix that each feature fills."""

@@ -39,6 +39,11 @@ class Features:
     def names(self, *kinds: Kind) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind in kinds)
 
+    def only(self, names: Collection[str]) -> "Features":
+        numbers = self.numbers[:, [j for j, name in enumerate(self.names("number")) if name in names]]
+        words = {name: column for name, column in self.words.items() if name in names}
+        return Features({name: kind for name, kind in self.kinds.items() if name in names}, numbers, words)
+
     def followed_by(self, other: "Features") -> "Features":
         words = {name: np.concatenate([column, other.words[name]]) for name, column in self.words.items()}
         return Features(self.kinds, np.vstack([self.numbers, other.numbers]), words)

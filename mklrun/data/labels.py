@@ -90,8 +90,8 @@ def _class_of(word: str, classes: list[str]) -> int | None:
     return classes.index(word) if word in classes else equal[0] if len(equal) == 1 else None
 
 
-def merge_classes(table: Table, y: Array, classes: list[str], positive: list[str]) -> tuple[Array, list[str]]:
-    """The `positive` classes against the rest."""
+def merge_classes(table: Table, classes: list[str], positive: list[str]) -> tuple[Array, list[str]]:
+    """The `positive` classes against the rest: the new code of each class, and the two new names."""
     for name in positive:
         if _class_of(name, classes) is None:
             raise InputError(
@@ -100,4 +100,4 @@ def merge_classes(table: Table, y: Array, classes: list[str], positive: list[str
     chosen = np.array([any(_class_of(name, classes) == code for name in positive) for code in range(len(classes))])
     if chosen.all():
         raise InputError(f"{table.source}: `positive` lists every class. Leave at least one out.")
-    return chosen[y].astype(int), ["+".join(np.array(classes)[side]) for side in (~chosen, chosen)]
+    return chosen.astype(int), ["+".join(np.array(classes)[side]) for side in (~chosen, chosen)]

@@ -156,7 +156,7 @@ def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | No
     lacking = list(mine.values[needed & (rows < 0)])
     if lacking and join == "exact":
         raise _unmatched(ours, theirs, mine, other, lacking)
-    if lacking and (hint := _near_misses(lacking, other.distinct - shared)):
+    if lacking and (hint := near_misses(lacking, other.distinct - shared)):
         doubt = f"{theirs.source} lacks {len(lacking):,} of the samples, perhaps by their spelling. {hint}"
     elif not np.array_equal(mine.values, other.values) and (cause := _weakness(mine, other)):
         doubt = f"{theirs.source} was matched to {ours.source} by name, though {cause}. Set {BY_POSITION}."
@@ -293,7 +293,7 @@ def loose_key(name: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^x(?=[\d.])", "", key))
 
 
-def _near_misses(lacking: list[str], spare: set[str]) -> str:
+def near_misses(lacking: list[str], spare: set[str]) -> str:
     spelt = {loose_key(name): name for name in sorted(spare)}
     for name in lacking:
         if other := spelt.get(loose_key(name)):
@@ -309,7 +309,7 @@ def _near_misses(lacking: list[str], spare: set[str]) -> str:
 def _unmatched(ours: Roster, theirs: Roster, mine: Names, other: Names, lacking: list[str]) -> InputError:
     _refuse_transposed(ours, theirs)
     shown = ", ".join(map(repr, lacking[:5])) + (", ..." if len(lacking) > 5 else "")
-    remedy = _near_misses(lacking, other.distinct - mine.distinct)
+    remedy = near_misses(lacking, other.distinct - mine.distinct)
     if not remedy and mine.distinct & other.distinct:
         remedy = "Add them, or set `join: inner` to leave them out, or `join: outer` to keep them without this file."
         if ours.size == theirs.size and mine.are_numbers:

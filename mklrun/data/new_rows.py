@@ -64,6 +64,7 @@ class NewRows:
     kernel_rows: list[Array]
     note: str
     warnings: list[str]
+    roster: Roster  # all that could name these rows
 
 
 def join_new_rows(
@@ -99,6 +100,11 @@ def join_new_rows(
         [rows[f"\0{t}"] for t in range(len(kernels))],
         "; ".join(notes),
         pairing.warnings,
+        replace(
+            lead,
+            size=len(pairing.lead),
+            candidates=[replace(n, values=n.values[pairing.lead]) for n in lead.candidates],
+        ),
     )
 
 

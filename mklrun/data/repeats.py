@@ -11,6 +11,8 @@ from mklrun.data.features import Features
 # A repeat is unexplained if the sample would hold fewer copies of its row than this, were the columns independent.
 # Dependent columns make true repeats likelier than that, hence the wide margin.
 EXPECTED_COPIES = 1e-3
+# Rows that are rare by a milder measure count too, if far more of them repeat than that measure allows.
+RARE_COPIES, RARE_REPEATED_SHARE, FEW_REPEATS = 0.05, 0.25, 10
 TOLERATED_SHARE = 0.02  # public sets have a stray copy or two, which move no bound by more than about their share
 FEW_VALUES = 50  # text, or a kernel, with no more distinct rows than this is a category
 
@@ -43,11 +45,12 @@ def find_repeats(features: Features, matrices: Sequence[Array] = ()) -> Repeats:
             break
     if not (columns and len(rows)):
         return Repeats(nothing, nothing)
-    repeated, unexplained = nothing.copy(), nothing.copy()
+    repeated = nothing.copy()
     repeated[rows] = pd.Series(kinds).duplicated()
-    log_chance = sum(_log_chances(values, is_category, repeated) for values, is_category in columns)
-    unexplained[repeated] = np.log(n) + log_chance < np.log(EXPECTED_COPIES)
-    return Repeats(repeated, unexplained)
+    copies = n * np.exp(sum(_log_chances(values, is_category, repeated) for values, is_category in columns))
+    rare = copies < RARE_COPIES
+    many_rare_repeat = (repeated & rare).sum() > max(FEW_REPEATS, RARE_REPEATED_SHARE * rare.sum())
+    return Repeats(repeated, repeated & (rare if many_rare_repeat else copies < EXPECTED_COPIES))
 
 
 def _columns(features: Features, matrices: Sequence[Array]) -> Iterator[tuple[Array, bool]]:
@@ -65,12 +68,12 @@ def _codes(values: Array) -> Array:
 
 
 def _log_chances(values: Array, is_category: bool, repeated: Array) -> Array:
-    """For each repeated row, the logarithm of the chance that a new row has its value in this column."""
+    """For each row, the logarithm of the chance that a new row has its value in this column."""
     codes = _codes(values)
     if is_category or codes.max() < FEW_VALUES or _on_a_coarse_scale(values):
-        return np.log(np.bincount(codes)[codes[repeated]] / len(codes))
+        return np.log(np.bincount(codes)[codes] / len(codes))
     with np.errstate(divide="ignore"):  # a measurement that no other row has does not come up again
-        return np.log((np.bincount(codes[~repeated])[codes[repeated]] - 1) / (~repeated).sum())
+        return np.log((np.bincount(codes[~repeated])[codes] - 1) / (~repeated).sum())
 
 
 def _on_a_coarse_scale(values: Array) -> bool:

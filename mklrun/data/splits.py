@@ -22,9 +22,12 @@ class SplitOptions(Spec):
     stratify: bool = False
     redraw: bool | None = None  # each repeat draws fresh rows from a synthetic set's distribution
     test_size: Count | None = None  # of each such draw
+    file: str | None = None  # it lists the splits, as a run's splits.csv does
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
+        if self.file and (others := self.model_dump(exclude_defaults=True, exclude={"file"})):
+            raise ValueError(f"`file` settles the splits, so remove `{min(others)}`: write `split: {{file: ...}}`")
         if self.folds and (self.test_fraction is not None or self.train_size):
             raise ValueError("`folds` cannot be combined with `test_fraction` or `train_size`")
         if self.redraw and (self.folds or self.stratify or self.test_fraction is not None):
@@ -55,15 +58,11 @@ class SplitOptions(Spec):
             train, test = self._draw(data, seed, index)
         except ValueError as error:
             raise InputError(f"data set {data.name!r} cannot be split as `split` asks: {error}") from None
-        if data.classes and data.y is not None:
-            absent = np.flatnonzero(np.bincount(data.y[train], minlength=len(data.classes)) == 0)
-            if len(absent):
-                raise InputError(
-                    f"data set {data.name!r}: split {index} has no training row of class "
-                    f"{data.classes[absent[0]]!r}, which "
-                    f"has {(data.y == absent[0]).sum()} row(s) in all. Set `split.stratify: true`, "
-                    "or remove or merge the class. If the label is a quantity, set `task: regression`."
-                )
+        if absent := absent_class(data, train):
+            raise InputError(
+                f"data set {data.name!r}: split {index} has no training row of {absent}. Set `split.stratify: true`, "
+                "or remove or merge the class. If the label is a quantity, set `task: regression`."
+            )
         return np.sort(train), np.sort(test)
 
     def _draw(self, data: Dataset, seed: int, index: int) -> Split:
@@ -107,3 +106,11 @@ class SplitOptions(Spec):
             splitter = shuffle(1, test_size=fraction, train_size=self.train_size, random_state=state)
         parts: Iterator[Split] = splitter.split(labels, labels, data.groups)
         return next(part for position, part in enumerate(parts) if position == index % folds)
+
+
+def absent_class(data: Dataset, train: Array) -> str | None:
+    """A class that these rows lack, described for a message."""
+    if data.classes and data.y is not None:
+        for code in np.flatnonzero(np.bincount(data.y[train], minlength=len(data.classes)) == 0):
+            return f"class {data.classes[code]!r}, which has {(data.y == code).sum()} row(s) in all"
+    return None

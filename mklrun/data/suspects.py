@@ -15,13 +15,14 @@ def id_like_columns(table: Table, features: Features, name_columns: Collection[s
     """The features that look like IDs. Files were matched by the `name_columns`."""
     n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
     first = next(iter(table.columns))
-    rising = (np.diff(numbers[:10], axis=0) == 1).all(axis=0)
+    rising: Array = np.all(np.diff(numbers[:10], axis=0) > 0, axis=0)
     for j in np.flatnonzero((np.floor(numbers[:10]) == numbers[:10]).all(axis=0)) if n >= 10 else ():
         name, values = numeric[j], numbers[:, j]
         headed_so = ID_HEADING.search(name)
         if (rising[j] or name == first or headed_so) and (np.floor(values) == values).all():
             distinct = len(np.unique(values)) / n
-            if (np.diff(values) == 1).all() or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
+            counts_up = (np.diff(values) == 1).all() or (n >= FEWEST_ROWS and (np.diff(values) > 0).all())
+            if counts_up or (distinct > 0.9 and name == first) or (distinct > 0.3 and headed_so):
                 alike.append(name)
     alike += [name for name in features.names("category") if n >= 10 and len(set(features.words[name])) > n / 2]
     return list(dict.fromkeys([*alike, *(name for name in name_columns if name in numeric)]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mklrun.base import BARE_TYPE, Count, by_type
-from mklrun.methods.baselines import BASELINES
+from mklrun.methods.baselines import BASELINES, VIEW_BASELINES
 from mklrun.methods.nonlinear.chapelle import RadiusMargin, Span
 from mklrun.methods.nonlinear.continuous import Continuous
 from mklrun.methods.nonlinear.hierarchical import Hierarchical
@@ -44,6 +44,10 @@ class PickToLearn(Method):
         return self.inner.uses_loss
 
     @property
+    def norm(self) -> float:
+        return self.inner.norm
+
+    @property
     def sets_C(self) -> bool:
         return self.inner.sets_C
 
@@ -55,6 +59,6 @@ class PickToLearn(Method):
 
 
 AnyMethod: Any = Annotated[by_type((*CONSTRAINTS, *LEARNERS, PickToLearn)), BARE_TYPE]
-AnyBaseline: Any = Annotated[by_type(BASELINES), BARE_TYPE]
-METHODS: tuple[type[Method], ...] = (*CONSTRAINTS, *LEARNERS, *BASELINES, PickToLearn)
+AnyBaseline: Any = Annotated[by_type((*BASELINES, *VIEW_BASELINES)), BARE_TYPE]
+METHODS: tuple[type[Method], ...] = (*CONSTRAINTS, *LEARNERS, *BASELINES, *VIEW_BASELINES, PickToLearn)
 METHOD_TYPES = tuple(method.model_fields["type"].default for method in METHODS)

@@ -48,10 +48,11 @@ class Job:
     def problem(self, weights: WeightSet | None = None, bank: Bank | None = None) -> Problem:
         """By default, for the plain sum of the kernels."""
         bank = bank or self.bank
-        tasks = tuple(Task(self.loss, y, self.C * self._row_weights(y), self.intercept) for y in self.targets)
+        tasks = tuple(Task(self.loss, y, self.C * self.weights_for(y), self.intercept) for y in self.targets)
         return Problem(bank, tasks, weights or Point(np.ones(bank.m)))
 
-    def _row_weights(self, y: Array) -> Array:
+    def weights_for(self, y: Array) -> Array:
+        """Each row's weight in the task with these targets."""
         if not self.balanced:
             return np.ones(len(y)) if self.row_weights is None else self.row_weights
         return len(y) / (2 * np.where(y > 0, (y > 0).sum(), (y < 0).sum()))
@@ -110,6 +111,15 @@ class Rule(Spec):
     def chosen(self) -> dict[str, Any]:
         """What was tuned."""
         return {}
+
+    @property
+    def feature_weights(self) -> Array | None:
+        """(tasks, d), if it is linear."""
+        return None
+
+    @property
+    def converged(self) -> bool:
+        return True
 
     @property
     def remark(self) -> str:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from mklrun.base import Array, InputError
 from mklrun.methods.job import Job
@@ -14,6 +16,7 @@ from mklrun.solvers.limits import Limits
 
 INNER_TOL = 1e-4  # the fits only rank candidates
 FOLD_STREAM = 2
+Folds = Annotated[int, Field(ge=2)]
 # For the rows to train on and the rows held out: each candidate's scores of the latter, or None if it has no fit.
 Trial = Callable[[Array, Array], Iterable[Array | None]]
 

@@ -54,8 +54,8 @@ def _check_method(method: Method, spec: ModelSpec, shape: tuple[int, int], class
         raise InputError(reason)
     if method.two_classes_only and classes > 2:
         raise InputError("it is for two classes; `positive` in the data set merges classes into two")
-    if not method.uses_base_kernels and not d:
-        raise InputError("it builds its kernel from numeric features, and the data has none")
+    if method.reads_features and not method.uses_base_kernels and not d:
+        raise InputError("it reads numeric features, and the data has none")
     if spec.shared and classes > 2 and (reason := method.declines_sharing(spec.balanced)):
         raise InputError(reason)
     if method.holds_matrices() and n > budget.block_rows:

@@ -69,7 +69,9 @@ class Fit:
 
     @property
     def status(self) -> str:
-        return "ok" if self.rule else self.worst.solution.status
+        if self.rule:
+            return "ok" if self.rule.converged else "not_converged"
+        return self.worst.solution.status
 
     @property
     def message(self) -> str:
@@ -126,7 +128,15 @@ class Fit:
             "n_support": int(np.vstack([solution.V for solution in solutions]).any(axis=0).sum()),
             "n_kernels_used": len(set().union(*used)),
         }
+        figures |= self._theta_sizes() if self.spec.unwrapped.method.combines_base_kernels else {}
         return figures | (dict.fromkeys(("aKa", "aKa_scaled", "margin")) if self.rounding_decides else {})
+
+    def _theta_sizes(self) -> dict[str, float]:
+        """With a θ for each class, their means."""
+        thetas, p = np.array([machine.solution.theta for machine in self.machines]), self.spec.method.norm
+        largest = np.abs(thetas).max() or 1.0  # a large p would underflow
+        norm = largest * np.linalg.norm(thetas / largest, p, axis=1).mean()
+        return {"theta_sum": float(thetas.sum(axis=1).mean()), "theta_norm": float(norm), "theta_p": p}
 
     def weights(self) -> list[tuple[list[str], list[float]]]:
         """The names and values of what each machine learned."""

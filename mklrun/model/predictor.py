@@ -79,10 +79,25 @@ class Predictor:
             )
         return out
 
+    def count_known(self, sample: Sample) -> int:
+        """How many rows equal a support row in all that the kernels read. Precomputed kernels cannot tell."""
+        read, texts = self._read_columns(), self.support.text
+        if not (len(read) or texts):
+            return 0
+
+        def contents(points: Points) -> list[tuple[Any, ...]]:
+            return list(
+                zip(map(np.ndarray.tobytes, points.X[:, read]), *(points.text[name] for name in texts), strict=True)
+            )
+
+        return sum(map(set(contents(self.support)).__contains__, contents(sample.points(self.encoder))))
+
+    def _read_columns(self) -> Array:
+        return np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))
+
     def to_plain(self) -> dict[str, Any]:
         """Nested dicts, lists, numbers, text and numeric arrays."""
-        support = self.support
-        read = np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))
+        support, read = self.support, self._read_columns()
         return {
             "about": self.about,
             "rule": self.rule and self.rule.model_dump(),

@@ -24,6 +24,7 @@ class Method(Tunable):
     combines_base_kernels: ClassVar[bool] = False  # its kernel is a weighted sum of all m
     fixed_beforehand: ClassVar[bool] = False  # and the weights of that sum do not depend on the data
     uses_loss: ClassVar[bool] = True
+    reads_features: ClassVar[bool] = True
     takes_approximation: ClassVar[bool] = False  # it can work on Nyström approximations of the base kernels
     ignores_approximation: ClassVar[bool] = False  # it may stand in such a study all the same, and stays exact
     two_classes_only: ClassVar[bool] = False
@@ -59,6 +60,19 @@ class Method(Tunable):
     def declines_sharing(self, balanced: bool) -> str | None:
         """Likewise for one kernel that is shared by more than two classes."""
         return None
+
+    def for_views(self, views: dict[str, list[int]]) -> "list[Method]":
+        """The methods that this entry stands for, given the positions of the kernels that read each view alone."""
+        return [self]
+
+    def starts_at(self) -> int:
+        """The least m at which a sweep has a cell of it."""
+        return 1
+
+    @property
+    def norm(self) -> float:
+        """The p at which ‖θ‖_p is reported."""
+        return 1.0
 
     @property
     def inner(self) -> "Method | None":
@@ -187,6 +201,10 @@ class Lp(Constraint):
     type: Literal["lp"] = "lp"
     p: Annotated[float, Field(ge=1)] = 2.0
 
+    @property
+    def norm(self) -> float:
+        return self.p
+
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         if self.p == np.inf:
             return Point(np.ones(m))
@@ -233,6 +251,10 @@ class Ball(Constraint):
     type: Literal["ball"] = "ball"
     radius: Positive = 1.0
     center: Weights | NonNegative = 1.0
+
+    @property
+    def norm(self) -> float:
+        return 2.0
 
     def declines(self, loss: Loss, m: int) -> str | None:
         return _too_few("center", self.center, m) if isinstance(self.center, list) else None

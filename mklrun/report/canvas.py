@@ -5,10 +5,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from mklrun.base import Array
 from mklrun.report.style import label
 
 WIDTH = 9.6
@@ -55,3 +57,31 @@ def panels(title: str, count: int, legend: Sequence[Line2D]) -> tuple[Figure, li
     return figure, [
         add_axes(figure, c * width + 0.65, foot + 2.8 * (rows - 1 - r) + 0.5, width - 0.85, 2) for r, c in places
     ]
+
+
+def strips(title: str, names: Sequence[Sequence[str]], foot: str) -> tuple[Figure, list[Axes]]:
+    """A panel for each list of names, with a line for each name, two panels abreast. `foot` says how to read them."""
+    labels = [[label(name, 36) for name in own] for own in names]
+    columns = min(2, len(labels))
+    rows, width = math.ceil(len(labels) / columns), WIDTH / columns
+    height = 0.2 * max(map(len, labels)) + 0.95
+    left = 0.25 + 0.068 * max(len(name) for own in labels for name in own)
+    figure, grid = titled_figure(title, 0.65 + rows * height), []
+    figure.text(0.01, 0.08 / figure.get_figheight(), foot, size=8, color="0.35")
+    for position, own in enumerate(labels):
+        row, column = divmod(position, columns)
+        top, tall = 0.3 + (rows - row) * height - 0.3, 0.2 * len(own) + 0.1
+        axes = add_axes(figure, column * width + left, top - tall, width - left - 0.6, tall)
+        axes.set_yticks(range(len(own)), own, size=8)
+        axes.set_ylim(len(own) - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="x", color="0.9", lw=0.5)
+        grid.append(axes)
+    return figure, grid
+
+
+def dots(axes: Axes, y: int, values: Array, middle: float, color: str) -> None:
+    """The splits' values on one line of a strip, spread so that equal ones can be counted, and a bar at `middle`."""
+    spread = np.linspace(-0.22, 0.22, len(values)) if len(values) > 1 else 0
+    axes.plot(values, y + spread + 0 * values, "o", ms=3, color=color, alpha=0.55, mew=0, clip_on=False, gid="splits")
+    axes.plot([middle, middle], [y - 0.38, y + 0.38], color="black", lw=1.6, clip_on=False, gid="middle")

@@ -6,6 +6,7 @@ import pandas as pd
 import yaml
 
 from mklrun.base import InputError
+from mklrun.metrics import score_columns
 from mklrun.report.summary import STANDINGS
 from mklrun.results.run import CELL_COLUMNS, Run
 
@@ -14,11 +15,13 @@ NEEDED = {
     "results": ("status", "message", "task", "multiclass", "baseline", "backend", "model"),
     "bounds": ("bound", "standing", "note"),
     "weights": ("class", "kernel"),
+    "predictions": ("id", "label", "prediction"),
 }
 NUMBERS = {
     "results": ("n_train", "n_test", "train_error", "test_error", "aKa"),
     "bounds": ("value",),
     "weights": ("theta",),
+    "predictions": (),
 }
 
 
@@ -49,7 +52,7 @@ def _table_fault(run: Run) -> str | None:
             if column not in table:
                 return f"{name}.csv has no column {column!r}"
         for column in ("split", "m", "C", "lambda", *NUMBERS[name]):
-            if len(table) and not pd.api.types.is_numeric_dtype(table[column]):
+            if not _is_numeric(table, column):
                 return f"the column {column!r} of {name}.csv holds text"
     if run.results.empty:
         return "results.csv has no rows"
@@ -59,4 +62,25 @@ def _table_fault(run: Run) -> str | None:
         return "results.csv holds a cell twice"
     if not run.results["dataset"].isin([entry["name"] for entry in run.manifest["datasets"]]).all():
         return "results.csv names a data set that run.json does not"
+    if fault := _prediction_fault(run):
+        return fault
     return None if run.bounds["standing"].dropna().isin(STANDINGS).all() else "bounds.csv has an unknown standing"
+
+
+def _prediction_fault(run: Run) -> str | None:
+    if not {"permutation", "statistic", "splits"} <= set(run.permuted) or not _is_numeric(run.permuted, "value"):
+        return "permuted.csv is damaged"
+    for name, rows in run.predictions.groupby("dataset"):
+        lists = [list(entry.get("classes") or ()) for entry in run.manifest["datasets"] if entry["name"] == name]
+        labels = rows["label"] if all(lists) else rows["label"][pd.to_numeric(rows["label"], errors="coerce").isna()]
+        if not set(labels) <= set().union(*lists):
+            return "predictions.csv has a label that the data set has not"
+        needed = [score_columns(classes) for classes in lists]
+        scored = [rows[own].notna().all(axis=1) for own in needed if all(_is_numeric(rows, column) for column in own)]
+        if not scored or not pd.concat(scored, axis=1).any(axis=1).all():
+            return "predictions.csv has a row without its scores"
+    return None
+
+
+def _is_numeric(table: pd.DataFrame, column: str) -> bool:
+    return column in table and (table.empty or pd.api.types.is_numeric_dtype(table[column]))

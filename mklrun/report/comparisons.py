@@ -1,4 +1,4 @@
-"""Each method against `uniform`: within a data set, paired by split, and then across data sets."""
+"""Each method against the reference: within a data set, paired by split, and then across data sets."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,83 +7,109 @@ import numpy as np
 import pandas as pd
 
 from mklrun.report import statistics
+from mklrun.report.lead import Lead, lead_of
 from mklrun.report.summary import METHOD, at_largest_m, groups, is_redrawn
+from mklrun.results.reference import find_reference
 from mklrun.results.run import Run
 
-REFERENCE = "uniform"
 COLUMNS = (
     *("method", "reference", "test", "pairs", "error", "reference_error", "difference", "low", "high"),
     *("statistic", "p", "p_holm", "p_holm_run", "verdict", "wins", "ties", "losses", "mean_rank", "note"),
+    *("compared_by", "value", "reference_value", "detectable", "p_equivalence"),
 )
 NO_EVIDENCE = "no evidence of a difference"
+EQUIVALENT = "equivalent"
 UNTESTED = "not tested"
 Row = dict[str, Any]
+
+
+def option(run: Run, key: str) -> Any:
+    """Of the config's `compare`."""
+    return run.manifest.get("compare", {}).get(key)
 
 
 def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
     point = ["dataset", *run.varied, "m"]
     columns = [*point, *METHOD, *COLUMNS]
+    leads = {name: lead_of(run, name) for name in cells["dataset"].unique()}
+    read = [*point, *METHOD, "split", "method", "status", "test_error", "n_train", "n_test"]
     rows = []
-    for values, group in groups(cells[[*point, *METHOD, "split", "method", *_READ]], point):
-        rows += _corrected(
-            [values | row for row in _paired(group.to_dict("records"), is_redrawn(run, values["dataset"]))]
-        )
+    for values, group in groups(cells[read].assign(value=_of_lead(cells, leads)), point):
+        family = _paired(run, group.to_dict("records"), leads[values["dataset"]])
+        rows += _with_margins(_corrected([values | row for row in family]), option(run, "equivalence"))
     for row, p in zip(rows, statistics.holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm_run"] = p
-    paired = pd.DataFrame(rows, columns=columns)
+    paired = pd.DataFrame(rows, columns=[*columns, "direction"])
 
     distinct = _distinct_datasets(run)
     last = at_largest_m(paired[paired["dataset"].isin(distinct)], run.varied)
     for values, group in groups(last, run.varied):
         rows += _corrected([values | row for row in _signed_ranks(group)])
+    signs = summary["dataset"].map({name: lead.sign for name, lead in leads.items()})
+    summary = summary.assign(mean_loss=signs * _of_lead(summary, leads, "_mean"))
     for values, group in groups(at_largest_m(summary[summary["dataset"].isin(distinct)], run.varied), run.varied):
         rows += [values | row for row in _ranks(group)]
     counts = dict.fromkeys(("m", "pairs", "wins", "ties", "losses"), "Int64")
     return pd.DataFrame(rows, columns=columns).astype(counts)
 
 
-_READ = ("status", "test_error", "n_train", "n_test")
+def _of_lead(frame: pd.DataFrame, leads: dict[str, Lead], suffix: str = "") -> pd.Series:
+    """Each row's value of its own data set's metric."""
+    values = pd.Series(np.nan, frame.index)
+    for name, lead in leads.items():
+        values = values.mask(frame["dataset"] == name, frame.get(lead.column + suffix, np.nan))
+    return values
 
 
-def _paired(cells: list[Row], redrawn: bool) -> Iterator[Row]:
+def _paired(run: Run, cells: list[Row], lead: Lead) -> Iterator[Row]:
     methods: dict[str, list[Row]] = {}
     for cell in cells:
         methods.setdefault(cell["method"], []).append(cell)
-    references = [rows for rows in methods.values() if rows[0]["constraint"] == REFERENCE]
+    name = find_reference({cell["constraint"] for cell in cells}, option(run, "reference"))
+    references = [rows for rows in methods.values() if rows[0]["constraint"] == name]
+    redrawn = is_redrawn(run, cells[0]["dataset"])
     for rows in methods.values():
-        if (first := rows[0])["constraint"] != REFERENCE:
+        if (first := rows[0])["constraint"] != name:
             for reference in references:
-                if _comparable(first, reference[0]) and (row := _difference(rows, reference, redrawn)):
+                if _comparable(first, reference[0]) and (row := _difference(rows, reference, lead, redrawn)):
                     yield {key: first[key] for key in (*METHOD, "method")} | row
 
 
 def _comparable(method: Row, reference: Row) -> bool:
-    """A method with no loss or no C of its own meets `uniform` at each of them."""
-    return all(pd.isna(method[key]) or method[key] == reference[key] for key in METHOD[1:])
+    """One that has no loss or no C of its own meets the other at each of them."""
+    return all(pd.isna(method[key]) or pd.isna(reference[key]) or method[key] == reference[key] for key in METHOD[1:])
 
 
-def _difference(method: list[Row], reference: list[Row], redrawn: bool) -> Row | None:
+def _difference(method: list[Row], reference: list[Row], lead: Lead, redrawn: bool) -> Row | None:
     ours, theirs = (
-        {cell["split"]: cell for cell in rows if cell["status"] == "ok" and np.isfinite(cell["test_error"])}
+        {cell["split"]: cell for cell in rows if cell["status"] == "ok" and np.isfinite(cell["value"])}
         for rows in (method, reference)
     )
     if not (splits := sorted(ours.keys() & theirs.keys())):
         return None
-    a, b = (np.array([cells[split]["test_error"] for split in splits]) for cells in (ours, theirs))
+    a, b = (np.array([cells[split]["value"] for split in splits]) for cells in (ours, theirs))
+    error, reference_error = (np.mean([cells[split]["test_error"] for split in splits]) for cells in (ours, theirs))
     n_test, n_train = (sum(theirs[split][key] for split in splits) for key in ("n_test", "n_train"))
     differences = np.where(np.isclose(a, b, rtol=1e-12, atol=0), 0.0, a - b)
     found = statistics.t_test(differences, overlap=0 if redrawn else n_test / n_train)
     notes = ["the repeats are independent, so this is the plain paired t-test"] if redrawn else []
-    if np.isnan(found.p):
-        notes.append("one split gives no test" if len(splits) == 1 else "the difference is the same in every split")
+    if np.isnan(found.low):
+        same = "the difference is the same in every split" if differences.any() else "the two tie in every split"
+        notes.append("one split gives no test" if len(splits) == 1 else same)
     if missing := len({cell["split"] for cell in method + reference}) - len(splits):
         notes.append(f"{missing} of {missing + len(splits)} splits left out for lack of an answer")
-    return _tally(differences) | {
+    difference = found.mean if abs(found.mean) > 1e-12 * abs(b.mean()) else 0.0
+    return _tally(lead.sign * differences) | {
         "reference": reference[0]["method"],
         "test": "nadeau_bengio",
-        "error": a.mean(),
-        "reference_error": b.mean(),
-        "difference": found.mean if abs(found.mean) > 1e-12 * b.mean() else 0.0,
+        "error": error,
+        "reference_error": reference_error,
+        "compared_by": lead.name,
+        "value": a.mean(),
+        "reference_value": b.mean(),
+        "difference": difference,
+        "direction": lead.sign * difference,
+        "estimate": found,
         "low": found.low,
         "high": found.high,
         "statistic": found.statistic,
@@ -92,15 +118,30 @@ def _difference(method: list[Row], reference: list[Row], redrawn: bool) -> Row |
     }
 
 
-def _tally(differences: np.ndarray) -> Row:
-    signs = {"wins": differences < 0, "ties": differences == 0, "losses": differences > 0}
-    return {"pairs": len(differences)} | {key: int(found.sum()) for key, found in signs.items()}
+def _tally(losses: np.ndarray) -> Row:
+    signs = {"wins": losses < 0, "ties": losses == 0, "losses": losses > 0}
+    return {"pairs": len(losses)} | {key: int(found.sum()) for key, found in signs.items()}
 
 
 def _corrected(family: list[Row]) -> list[Row]:
+    """A row's `direction` is negative if the method did better."""
     for row, p in zip(family, statistics.holm(np.array([row["p"] for row in family])), strict=True):
-        direction = "better" if row.pop("direction", row["difference"]) < 0 else "worse"
+        direction = "better" if row["direction"] < 0 else "worse"
         row |= {"p_holm": p, "verdict": UNTESTED if np.isnan(p) else direction if p < statistics.LEVEL else NO_EVIDENCE}
+    return family
+
+
+def _with_margins(family: list[Row], margin: float | None) -> list[Row]:
+    """What each test could have found at Holm's strictest level, and whether it shows the difference to be small."""
+    level = statistics.LEVEL / max(1, sum(not np.isnan(row["p"]) for row in family))
+    within = statistics.holm(np.array([row["estimate"].p_within(margin) if margin else np.nan for row in family]))
+    for row, p in zip(family, within, strict=True):
+        row |= {"detectable": row["estimate"].detectable(level), "p_equivalence": p}
+        if p < statistics.LEVEL:
+            if row["verdict"] != NO_EVIDENCE:
+                small = f"it is {row['verdict']}, by less than the margin"
+                row["note"] = "; ".join(filter(None, (row["note"], small)))
+            row["verdict"] = EQUIVALENT
     return family
 
 
@@ -113,8 +154,8 @@ def _signed_ranks(paired: pd.DataFrame) -> Iterator[Row]:
     for names, rows in groups(paired, ["method", "reference"]):
         if len(rows) > 1:
             # Relative differences, because a squared error has the units of its own data set.
-            size = (rows["error"] + rows["reference_error"]) / 2
-            relative = (rows["difference"] / size.where(size > 0, 1)).round(12)
+            size = (rows["value"].abs() + rows["reference_value"].abs()) / 2
+            relative = (rows["direction"] / size.where(size > 0, 1)).round(12)
             statistic, p = statistics.wilcoxon(relative.to_numpy())
             direction = (np.sign(relative) * relative[relative != 0].abs().rank()).sum()
             found = {"difference": relative.median(), "direction": direction, "statistic": statistic, "p": p}
@@ -123,8 +164,8 @@ def _signed_ranks(paired: pd.DataFrame) -> Iterator[Row]:
 
 def _ranks(summary: pd.DataFrame) -> Iterator[Row]:
     """Ranks need a full table: a method without an answer in some split of some data set is left out."""
-    whole = summary[summary["splits_ok"] == summary["splits"]].dropna(subset="test_error_mean")
-    errors = whole.pivot(index="dataset", columns="method", values="test_error_mean").dropna(axis=1)
+    whole = summary[summary["splits_ok"] == summary["splits"]].dropna(subset="mean_loss")
+    errors = whole.pivot(index="dataset", columns="method", values="mean_loss").dropna(axis=1)
     if min(errors.shape) < 2:
         return
     errors = errors.map(lambda error: float(f"{error:.12g}"))  # equal counts of mistakes must tie

@@ -10,8 +10,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from mklrun.metrics import METRICS
 from mklrun.report import text
 from mklrun.report.canvas import Plot, panels
+from mklrun.report.lead import Lead
 from mklrun.report.study import Study
 from mklrun.report.style import label, styles
 from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, chosen_m, groups
@@ -33,17 +35,18 @@ class Chart:
     rows: pd.DataFrame
     looks: dict[str, dict[str, Any]]
     bounds: Sequence[str]  # those to draw, if there are many
+    lead: Lead
 
     def plots(self) -> Iterator[Plot]:
         regression = (self.rows["task"] == "regression").any()
         error = "mean squared error" if regression else "error"
         errors = {"train_error": f"training {error}", "test_error": f"test {error}"}
         note = " Ceilings have their method's colour, and are drawn where they hold in every split."
-        yield from self._plot("fit", errors | {"aKa": text.AKA}, BAND + note * bool(self._ceilings()))
-        if not regression:
-            yield from self._plot(
-                "scores", {"roc_auc": "AUC", "tp_at_1fp": "true positives at 1% false positives"}, BAND
-            )
+        scores = {} if self.lead == Lead() else {self.lead.column: label(self.lead.title)}
+        scores |= {} if regression else {"roc_auc": "AUC", "tp_at_1fp": "true positives at 1% false positives"}
+        fit = self._plot("fit", errors | {"aKa": text.AKA}, BAND + note * bool(self._ceilings()))
+        scored = self._plot("scores", scores, BAND)
+        yield from (*fit, *scored) if self.lead == Lead() else (*scored, *fit)
         bounds = {}
         for name in bound_names(self.rows, self.bounds):
             bounds[f"bound_{name}"] = f"{name} ({', '.join(self.rows[f'bound_{name}_standing'].dropna().unique())})"
@@ -129,7 +132,7 @@ class Chart:
             mean = np.where(np.isfinite(mean), mean, np.nan)
             marked = _marked(x, mean, axes.get_xscale() == "log")
             axes.plot(x, mean, lw=1.3, ms=3.5, markevery=marked, gid=name, clip_on=False, **look)
-            low = np.maximum(mean - spread, mean / 10 if log else 0)
+            low = np.maximum(mean - spread, mean / 10 if log else np.where(mean < 0, -np.inf, 0))
             axes.fill_between(x, low, mean + spread, color=look["color"], alpha=0.4 / (2 + len(self.looks)), lw=0)
             for ceiling in self._ceilings() if name == "aKa" else ():
                 whole = rows[f"{ceiling}_mean"].where(rows[f"{ceiling}_splits"] == rows["splits_ok"])
@@ -139,6 +142,8 @@ class Chart:
             low, high = axes.get_ylim()
             axes.axhspan(1, high, color="0.93", zorder=0, lw=0)
             axes.set_ylim(min(low, 0.8) if log else 0, high)
+        if name in METRICS:
+            axes.set_ylim(top=min(axes.get_ylim()[1], METRICS[name].ceiling))
         if log:
             _plain_log_ticks(axes)
 
@@ -220,4 +225,5 @@ def curve_plots(study: Study) -> Iterator[Plot]:
                 if swept and x != "m":
                     fixed = ", ".join(filter(None, (fixed, f"m={part['m'].max()}")))
                 if part[x].nunique(dropna=x in STRENGTHS) > 1:
-                    yield from Chart(values["dataset"], x, fixed, part, ours, study.main_bounds).plots()
+                    name = values["dataset"]
+                    yield from Chart(name, x, fixed, part, ours, study.main_bounds, study.lead(name)).plots()

@@ -58,28 +58,35 @@ def _rates(group: pd.DataFrame, axis: str, quantities: list[str]) -> Iterator[di
     for quantity in quantities:
         curves = table[quantity].to_numpy(float)  # (points, splits)
         # Only the points that every split answered, or the slopes would measure different parts of the curve.
-        curves = _means_without_each(curves) if quantity == GAP else curves
-        known = np.isfinite(curves) & (curves > 0)
-        splits = known.any(axis=0) | (quantity == GAP)
+        fitted = curves.mean(axis=1, keepdims=True) if quantity == GAP else curves
+        known = np.isfinite(fitted) & (fitted > 0)
+        splits = known.any(axis=0)
         points = known[:, splits].all(axis=1)
         if splits.any() and points.sum() >= 2:
-            slope = _slope(np.log(x.to_numpy(float)[points]), np.log(curves[points][:, splits]), quantity == GAP)
+            log_x = np.log(x.to_numpy(float)[points])
+            slope = _slope(log_x, np.log(fitted[points][:, splits]))
+            slope |= _jackknife(log_x, curves[points], slope["exponent"]) if quantity == GAP else {}
             (m_min, n_min), (m_max, n_max) = sizes[points].min().round(), sizes[points].max().round()
             ranges = {"m_min": int(m_min), "m_max": int(m_max), "n_min": int(n_min), "n_max": int(n_max)}
             yield slope | ranges | {"quantity": quantity, "against": "m" if axis == "m" else "n"}
 
 
-def _means_without_each(curves: Array) -> Array:
-    """One split's gap is often not positive, so its rate is that of the mean, with a jackknife over the splits."""
+def _jackknife(x: Array, curves: Array, exponent: float) -> dict[str, Any]:
+    """One split's gap is often not positive, so its rate is that of the mean. The interval leaves out each split."""
     splits = curves.shape[1]
-    return curves if splits == 1 else (curves.sum(axis=1, keepdims=True) - curves) / (splits - 1)
+    means = (curves.sum(axis=1, keepdims=True) - curves) / max(1, splits - 1)
+    if not (means > 0).all():
+        return {"splits": splits}
+    slopes = np.polyfit(x, np.log(means), 1)[0]
+    found = t_test(exponent + (splits - 1) * (slopes - slopes.mean()))
+    return {"low": found.low, "high": found.high, "splits": splits}
 
 
-def _slope(x: Array, y: Array, jackknife: bool) -> dict[str, Any]:
+def _slope(x: Array, y: Array) -> dict[str, Any]:
     """The mean over y's columns of the least-squares slope on x, with a t interval."""
     x, y = x - x.mean(), y - y.mean(axis=0)
     slopes, total = x @ y / (x @ x), (y**2).sum()
-    found = t_test(slopes.mean() + (len(slopes) - 1) * (slopes - slopes.mean()) if jackknife else slopes)
+    found = t_test(slopes)
     r2 = (slopes**2).sum() * (x @ x) / total if total > 1e-20 else np.nan
     return {
         "exponent": found.mean,

@@ -5,11 +5,19 @@ from typing import Any
 import pandas as pd
 
 from mklrun.report import text
-from mklrun.report.comparisons import NO_EVIDENCE, REFERENCE, UNTESTED
+from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, option
+from mklrun.report.lead import TITLES, stated_lead
+from mklrun.report.one_class import one_class_sentences
 from mklrun.report.study import Study
 from mklrun.report.summary import PROBLEMS, at_largest_m, bound_names, groups
+from mklrun.report.weights import learned_shares
+from mklrun.results.reference import DEFAULT, find_reference
 
 Row = dict[str, Any]
+UNCHECKED = (
+    "This folder is of format 1, whose bounds were certified with no check for copied rows or ID columns. "
+    "Repeat its command to check them: the numbers stay."
+)
 FEWEST_DATASETS = 6  # the least p-value of a signed-rank test on five is 1/16
 
 
@@ -28,6 +36,8 @@ def _claim(row: Row) -> str:
         return f"{NO_EVIDENCE} between {row['method']} and {row['reference']}"
     if row["verdict"] == UNTESTED:
         return f"{row['method']} cannot be tested against {row['reference']}"
+    if row["verdict"] == EQUIVALENT:
+        return f"no difference that matters between {row['method']} and {row['reference']}"
     return f"{row['method']} is {row['verdict']} than {row['reference']}"
 
 
@@ -35,19 +45,49 @@ def _last_comparisons(study: Study) -> pd.DataFrame:
     return at_largest_m(study.tests("nadeau_bengio"), study.varied)
 
 
-def error_sentences(study: Study, most: int = 3) -> list[str]:
-    """The methods in order of test error, for a study small enough to be told in words."""
-    last = at_largest_m(study.summary, study.varied).dropna(subset="test_error_mean")
-    points = list(groups(last, ["dataset", *study.varied, "m"]))
+def metric_sentences(study: Study, most: int = 3) -> list[str]:
+    """The methods from best to worst, for a study small enough to be told in words."""
+    points = list(groups(at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]))
     sentences = []
     for values, rows in points if len(points) <= most else ():
-        errors = [
-            f"{row.method} {text.number(row.test_error_mean)}"
-            + f" ({row.splits_ok} of {row.splits} splits)" * (row.splits_ok < row.splits)
-            for row in rows.sort_values("test_error_mean", kind="stable").itertuples()
+        lead = study.lead(values["dataset"])
+        mean = f"{lead.column}_mean"
+        results = [
+            f"{row['method']} {text.number(row[mean])}"
+            + f" ({row['splits_ok']} of {row['splits']} splits)" * (row["splits_ok"] < row["splits"])
+            for row in sorted(rows.dropna(subset=mean).to_dict("records"), key=lambda row: lead.sign * row[mean])
         ]
-        sentences.append(f"{_place(study, values, 'm')}: mean test error {text.listed(errors, 8)}.")
+        if results:
+            sentences.append(f"{_place(study, values, 'm')}: mean {lead.title} {text.listed(results, 10)}.")
     return sentences
+
+
+def permutation_sentences(study: Study, most: int = 12) -> list[str]:
+    rows = at_largest_m(study.permutations, study.varied).dropna(subset="p")
+    sentences = []
+    for values, own in groups(rows, ["dataset", *study.varied, "statistic"]):
+        name = values["statistic"].removeprefix("pooled_")
+        title = "pooled " * (name != values["statistic"]) + TITLES.get(name, name)
+        tests = text.listed([f"{row.method} {_p(row.p)}" for row in own.itertuples()], 10)
+        count = text.counted(own["count"].min(), "shuffle")
+        least = f"the least possible p is {text.number(1 / (1 + own['count'].max()))}"
+        sentences.append(f"{_place(study, values)}: {title} against {count} of the labels: {tests} ({least}).")
+    return sentences[:most] + ["permutations.csv has more tests."] * (len(sentences) > most)
+
+
+def weight_sentences(study: Study, most: int = 3) -> list[str]:
+    """The kernels of largest median weight, for a study of few methods that learn weights."""
+    sentences = []
+    for dataset in study.datasets:
+        for method, table in learned_shares(study.shares, dataset, study.varied).items():
+            top = table[table.median(axis=1) > 0].head(3)
+            kernels = [
+                f"{name} (median share {shares.median():.2f}, used in {(shares > 0).sum()} of {len(shares)} splits)"
+                for name, shares in top.iterrows()
+            ]
+            found = f"weighs most {text.listed(kernels)}" if kernels else "uses no kernel in most of the splits"
+            sentences.append(f"{dataset}: {method} {found}.")
+    return sentences if len(sentences) <= most else []
 
 
 def comparison_sentences(study: Study, most: int = 12) -> list[str]:
@@ -59,11 +99,15 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
         return [_tally(study, names["constraint"], group) for names, group in groups(rows, ["constraint"])]
     sentences = []
     for row in rows.to_dict("records"):
-        facts = [f"test error {text.number(row['error'])} against {text.number(row['reference_error'])}"]
-        if row["verdict"] != UNTESTED:
-            interval = f"95% interval {text.signed(row['low'])} to {text.signed(row['high'])}"
-            interval = "uncorrected " * (row["p_holm"] > row["p"]) + interval
+        title = study.lead(row["dataset"]).title
+        facts = [f"{title} {text.number(row['value'])} against {text.number(row['reference_value'])}"]
+        if span := text.signed_interval(row["low"], row["high"]):
+            interval = "uncorrected " * (row["p_holm"] > row["p"]) + f"95% interval {span}"
             facts += [f"difference {text.signed(row['difference'])}, {interval}", f"Holm {_p(row['p_holm'])}"]
+            if row["verdict"] == EQUIVALENT:
+                facts[-1] = f"within ±{option(study.run, 'equivalence'):g} at Holm {_p(row['p_equivalence'])}"
+            else:
+                facts.append(f"the test can find a difference of about {text.number(row['detectable'])}")
         facts += [row["note"]] * isinstance(row["note"], str)
         sentences.append(f"{_place(study, row, 'm')}: {_claim(row)} ({'; '.join(facts)}).")
     return sentences
@@ -71,22 +115,22 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
 
 def _why_no_comparison(study: Study) -> str:
     constraints = set(study.cells["constraint"])
-    if REFERENCE not in constraints:
-        return f"To test each method against the plain average, add {REFERENCE} to the constraints."
+    if not (reference := find_reference(constraints, option(study.run, "reference"))):
+        return f"To test each method against the plain average, add {DEFAULT} to the constraints."
     if len(constraints) == 1:
-        return f"No comparison: {REFERENCE} is the only method."
-    return f"No comparison: no split has a test error for both {REFERENCE} and another method."
+        return f"No comparison: {reference} is the only method."
+    return f"No comparison: no split has a test error for both {reference} and another method."
 
 
 def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
     parts = []
-    for verdict in ("better", "worse", NO_EVIDENCE, UNTESTED):
+    for verdict in ("better", "worse", EQUIVALENT, NO_EVIDENCE, UNTESTED):
         if len(found := rows[rows["verdict"] == verdict]):
             named = verdict in ("better", "worse") and len(study.datasets) > 1
             where = f" ({text.listed(list(found['dataset'].unique()))})" if named else ""
             parts.append(f"{verdict} in {len(found)}{where}")
     total = text.counted(len(rows), "comparison") + " at the largest m" * (study.cells["m"].nunique() > 1)
-    return f"{constraint} against {REFERENCE}, in {total}: {'; '.join(parts)}."
+    return f"{constraint} against {option(study.run, 'reference') or DEFAULT}, in {total}: {'; '.join(parts)}."
 
 
 def across_sentences(study: Study, most: int = 12) -> list[str]:
@@ -97,7 +141,7 @@ def across_sentences(study: Study, most: int = 12) -> list[str]:
     if tests["pairs"].max() < FEWEST_DATASETS:
         return [f"Across data sets, a test needs at least {FEWEST_DATASETS} of them to be able to show a difference."]
     for row in tests.head(most).to_dict("records"):
-        tally = f"lower error on {row['wins']} of {row['pairs']}, higher on {row['losses']}"
+        tally = f"better on {row['wins']} of {row['pairs']}, worse on {row['losses']}"
         sentences.append(f"{_place(study, row)}: {_claim(row)} ({tally}; Wilcoxon, Holm {_p(row['p_holm'])}).")
     if len(tests) > most:
         sentences.append(f"comparisons.csv has {len(tests) - most} more tests across data sets.")
@@ -119,7 +163,7 @@ def exponent_sentences(study: Study, most: int = 8) -> list[str]:
         return [f"The {len(rows)} fitted exponents of {text.AKA} against m run from {span}: see exponents.csv."]
     sentences = []
     for row in rows.to_dict("records"):
-        interval = "" if pd.isna(row["low"]) else f" (95% interval over splits {row['low']:z.2f} to {row['high']:z.2f})"
+        interval = f" (95% interval over splits {span})" if (span := text.interval(row["low"], row["high"], 2)) else ""
         scaling = f"{text.AKA} goes as m^{row['exponent']:z.2f} for m = {row['m_min']} to {row['m_max']}"
         sentences.append(f"{_place(study, row)}, {row['method']}: {scaling}{interval}.")
     return sentences
@@ -131,7 +175,17 @@ def caution_sentences(study: Study) -> list[str]:
     cells = study.cells[study.cells["status"] == "ok"]
     noisy = cells.loc[cells["objective"].notna() & cells["aKa"].isna(), "message"].dropna()
     rounding = [f"In {text.counted(len(noisy), 'cell')}, {noisy.iloc[0]}."] if len(noisy) else []
-    return _problem_sentences(study) + ([warning] if approximate else []) + rounding
+    old = any(source["format"] == 1 for source in study.run.manifest.get("sources", [study.run.manifest]))
+    stale = [UNCHECKED] * bool(old and (study.run.bounds["standing"] == "certified").any())
+    return _problem_sentences(study) + [warning] * bool(approximate) + rounding + stale + _metric_sentences(study)
+
+
+def _metric_sentences(study: Study) -> list[str]:
+    sentences = one_class_sentences(study.run.results, study.varied)
+    for name in study.datasets:
+        if (stated := stated_lead(study.run, name)) != study.lead(name) and study.rows(name)["n_test_mean"].any():
+            sentences.append(f"{name}: no split has its own {stated.title}, so methods are compared by test error.")
+    return sentences
 
 
 def _problem_sentences(study: Study) -> list[str]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from mklrun.report import text
-from mklrun.report.tables import Column, Table
+from mklrun.report.tabular import Column, Table
 
 LATEX = {
     **{c: f"\\{c}" for c in "&%$#_{}"},
@@ -49,17 +49,26 @@ def _latex_row(cells: Iterable[str], columns: Sequence[Column]) -> str:
     return " & ".join(escaped) + r" \\"
 
 
+def _type_size(width: int) -> str:
+    """The largest that fits so many characters on a line, or else the least that can be read."""
+    if width <= LINE_WIDTH:
+        return r"\small"
+    return (r"\footnotesize" if width <= 1.25 * LINE_WIDTH else r"\scriptsize") + r"\setlength{\tabcolsep}{3pt}"
+
+
 def latex(table: Table) -> str:
     """One float, or several if the table is too wide or too long for a page."""
     room = LINE_WIDTH - sum(map(_latex_width, table.keys))
     floats: list[str] = []
-    for part in table.parts([_latex_width(column) for column in table.values], room):
+    widths = [_latex_width(column) for column in table.values]
+    size = _type_size(sum(map(_latex_width, table.columns))) if table.whole else r"\small"
+    for part in [table] if table.whole else table.parts(widths, room):
         columns, rows = part.columns, [row for row in part.rows if any(row[len(part.keys) :])]
         heads = [[column.heading for column in columns], [column.subheading for column in columns]]
         for start in range(0, len(rows), MOST_ROWS):
             caption = f"{table.title} (continued)." if floats else " ".join([f"{table.title}.", *table.notes])
             lines = [
-                *(r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex_text(caption)}}}"),
+                *(r"\begin{table}[htbp]", rf"\centering{size}", rf"\caption{{{latex_text(caption)}}}"),
                 rf"\begin{{tabular}}{{{''.join('r' if column.numeric else 'l' for column in columns)}}}",
                 r"\toprule",
                 *(_latex_row(head, columns) for head in heads if any(head)),

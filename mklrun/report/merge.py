@@ -13,7 +13,9 @@ from mklrun.results.run import CELL_COLUMNS, TABLES, Run
 
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
 FREE = {
-    "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format"),
+    "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format", "predictions"),
+    "compare": ("reference", "equivalence"),
+    "permutations": ("count",),
     "dataset": ("name", "path", "test_path", "unlabelled_path", "constraints"),
     "split": ("repeats",),
     "model": ("loss", "C", "lambda"),
@@ -36,9 +38,11 @@ def merge(runs: Mapping[str, Run]) -> Run:
     if repeats := len(results) - len(kept):
         notes.append(f"{text.counted(repeats, 'repeated cell')} counted once: the first run with an answer is used.")
     frames["results"] = kept = kept.sort_index()
-    for name in ("bounds", "weights"):
+    for name in ("bounds", "weights", "predictions"):
         if len(frames[name]):
             frames[name] = frames[name].merge(kept[[*cell, "source"]])
+    shuffles = frames["permuted"]
+    frames["permuted"] = shuffles.drop_duplicates([key for key in shuffles if key not in ("value", "source")])
     manifest = renamed[0].manifest | {
         "name": " + ".join(dict.fromkeys(run.manifest["name"] for run in renamed)),
         "varied": varied,
@@ -81,7 +85,8 @@ def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
     for position, name in enumerate(names):
         own = entries[position] if len(entries) == len(names) else {"datasets": entries}
         own = _binding(own, "dataset") if isinstance(own, dict) else {}
-        data = [(entry["sha256"], entry.get("kernel_files")) for entry in manifest["datasets"] if entry["name"] == name]
+        files = ("sha256", "kernel_files", "split_file")
+        data = [list(map(entry.get, files)) for entry in manifest["datasets"] if entry["name"] == name]
         yield name, shared | {"data": data} | {f"the data set's {key}": value for key, value in own.items()}
 
 

@@ -46,9 +46,11 @@ def render_page(study: Study, pictures: list[Picture]) -> str:
         pictures=pictures,
         cautions=findings.caution_sentences(study) + manifest.get("notes", []),
         findings=[
-            *findings.error_sentences(study),
+            *findings.metric_sentences(study),
             *findings.comparison_sentences(study),
             *findings.across_sentences(study),
+            *findings.permutation_sentences(study),
+            *findings.weight_sentences(study),
             *findings.exponent_sentences(study),
             *findings.bound_sentences(study),
         ],

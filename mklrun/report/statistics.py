@@ -1,5 +1,7 @@
 """Intervals and tests, on plain arrays."""
 
+import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,9 @@ from scipy.special import stdtr, stdtrit
 from mklrun.base import Array
 
 LEVEL = 0.05
+POWER = 0.8
+MOST_STATES = 200_000  # of the exact distribution of rank sums; beyond it they are sampled
+SAMPLED_RANKINGS = 99_999
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,16 @@ class Estimate:
     high: float = np.nan
     statistic: float = np.nan
     p: float = np.nan
+    error: float = np.nan  # the standard error of the mean
+    freedom: int = 0
+
+    def p_within(self, margin: float) -> float:
+        """The two one-sided tests (Schuirmann 1987) that the mean lies between -margin and margin."""
+        return float(stdtr(self.freedom, (abs(self.mean) - margin) / self.error))
+
+    def detectable(self, level: float) -> float:
+        """About the least true mean that a two-sided test at this level finds with probability POWER."""
+        return float(self.error * (stdtrit(self.freedom, 1 - level / 2) + stdtrit(self.freedom, POWER)))
 
 
 def t_test(values: Array, overlap: float = 0.0) -> Estimate:
@@ -30,13 +45,14 @@ def t_test(values: Array, overlap: float = 0.0) -> Estimate:
     if count < 2:
         return Estimate(mean)
     if not values.any():
-        return Estimate(0.0, 0.0, 0.0, 0.0, 1.0)
+        return Estimate(0.0, statistic=0.0, p=1.0)  # no spread gives no interval
     spread = float(np.std(values, ddof=1))
     if spread <= 1e-9 * abs(mean):  # error counts often tie by chance, which must not read as certainty
         return Estimate(mean)
     error = spread * np.sqrt(1 / count + overlap)
     half = error * stdtrit(count - 1, 1 - LEVEL / 2)
-    return Estimate(mean, mean - half, mean + half, mean / error, 2 * stdtr(count - 1, -abs(mean) / error))
+    p = 2 * stdtr(count - 1, -abs(mean) / error)
+    return Estimate(mean, mean - half, mean + half, mean / error, p, error, count - 1)
 
 
 def holm(p: Array) -> Array:
@@ -48,22 +64,50 @@ def holm(p: Array) -> Array:
     return adjusted
 
 
-def wilcoxon(differences: Array) -> tuple[float, float]:
-    """The signed-rank statistic and its two-sided p-value. Zeros are dropped."""
-    from scipy import stats
+def _doubled_ranks(values: Array) -> Array:
+    """Along the last axis. Ties share their mean rank, and twice that is a whole number."""
+    from scipy.stats import rankdata
 
+    return (2 * rankdata(values, axis=-1)).astype(int)
+
+
+def wilcoxon(differences: Array) -> tuple[float, float]:
+    """The signed-rank statistic and its two-sided p-value over all choices of signs. Zeros are dropped."""
     differences = differences[differences != 0]
-    if len(differences) < 2:
-        return 0.0, 1.0
-    result = stats.wilcoxon(differences)
-    return float(result.statistic), float(result.pvalue)
+    ranks = _doubled_ranks(np.abs(differences))
+    least = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    chances = np.ones(1)  # of each sum of the positive ranks
+    for rank in ranks:
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return least / 2, min(1.0, 2 * float(chances[: least + 1].sum()))
 
 
 def friedman(errors: Array) -> tuple[float, float]:
-    """Friedman's chi-squared and its p-value, for errors of shape (data sets, methods)."""
-    from scipy import stats
-
-    if (errors == errors[:, :1]).all():
+    """Friedman's statistic for errors of shape (data sets, methods), and its p-value over each row's rearrangements."""
+    ranks = _doubled_ranks(errors) - (errors.shape[1] + 1)
+    if not ranks.any():
         return 0.0, 1.0
-    result = stats.friedmanchisquare(*errors.T)
-    return float(result.statistic), float(result.pvalue)
+    observed = (ranks.sum(axis=0) ** 2).sum()
+    statistic = float((errors.shape[1] - 1) * observed / (ranks**2).sum())
+    if exact := _rank_sums(ranks):
+        sums, chances = exact
+        return statistic, min(1.0, float(chances[(sums**2).sum(axis=1) >= observed].sum()))
+    rng = np.random.default_rng(0)
+    sums = np.zeros((SAMPLED_RANKINGS, ranks.shape[1]), dtype=int)
+    for row in ranks:
+        sums += rng.permuted(np.tile(row, (SAMPLED_RANKINGS, 1)), axis=1)
+    return statistic, (1 + int(((sums**2).sum(axis=1) >= observed).sum())) / (1 + SAMPLED_RANKINGS)
+
+
+def _rank_sums(ranks: Array) -> tuple[Array, Array] | None:
+    """Every sorted list of the methods' rank sums with its chance, or None if they are too many."""
+    methods = ranks.shape[1]
+    sums: Array = np.zeros((1, methods), dtype=int)
+    chances: Array = np.ones(1)
+    for row in ranks:
+        if len(sums) * math.factorial(methods) > MOST_STATES:
+            return None
+        orders = np.array(list(itertools.permutations(row)))
+        sums, place = np.unique(np.sort(sums[:, None] + orders).reshape(-1, methods), axis=0, return_inverse=True)
+        chances = np.bincount(place.ravel(), np.repeat(chances / len(orders), len(orders)))
+    return sums, chances

@@ -1,12 +1,19 @@
 """A run with everything that is computed from its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
+from mklrun.report import text
 from mklrun.report.comparisons import compare
 from mklrun.report.exponents import exponents_of, fit_rates
-from mklrun.report.summary import MAIN_BOUNDS, labelled_cells, summarize
+from mklrun.report.lead import Lead, lead_of
+from mklrun.report.permutation_tests import permutation_tests
+from mklrun.report.predictions import Tested, by_group, confusions, tested_settings, with_pooled
+from mklrun.report.summary import MAIN_BOUNDS, at_largest_m, labelled_cells, summarize
+from mklrun.report.weights import KERNEL, split_shares, summarize_shares, view_totals
 from mklrun.results.run import Run
 
 
@@ -17,12 +24,50 @@ class Study:
     summary: pd.DataFrame
     comparisons: pd.DataFrame
     rates: pd.DataFrame
+    tested: list[Tested]
 
     @classmethod
     def of(cls, run: Run) -> "Study":
         cells = labelled_cells(run)
         summary = summarize(run, cells)
-        return cls(run, cells, summary, compare(run, cells, summary), fit_rates(run, cells))
+        tested = tested_settings(run, cells, summary)
+        return cls(
+            run, cells, with_pooled(summary, tested), compare(run, cells, summary), fit_rates(run, cells), tested
+        )
+
+    @cached_property
+    def permutations(self) -> pd.DataFrame:
+        return permutation_tests(self.run, self.summary)
+
+    @cached_property
+    def last_tested(self) -> list[Tested]:
+        """At the largest m."""
+        last = at_largest_m(self.summary, self.varied).index
+        return [own for own in self.tested if own.position in last]
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        return by_group(self.last_tested)
+
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        return split_shares(self.run, self.cells)
+
+    def further_tables(self) -> dict[str, pd.DataFrame]:
+        """Those that only some runs have, by the stems of their files."""
+        return {
+            "permutations": self.permutations,
+            "groups": self.groups,
+            "confusion": confusions(self.last_tested),
+            "weights_summary": summarize_shares(self.run, self.shares, KERNEL),
+            "view_weights": view_totals(self.run, self.shares),
+        }
+
+    def lead(self, dataset: str) -> Lead:
+        return lead_of(self.run, dataset)
+
+    def title_of(self, setting: dict[str, Any]) -> str:
+        return f"{setting['method']} {text.assignments({key: setting[key] for key in self.varied})}".strip()
 
     @property
     def exponents(self) -> pd.DataFrame:

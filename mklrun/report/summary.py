@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mklrun.report import text
+from mklrun.report.lead import TITLES
 from mklrun.results.run import CELL_COLUMNS, Run
 
 METHOD = ["constraint", "loss", "C", "lambda"]
@@ -14,7 +15,10 @@ PROBLEMS = ("not_separable", "not_converged", "failed")
 STANDINGS = ("rate only", "estimate", "plug-in", "certified")  # weakest first
 MAIN_BOUNDS = ("holdout", "disagreement", "compression", "pac_bayes", "cmr", "meyer_honorio", "harmonic", "stability")
 CEILINGS = {"aKa_harmonic": "harmonic", "aKa_meyer_honorio": "Meyer-Honorio"}
-DESCRIPTIVE = ("backend", "status", "message", "task", "multiclass", "baseline", "model", "chosen", "route")
+DESCRIPTIVE = (
+    *("backend", "status", "message", "task", "multiclass", "baseline", "model", "chosen", "route"),
+    *("positive_class", "predicts_only", "theta_p"),
+)
 
 
 def setting_columns(run: Run) -> list[str]:
@@ -51,6 +55,7 @@ def labelled_cells(run: Run) -> pd.DataFrame:
             if rows[key].nunique() > 1 or rows.groupby("constraint")[key].nunique(dropna=False).max() > 1:
                 given = rows[key].dropna()
                 labels[given.index] += [f" {v}" if key == "loss" else f" {key}={text.value(v)}" for v in given]
+    cells = cells.reindex(columns=list(dict.fromkeys([*cells, *DESCRIPTIVE])))  # format 1 lacks some
     return cells.assign(method=labels, baseline=cells["baseline"].eq(True))
 
 
@@ -71,7 +76,8 @@ def summarize(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
         columns[f"splits_{status}"] = (cells["status"] == status).groupby(setting).sum()
     for name in numbers:
         columns |= {f"{name}_mean": means[name], f"{name}_std": spreads[name]}
-        if name.startswith("bound_") or name in CEILINGS:  # these can apply in some splits and not in others
+        partly_defined = name in TITLES and (counts[name] < columns["splits_ok"]).any()
+        if name.startswith("bound_") or name in CEILINGS or partly_defined:  # some splits may lack a value
             columns[f"{name}_splits"] = counts[name]
     first = cells[[*keys, "method", "task", "multiclass", "baseline"]].groupby(setting).first()
     summary = pd.concat([first, pd.DataFrame(columns), _standings(run, cells.assign(setting=setting))], axis=1)

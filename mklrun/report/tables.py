@@ -1,16 +1,32 @@
-"""The report's tables as plain text. The screen, the page, LaTeX and Markdown each draw and escape them."""
+"""The report's tables."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
+from mklrun.metrics import METRICS
 from mklrun.report import text
+from mklrun.report.comparisons import EQUIVALENT, option
+from mklrun.report.lead import TITLES, Lead, has_uneven_classes, stated_lead
 from mklrun.report.study import Study
-from mklrun.report.summary import CEILINGS, PROBLEMS, at_largest_m, bound_names, chosen_m, groups
+from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, groups
+from mklrun.report.tabular import (
+    Column,
+    Row,
+    Table,
+    figure,
+    key_columns,
+    over,
+    partial_note,
+    problem,
+    shown_rows,
+    table_of,
+    word_column,
+)
+from mklrun.results.reference import DEFAULT
 
-Row = dict[str, Any]
 MEANINGS = {
     "certified": "holds with probability 1-δ in each split",
     "plug-in": "the published formula at the fitted model, not a guarantee",
@@ -18,122 +34,119 @@ MEANINGS = {
     "rate only": "no constant is published",
 }
 MOST_REMEDIES = 4
-SCORES = {"balanced_accuracy": "balanced accuracy", "roc_auc": "AUC", "tp_at_1fp": "TP at 1% FP", "r2": "R²"}
-
-
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    cells: Sequence[str]
-    subheading: str = ""
-    numeric: bool = True
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    keys: Sequence[Column]  # these name a row, and are repeated when a wide table is drawn in parts
-    values: Sequence[Column]
-    notes: Sequence[str] = ()
-
-    @property
-    def columns(self) -> list[Column]:
-        return [*self.keys, *self.values]
-
-    @property
-    def rows(self) -> list[tuple[str, ...]]:
-        return list(zip(*(column.cells for column in self.columns), strict=True))
-
-    def parts(self, widths: Sequence[int], room: int) -> list["Table"]:
-        """Split by columns, given the width of each value column and the room beside the keys."""
-        parts: list[list[Column]] = []
-        left = 0
-        for column, width in zip(self.values, widths, strict=True):
-            if width > left:
-                parts.append([])
-                left = room
-            parts[-1].append(column)
-            left -= width
-        return [replace(self, values=part, notes=self.notes if part is parts[-1] else ()) for part in parts]
-
-
-def _table(title: str, keys: Sequence[Column], values: Sequence[Column], notes: Sequence[str] = ()) -> list[Table]:
-    """A list of one table, or of none if it would be empty."""
-    filled = [column for column in values if any(column.cells)]
-    return [Table(title, keys, filled, notes)] if filled else []
-
-
-def _keys(frame: pd.DataFrame, *names: str) -> list[Column]:
-    return [
-        Column("data set" if name == "dataset" else name, [text.value(v) for v in frame[name]], numeric=name == "m")
-        for name in names
-    ]
-
-
-def _words(heading: str, cells: Any) -> Column:
-    return Column(heading, ["" if pd.isna(cell) else str(cell) for cell in cells], numeric=False)
-
-
-def _shown(study: Study, dataset: str) -> pd.DataFrame:
-    rows = study.rows(dataset)
-    return pd.concat(group[group["m"].isin(chosen_m(group["m"]))] for _, group in groups(rows, study.varied))
-
-
-def _figure(row: Row, name: str) -> str:
-    mean = row.get(f"{name}_mean", float("nan"))
-    rate = row["task"] != "regression" and (name.endswith("_error") or (name.startswith("bound_") and mean < 1))
-    cell = text.mean_and_spread(mean, row.get(f"{name}_std", 0), fraction=rate or name in SCORES)
-    if name == "train_error" and not row["splits_ok"]:
-        return _problem(row)
-    return f"{cell} [{count}]" if (count := _partial_count(row, name)) else cell
-
-
-def _partial_count(row: Row, name: str) -> int:
-    """How many splits a mean is over, if that is some and not all. Else 0."""
-    count: Any = row.get(f"{name}_splits", row["splits_ok"])
-    return count if pd.notna(row.get(f"{name}_mean")) and count < row["splits"] else 0
-
-
-def _problem(row: Row) -> str:
-    return ", ".join(status for status in PROBLEMS if row[f"splits_{status}"])
-
-
-def _partial_note(rows: Sequence[Row], names: Collection[str]) -> list[str]:
-    if any(_partial_count(row, name) for row in rows for name in names):
-        return ["[k]: over only the k splits that have a converged value."]
-    return []
-
-
-def _over(rows: pd.DataFrame) -> str:
-    low, high = rows["splits"].min(), rows["splits"].max()
-    return "one split" if high == 1 else f"mean ± s.d. over {high if low == high else f'{low} to {high}'} splits"
+POOLING = (
+    "Pooled: over all out-of-fold predictions of a repeat. That biases AUC downward, since the intercept moves between "
+    "folds, and most under leave-one-out: on random labels it can be near 0. Prefer the mean over stratified folds."
+)
 
 
 def fit_table(study: Study, dataset: str) -> list[Table]:
-    shown = _shown(study, dataset)
+    shown = shown_rows(study, dataset)
     rows = shown.to_dict("records")
     error = "MSE" if rows[0]["task"] == "regression" else "error"
-    headings = {"train_error": ("training", error), "test_error": ("test", error), "aKa": (text.AKA, "")}
+    lead, uneven = stated_lead(study.run, dataset), has_uneven_classes(study.run, dataset)
+    headings = {} if lead == Lead() else {lead.column: ("test", lead.title)}
+    headings |= {"train_error": ("training", error), "test_error": ("test", error)}
+    telling = (
+        ["balanced_accuracy", "roc_auc"] if error == "error" and (uneven or shown["n_test_mean"].max() == 1) else []
+    )
+    headings |= {name: ("test", TITLES[name]) for name in telling} | {"aKa": (text.AKA, "")}
     headings |= {name: (title, "ceiling") for name, title in CEILINGS.items()}
-    values = [Column(top, [_figure(row, name) for row in rows], low) for name, (top, low) in headings.items()]
-    notes = _partial_note(rows, headings)
+    values = [Column(top, [figure(row, name) for row in rows], low) for name, (top, low) in headings.items()]
+    # Where no split defines a metric, the pooled one takes its place.
+    pooled = [
+        name
+        for name in headings
+        if f"pooled_{name}" in shown and not shown.get(f"{name}_mean", pd.Series()).notna().any()
+    ]
+    for name in pooled:
+        values[list(headings).index(name)] = pooled_column(shown, name)
+    notes = partial_note(rows, headings) + [POOLING] * any(shown[f"pooled_{name}"].notna().any() for name in pooled)
     sharing = {"shared": "one θ is shared by all classes", "per_class": "each class has its own θ"}
     if kinds := [words for kind, words in sharing.items() if (shown["multiclass"] == kind).any()]:
         notes.append(f"More than two classes: {', or '.join(kinds)}; {text.AKA} is summed over the binary problems.")
-    return _table(f"{dataset}: {_over(shown)}", _keys(shown, *study.varied, "method", "m"), values, notes)
+    return table_of(f"{dataset}: {over(shown)}", key_columns(shown, *study.varied, "method", "m"), values, notes)
 
 
 def score_table(study: Study, dataset: str) -> list[Table]:
-    shown = _shown(study, dataset)
+    shown = shown_rows(study, dataset)
     rows = shown.to_dict("records")
-    headings = SCORES | {name: name for name in study.extensions("metric")} | {"n_kernels_used": "kernels used"}
-    values = [Column(heading, [_figure(row, name) for row in rows]) for name, heading in headings.items()]
-    keys = _keys(shown, *study.varied, "method", "m")
-    return _table(f"{dataset}: other test scores, {_over(shown)}", keys, values, _partial_note(rows, headings))
+    headings = {name: title for name, title in TITLES.items() if name != "test_error"}
+    headings |= {name: name for name in study.extensions("metric")} | {"n_kernels_used": "kernels used"}
+    values = [Column(heading, [figure(row, name) for row in rows]) for name, heading in headings.items()]
+    keys = key_columns(shown, *study.varied, "method", "m")
+    notes = positive_note(study, [dataset]) + partial_note(rows, headings)
+    return table_of(f"{dataset}: other test scores, {over(shown)}", keys, values, notes)
+
+
+def positive_note(study: Study, datasets: Sequence[str]) -> list[str]:
+    cells = study.cells[study.cells["dataset"].isin(datasets)]
+    positives = [repr(name) for name in cells["positive_class"].dropna().unique()]
+    return [f"The positive class is {' or '.join(positives)}."] if positives else []
+
+
+def pooled_column(rows: pd.DataFrame, name: str) -> Column:
+    show = text.number if name == "mae" or (name == "error" and "regression" in set(rows["task"])) else "{:.3f}".format
+    return Column("pooled", ["" if pd.isna(x) else show(x) for x in rows[f"pooled_{name}"]], TITLES.get(name, name))
+
+
+def pooled_table(study: Study, dataset: str) -> list[Table]:
+    shown = shown_rows(study, dataset)
+    values = [pooled_column(shown, name) for name in METRICS if f"pooled_{name}" in shown]
+    notes = [POOLING] if (shown["task"] != "regression").any() else []
+    return table_of(f"{dataset}: pooled scores", key_columns(shown, *study.varied, "method", "m"), values, notes)
+
+
+def theta_table(study: Study, dataset: str) -> list[Table]:
+    shown, cells = shown_rows(study, dataset), study.cells[study.cells["dataset"] == dataset]
+    if not len(shown := shown[shown.get("theta_sum_mean", pd.Series(np.nan, shown.index)).notna()]):
+        return []
+    rows, norms = shown.to_dict("records"), cells.dropna(subset="theta_p").groupby("method")["theta_p"].unique()
+    values = [
+        Column("p", [" or ".join(f"{p:g}" for p in sorted(norms.get(row["method"], ()))) for row in rows]),
+        Column("p-norm of θ", [figure(row, "theta_norm") for row in rows]),
+        Column("sum of θ", [figure(row, "theta_sum") for row in rows]),
+    ]
+    notes = ["The figures show shares of the weight; weights.csv has θ itself."]
+    return table_of(f"{dataset}: the size of θ", key_columns(shown, *study.varied, "method", "m"), values, notes)
+
+
+def group_table(study: Study, dataset: str) -> list[Table]:
+    """A row for each group, and a column for each method."""
+    if study.groups.empty or (rows := study.groups[study.groups["dataset"] == dataset]).empty:
+        return []
+    lead = study.lead(dataset)
+    lead = lead if lead.column in rows and rows[lead.column].notna().any() else Lead()
+    sizes = rows.groupby("group")["rows"].max()
+    titles = [study.title_of(row) for row in rows.to_dict("records")]
+    values = [
+        Column(
+            str(title),
+            ["" if pd.isna(x) else text.number(x) for x in own.set_index("group")[lead.column].reindex(sizes.index)],
+        )
+        for title, own in rows.groupby(np.array(titles), sort=False)
+    ]
+    keys = [word_column("group", sizes.index), Column("rows", list(map(str, sizes)))]
+    return table_of(f"{dataset}: {lead.title} by group", keys, values, ["groups.csv has the other metrics."])
+
+
+def permutation_table(study: Study, dataset: str) -> list[Table]:
+    rows = at_largest_m(study.permutations[study.permutations["dataset"] == dataset], study.varied).dropna(subset="p")
+    values = [
+        word_column("statistic", [TITLES.get(name, name) for name in rows["statistic"]]),
+        Column("true labels", [text.number(x) for x in rows["observed"]]),
+        Column("shuffled", [text.number(x) for x in rows["null_mean"]], "mean"),
+        Column("shuffles", [f"{count:,}" for count in rows["count"]]),
+        Column("p", [text.p_value(p) for p in rows["p"]]),
+    ]
+    notes = [
+        "The whole procedure, tuning included, is repeated on each shuffle. p is not corrected for several methods."
+    ]
+    return table_of(f"{dataset}: permutation test", key_columns(rows, *study.varied, "method", "m"), values, notes)
 
 
 def bound_table(study: Study, dataset: str, main_only: bool = False) -> list[Table]:
-    shown = _shown(study, dataset)
+    shown = shown_rows(study, dataset)
     names = bound_names(shown, study.main_bounds if main_only else None)
     shown = shown[shown[[f"bound_{name}_mean" for name in names]].notna().any(axis=1)]
     rows = shown.to_dict("records")
@@ -143,17 +156,19 @@ def bound_table(study: Study, dataset: str, main_only: bool = False) -> list[Tab
         kinds = {standing for standing in standings if isinstance(standing, str)}
         cells = []
         for row, standing in zip(rows, standings, strict=True):
-            cell = _figure(row, f"bound_{name}")
+            cell = figure(row, f"bound_{name}")
             vacuous = row["task"] != "regression" and row[f"bound_{name}_mean"] >= 1
             any_vacuous |= vacuous
             cells.append(cell + " *" * vacuous + (f" ({standing})" if cell and len(kinds) > 1 else ""))
         values.append(Column(name, cells, "".join(kinds) if len(kinds) < 2 else "(see cell)"))
         seen |= kinds
     notes = [f"{standing}: {meaning}." for standing, meaning in MEANINGS.items() if standing in seen]
+    if "holdout" in names and rows[0]["task"] == "regression":
+        notes.append("holdout is for predictions clipped to ±`bounds.target_range`, which `predict` does not do.")
     notes += ["*: vacuous (1 or more)."] if any_vacuous else []
-    keys = _keys(shown, *study.varied, "method", "m")
-    notes += _partial_note(rows, [f"bound_{name}" for name in names]) + _remedies(study, dataset, names)
-    return _table(f"{dataset}: bounds on the expected error", keys, values, notes)
+    keys = key_columns(shown, *study.varied, "method", "m")
+    notes += partial_note(rows, [f"bound_{name}" for name in names]) + _remedies(study, dataset, names)
+    return table_of(f"{dataset}: bounds on the expected error", keys, values, notes)
 
 
 def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
@@ -164,9 +179,12 @@ def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
     bounds = bounds[(bounds["dataset"] == dataset) & (bounds["standing"] == "plug-in")]
     notes = []
     for values, rows in list(groups(bounds.dropna(subset="remedy"), ["remedy"]))[:MOST_REMEDIES]:
-        methods = rows["constraint"].unique()
-        every = bounds.loc[bounds["bound"].isin(rows["bound"]), "remedy"].nunique() == 1
-        which = text.listed(list(rows["bound"].unique())) + ("" if every else f" for {text.listed(list(methods))}")
+        by_methods: dict[str, list[str]] = {}
+        for bound, own in groups(rows, ["bound"]):
+            every = bounds.loc[bounds["bound"] == bound["bound"], "remedy"].nunique() == 1
+            methods = "" if every else f" for {text.listed(list(own['constraint'].unique()))}"
+            by_methods.setdefault(methods, []).append(bound["bound"])
+        which = ", and ".join(text.listed(names) + methods for methods, names in by_methods.items())
         notes.append(f"To certify {which}: {values['remedy']}.")
     if never := [name for name in shown if name in set(bounds["bound"]) - set(bounds.dropna(subset="remedy")["bound"])]:
         notes.append(f"No setting certifies {text.listed(never)}; compression and moment_certified can be.")
@@ -176,67 +194,88 @@ def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
 def overview_table(study: Study) -> list[Table]:
     """The table of a paper: a row for each data set and a column for each method."""
     last, point = at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]
-    verdicts = study.tests("nadeau_bengio")
+    verdicts, leads = study.tests("nadeau_bengio"), {name: study.lead(name) for name in study.datasets}
+    titles = list(dict.fromkeys(lead.title for lead in leads.values()))
 
     def key(row: Row) -> tuple[str, ...]:
         return tuple(text.value(row[name]) for name in point)
 
     marks: dict[tuple[str, ...], set[str]] = {}
     for row in verdicts.to_dict("records"):
-        marks.setdefault((*key(row), row["method"]), set()).add({"better": " ↓", "worse": " ↑"}.get(row["verdict"], ""))
+        marks.setdefault((*key(row), row["method"]), set()).add(verdict_mark(row))
     cells = {}
     for row in last.to_dict("records"):
         mark = marks.get(place := (*key(row), row["method"]), set())
-        cell = _figure(row, "test_error") if row["splits_ok"] else _problem(row)
+        cell = figure(row, leads[row["dataset"]].column) if row["splits_ok"] else problem(row)
         cells[place] = cell + ("".join(mark) if len(mark) == 1 else "")
     points = last.drop_duplicates(point)
     values = [
         Column(method, [cells.get((*key(row), method), "") for row in points.to_dict("records")])
         for method in last["method"].unique()
     ]
-    notes = ["Mean squared error for regression."] * bool((last["task"] == "regression").any())
-    if len(verdicts):
-        notes.append("↓ lower, ↑ higher than uniform (Nadeau-Bengio test with Holm's correction, 5% level).")
-    notes += _partial_note(last.to_dict("records"), ["test_error"])
-    return _table(f"Test error, {_over(last)}", _keys(points, *point), values, notes)
+    squared = any(leads[name] == Lead() for name in last.loc[last["task"] == "regression", "dataset"])
+    notes = ["Mean squared error for regression."] * squared + [verdict_note(study)] * bool(len(verdicts))
+    notes += partial_note(last.to_dict("records"), [lead.column for lead in leads.values()])
+    keys = key_columns(points, *point)
+    if len(titles) > 1:
+        keys.append(word_column("metric", [leads[name].title for name in points["dataset"]]))
+    title = " or ".join(titles)
+    return table_of(f"{title[0].upper()}{title[1:]}, {over(last)}", keys, values, notes)
 
 
-def _intervals(frame: pd.DataFrame, show: Any) -> Column:
-    pairs = zip(frame["low"], frame["high"], strict=True)
-    return Column("95% interval", ["" if pd.isna(low) else f"{show(low)} to {show(high)}" for low, high in pairs])
+def verdict_mark(comparison: Row) -> str:
+    if comparison["verdict"] in ("better", "worse"):
+        return " ↓" if comparison["difference"] < 0 else " ↑"
+    return " =" if comparison["verdict"] == EQUIVALENT else ""
+
+
+def verdict_note(study: Study) -> str:
+    margin = option(study.run, "equivalence")
+    within = f", = within {margin:g} of it" if margin else ""
+    return f"↓ lower, ↑ higher than {_reference(study)}{within} (Nadeau-Bengio test with Holm's correction, 5% level)."
+
+
+def _reference(study: Study) -> str:
+    return option(study.run, "reference") or DEFAULT
+
+
+def _intervals(frame: pd.DataFrame, show: Callable[[float, float], str]) -> Column:
+    return Column("95% interval", list(map(show, frame["low"], frame["high"])))
 
 
 def comparison_table(study: Study, dataset: str) -> list[Table]:
     rows = study.tests("nadeau_bengio")
     rows = at_largest_m(rows[rows["dataset"] == dataset], study.varied)
     values = [
-        _words("against", rows["reference"]),
+        word_column("against", rows["reference"]),
         Column("difference", [text.signed(x) for x in rows["difference"]]),
-        _intervals(rows, text.signed),
+        _intervals(rows, text.signed_interval),
         Column("p (Holm)", [text.p_value(p) for p in rows["p_holm"]]),
-        _words("verdict", rows["verdict"]),
-        _words("note", rows["note"]),
+        Column("detectable", ["" if pd.isna(x) else text.number(x) for x in rows["detectable"]]),
+        word_column("verdict", rows["verdict"]),
+        word_column("note", rows["note"]),
     ]
     notes = ["Paired by split, with the Nadeau-Bengio variance. Intervals are not corrected for multiple comparisons."]
-    return _table(
-        f"{dataset}: test error minus that of uniform", _keys(rows, *study.varied, "method", "m"), values, notes
-    )
+    notes.append("Detectable: the least true difference that the test finds four times in five.")
+    title = f"{dataset}: {study.lead(dataset).title} minus that of {_reference(study)}"
+    return table_of(title, key_columns(rows, *study.varied, "method", "m"), values, notes)
 
 
 def across_tables(study: Study) -> list[Table]:
     rows, ranks = study.tests("wilcoxon"), study.tests("rank")
     values = [
-        _words("against", rows["reference"]),
-        Column("lower / tied / higher", [f"{r.wins} / {r.ties} / {r.losses}" for r in rows.itertuples()]),
+        word_column("against", rows["reference"]),
+        Column("better / tied / worse", [f"{r.wins} / {r.ties} / {r.losses}" for r in rows.itertuples()]),
         Column("median change", [f"{x:+.1%}" for x in rows["difference"]]),
         Column("p (Holm)", [text.p_value(p) for p in rows["p_holm"]]),
-        _words("verdict", rows["verdict"]),
+        word_column("verdict", rows["verdict"]),
     ]
-    notes = ["Wilcoxon's signed-rank test on each data set's difference in test error, divided by the mean of the two."]
-    ranking = [Column("mean rank", [f"{x:.2f}" for x in ranks["mean_rank"]]), _words("data sets", ranks["pairs"])]
+    notes = ["Wilcoxon's signed-rank test on each data set's difference, divided by the mean of the two."]
+    notes.append("A negative change is for the better.")
+    ranking = [Column("mean rank", [f"{x:.2f}" for x in ranks["mean_rank"]]), word_column("data sets", ranks["pairs"])]
     return [
-        *_table("Across data sets", _keys(rows, *study.varied, "method"), values, notes),
-        *_table("Ranks by test error (1 is best)", _keys(ranks, *study.varied, "method"), ranking),
+        *table_of("Across data sets", key_columns(rows, *study.varied, "method"), values, notes),
+        *table_of("Ranks (1 is best)", key_columns(ranks, *study.varied, "method"), ranking),
     ]
 
 
@@ -244,12 +283,14 @@ def exponent_table(study: Study, dataset: str) -> list[Table]:
     rows = study.exponents[study.exponents["dataset"] == dataset]
     values = [
         Column("exponent", [f"{x:z.2f}" for x in rows["exponent"]]),
-        _intervals(rows, "{:z.2f}".format),
+        _intervals(rows, partial(text.interval, digits=2)),
         Column("m", [f"{r.m_min} to {r.m_max}" for r in rows.itertuples()]),
         Column("R²", ["" if pd.isna(x) else f"{x:.2f}" for x in rows["r2"]]),
     ]
     notes = [f"The interval covers {covers}." for covers in rows["interval_covers"].unique()]
-    return _table(f"{dataset}: exponent of {text.AKA} against m", _keys(rows, *study.varied, "method"), values, notes)
+    return table_of(
+        f"{dataset}: exponent of {text.AKA} against m", key_columns(rows, *study.varied, "method"), values, notes
+    )
 
 
 def problem_table(study: Study) -> list[Table]:
@@ -260,8 +301,8 @@ def problem_table(study: Study) -> list[Table]:
         for values, group in groups(study.cells[study.cells["status"] != "ok"], keys)
     ]
     frame = pd.DataFrame(rows, columns=[*keys, "cells", "m", "reason"])
-    values = [_words(name, frame[name]) for name in ("cells", "m", "reason")]
-    return _table("Cells left out of the means", _keys(frame, *keys), values)
+    values = [word_column(name, frame[name]) for name in ("cells", "m", "reason")]
+    return table_of("Cells left out of the means", key_columns(frame, *keys), values)
 
 
 def _ranges(values: pd.Series) -> str:
@@ -283,13 +324,14 @@ def empty_bound_table(study: Study, dataset: str) -> list[Table]:
         for values, group in groups(empty, ["bound"])
     ]
     frame = pd.DataFrame(rows, columns=["bound", "methods", "reason"])
-    values = [_words(name, frame[name]) for name in ("methods", "reason")]
-    return _table(f"{dataset}: why a bound is empty", _keys(frame, "bound"), values)
+    values = [word_column(name, frame[name]) for name in ("methods", "reason")]
+    return table_of(f"{dataset}: why a bound is empty", key_columns(frame, "bound"), values)
 
 
 def paper_tables(study: Study) -> list[Table]:
     tables = overview_table(study) + across_tables(study)
     for name in study.datasets:
         tables += fit_table(study, name) + score_table(study, name) + bound_table(study, name, main_only=True)
-        tables += exponent_table(study, name) + comparison_table(study, name)
+        tables += exponent_table(study, name) + comparison_table(study, name) + permutation_table(study, name)
+        tables += group_table(study, name)
     return tables

@@ -55,6 +55,20 @@ def signed(x: float) -> str:
     return ("+" if x > 0 else "") + number(x)
 
 
+def interval(low: float, high: float, digits: int) -> str:
+    """With as many more digits as tell its ends apart. Nothing if it has no width."""
+    for places in range(digits, 7) if low < high else ():
+        if len(ends := dict.fromkeys(f"{end:z.{places}f}" for end in (low, high))) == 2:
+            return " to ".join(ends)
+    return ""
+
+
+def signed_interval(low: float, high: float) -> str:
+    if signed(0 if pd.isna(low) else low) == signed(0 if pd.isna(high) else high):
+        return interval(low, high, 4)
+    return f"{signed(low)} to {signed(high)}"
+
+
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 

@@ -7,6 +7,7 @@ RESULT_COLUMNS = (
     *("balanced_accuracy", "roc_auc", "tp_at_1fp", "r2", "n_kernels_used", "stationarity", "solves", "kernel_queries"),
     *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
     *("task", "multiclass", "baseline", "model", "chosen", "route", "generalization_gap"),
+    *("sensitivity", "specificity", "mae", "positive_class", "predicts_only", "theta_sum", "theta_norm", "theta_p"),
 )
 BOUND_COLUMNS = (
     "bound",
@@ -22,6 +23,9 @@ BOUND_COLUMNS = (
     "kl",
     "gibbs",
 )
+WEIGHT_COLUMNS = ("class", "kernel", "theta", "index", "name", "view")
+PREDICTION_COLUMNS = ("id", "label", "prediction")  # then the scores, and the group
+PERMUTED_COLUMNS = ("permutation", "statistic", "value", "splits")
 CLASS_COLUMNS = ("class", "aKa", "n_support", "test_error", "bound_holdout", "standing_holdout")
 KERNEL_COLUMNS = (
     *("kernel", "optimum", "optimum_C_factor", "trace", "lambda_min", "lambda_max", "effective_dimension", "alignment"),

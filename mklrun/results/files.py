@@ -15,7 +15,10 @@ from mklrun.base import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXT_COLUMNS = ("dataset", "constraint", "class", "kernel", "message", "note", "model", "chosen", "route", "remedy")
+TEXT_COLUMNS = (
+    *("dataset", "constraint", "class", "kernel", "message", "note", "model", "chosen", "route", "remedy"),
+    *("id", "label", "prediction", "group", "name", "view", "feature", "positive_class", "predicts_only"),
+)
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 

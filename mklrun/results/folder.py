@@ -12,7 +12,9 @@ from mklrun.results.files import write_atomically
 
 DERIVED = (
     *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "summary.csv", "comparisons.csv", "exponents.csv"),
-    *("report.html", "plots", "assignments.csv", "classes.csv", "rates.csv"),
+    *("report.html", "plots", "assignments.csv", "classes.csv", "rates.csv", "predictions.csv", "splits.csv"),
+    *("feature_weights.csv", "permuted.csv", "permutations.csv", "groups.csv", "confusion.csv"),
+    *("weights_summary.csv", "view_weights.csv"),
 )
 Record = dict[str, Any]
 

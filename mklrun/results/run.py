@@ -7,14 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mklrun.base import InputError
-from mklrun.results.columns import BOUND_COLUMNS, CELL_COLUMNS, CLASS_COLUMNS, KERNEL_COLUMNS, RESULT_COLUMNS
+from mklrun.metrics import class_codes, score_columns
+from mklrun.results.columns import (
+    BOUND_COLUMNS,
+    CELL_COLUMNS,
+    CLASS_COLUMNS,
+    KERNEL_COLUMNS,
+    PERMUTED_COLUMNS,
+    PREDICTION_COLUMNS,
+    RESULT_COLUMNS,
+    WEIGHT_COLUMNS,
+)
 from mklrun.results.files import read_csv, to_csv, write_csv
+from mklrun.results.folder import Record
 
 FORMAT = 2  # in 2 a cell lists its bounds and metrics apart from its identity, so that more can be added
-TABLES = ("results", "bounds", "weights", "kernels", "classes")
+OPTIONAL = ("predictions", "permuted")  # an empty one is not written
+TABLES = ("results", "bounds", "weights", "kernels", "classes", *OPTIONAL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +40,8 @@ class Run:
     weights: pd.DataFrame
     kernels: pd.DataFrame
     classes: pd.DataFrame
+    predictions: pd.DataFrame
+    permuted: pd.DataFrame
 
     @property
     def varied(self) -> list[str]:
@@ -34,14 +49,17 @@ class Run:
         return self.manifest["varied"]
 
     @classmethod
-    def from_records(cls, manifest: dict[str, Any], records: Sequence[dict[str, Any]]) -> "Run":
+    def from_records(
+        cls, manifest: dict[str, Any], records: Sequence[Record], permuted: Sequence[Record] = ()
+    ) -> "Run":
+        """`permuted` are the rows of permuted.csv."""
         cell = [*CELL_COLUMNS, *manifest["varied"]]
         results = [record["cell"] | _result_row(record) for record in records]
         extra = dict.fromkeys(key for row in results for key in row if key not in RESULT_COLUMNS and key not in cell)
         classes = [record["cell"] | row for record in records for row in _class_rows(record)]
         bounds = [record["cell"] | bound for record in records for bound in record["bounds"]]
         weights = [
-            (*values, part["class"], kernel, theta)
+            (*values, part["class"], kernel, theta, *_listed_as(kernel, record.get("listed")))
             for record in records
             for values in [[record["cell"].get(key) for key in cell]]
             for part in record["weights"]
@@ -54,9 +72,11 @@ class Run:
         frames = (
             pd.DataFrame(results, columns=[*cell, *RESULT_COLUMNS, *extra], dtype=object),
             pd.DataFrame(bounds, columns=[*cell, *BOUND_COLUMNS]),
-            pd.DataFrame(weights, columns=[*cell, "class", "kernel", "theta"]),
+            pd.DataFrame(weights, columns=[*cell, *WEIGHT_COLUMNS]).astype({"index": "Int64"}),
             kernels.drop_duplicates([key for key in kernels if key in cell] + ["kernel", "optimum_C_factor"]),
             pd.DataFrame(classes, columns=[*cell, *CLASS_COLUMNS]),
+            _predictions([record for record in records if record.get("predictions")], cell),
+            pd.DataFrame(list(permuted), columns=[*_without_split(cell), *PERMUTED_COLUMNS]),
         )
         return cls(manifest, *(read_csv(io.StringIO(to_csv(frame))) for frame in frames))
 
@@ -70,17 +90,68 @@ class Run:
             )
         if not (folder / "results.csv").exists():
             raise InputError(f"{folder}: the run has not finished. Repeat its command to resume it.")
-        tables = {name: read_csv(folder / f"{name}.csv") for name in TABLES if name != "classes"}
-        classes = pd.DataFrame(
-            columns=[*CELL_COLUMNS, *manifest.get("varied", ()), *CLASS_COLUMNS]
-        )  # format 1 has none
-        if (folder / "classes.csv").exists():
-            classes = read_csv(folder / "classes.csv")
-        return cls(manifest, **tables, classes=classes)
+        cell = [*CELL_COLUMNS, *manifest.get("varied", ())]
+        absent = {
+            "classes": [*cell, *CLASS_COLUMNS],  # in format 1
+            "predictions": [*cell, *PREDICTION_COLUMNS],
+            "permuted": [*_without_split(cell), *PERMUTED_COLUMNS],
+        }
+        tables = {
+            name: read_csv(path) if path.exists() or name not in absent else pd.DataFrame(columns=absent[name])
+            for name in TABLES
+            for path in [folder / f"{name}.csv"]
+        }
+        return cls(manifest, **tables | {"weights": _with_short_names(tables["weights"])})
 
     def write(self, folder: Path) -> None:
         for name in reversed(TABLES):  # results.csv last: it marks a finished run
-            write_csv(folder / f"{name}.csv", getattr(self, name))
+            table = getattr(self, name)
+            if len(table) or name not in OPTIONAL:
+                write_csv(folder / f"{name}.csv", table.astype({"index": "Int64"}) if name == "weights" else table)
+
+
+def _without_split(cell: Sequence[str]) -> list[str]:
+    return [key for key in cell if key != "split"]
+
+
+def _listed_as(kernel: str, listed: tuple[Sequence[str], Sequence[str | None]] | None) -> tuple[Any, ...]:
+    """Its index, short name and view, given those of the listed kernels. A listed one's name starts with its index."""
+    number = kernel.partition(": ")[0]
+    if not (listed and number.isdecimal()):
+        return None, kernel, None
+    names, views = listed
+    return int(number), names[int(number) - 1], views[int(number) - 1]
+
+
+def _with_short_names(weights: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 has none, so a kernel goes by the name that it had in the first split."""
+    if "index" in weights or not {"dataset", "kernel"} <= set(weights):
+        return weights
+    index = weights["kernel"].str.extract(r"^(\d+): ", expand=False).astype(float)
+    first = weights["kernel"].groupby([weights["dataset"], index]).transform("first")
+    return weights.assign(index=index, name=first.fillna(weights["kernel"]), view=None)
+
+
+def _predictions(records: Sequence[Record], cell: Sequence[str]) -> pd.DataFrame:
+    parts = [_prediction_columns(record["predictions"]) for record in records]
+    sizes = [len(part["id"]) for part in parts]
+    columns = {
+        name: [value for part, size in zip(parts, sizes, strict=True) for value in part.get(name, [None] * size)]
+        for name in dict.fromkeys([*PREDICTION_COLUMNS, *(name for part in parts for name in part)])
+    }
+    cells = pd.DataFrame([record["cell"] for record in records], columns=list(cell), dtype=object)
+    return pd.concat([cells.loc[cells.index.repeat(sizes)].reset_index(drop=True), pd.DataFrame(columns)], axis=1)
+
+
+def _prediction_columns(stored: dict[str, Any]) -> dict[str, Any]:
+    classes, y, scores = stored["classes"], stored["y"], stored["scores"]
+    if classes:
+        labels, predicted = ([classes[code] for code in codes] for codes in (y, class_codes(np.array(scores))))
+    else:
+        labels, predicted = list(map(repr, y)), list(map(repr, scores[0]))
+    columns = {"id": stored["id"], "label": labels, "prediction": predicted}
+    columns |= dict(zip(score_columns(classes), scores, strict=True))
+    return columns | ({"group": stored["group"]} if stored["group"] else {})
 
 
 def _result_row(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Run the cells of one split. Each is a fit, its scores on the test rows, and its bounds."""
 
+import itertools
 import json
 import traceback
 from collections.abc import Callable
@@ -13,19 +14,20 @@ from mklrun.base import Array, ExtensionError, InputError
 from mklrun.bounds.assessment import Assessment, assess, not_assessed
 from mklrun.bounds.evidence import Evidence
 from mklrun.bounds.halves import Halves
+from mklrun.data.splits import absent_class
 from mklrun.machine import Budget
 from mklrun.metrics import Error
 from mklrun.model.fit import Fit
 from mklrun.model.fitting import fit
 from mklrun.model.sample import Sample
 from mklrun.model.scoring import Scorer
-from mklrun.model.workspace import Workspace
+from mklrun.model.workspace import KernelCache, Workspace
 from mklrun.results.archive import pack
 from mklrun.results.files import safe_name
 from mklrun.results.folder import Record, traceback_name
-from mklrun.runner.plan import REFIT, Batch, Cell, split_rows
+from mklrun.runner.batch import REFIT, Batch, Cell, split_rows
 from mklrun.runner.records import Wanted, added_to
-from mklrun.runner.rows import class_rows, fit_columns, weight_rows
+from mklrun.runner.rows import class_rows, feature_record, fit_columns, only_class, prediction_record, weight_rows
 from mklrun.solvers.dispatch import Solver
 
 Files = dict[str, bytes]  # by their paths in the run folder
@@ -48,27 +50,47 @@ class Result:
     metrics: list[str] = field(default_factory=list)  # the columns of those that were evaluated
     model: bytes | None = None
     faults: list[Exception] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False) -> None:
     """Hand each cell's record to the sink as soon as it is finished. One failing cell does not stop the others."""
-    try:
-        run = SplitRunner(batch, budget).run
-    except InputError as fault:  # a redrawn sample that cannot be used
-        run = partial(stored_form, batch, result=failure(batch, fault))
+    cache = KernelCache()
     with budget.linear_algebra():
-        for cell in batch.cells:
-            record, files = run(cell)
-            sink(record, files)
-            if fail_fast and (record["fault"] or record["row"]["status"] == "not_converged"):
-                raise CellFailed
+        for permutation, cells in itertools.groupby(batch.cells, lambda cell: cell.permutation):
+            if batch.inputs.config.split.stratify:  # other labels give other training rows
+                cache.release()
+            run = _runner(batch, budget, permutation, cache)
+            for cell in cells:
+                record, files = run(cell)
+                sink(record, files)
+                if fail_fast and (record["fault"] or record["row"]["status"] == "not_converged"):
+                    raise CellFailed
+
+
+def _runner(
+    batch: Batch, budget: Budget, permutation: int | None, cache: KernelCache
+) -> Callable[[Cell], tuple[Record, Files]]:
+    try:
+        return SplitRunner(batch, budget, permutation, cache).run
+    except InputError as fault:  # a redrawn or shuffled sample that cannot be used
+        if permutation is None:
+            return partial(stored_form, batch, result=failure(batch, fault))
+        return partial(stored_form, batch, result=Result({"status": "skipped", "message": str(fault)}))
 
 
 class SplitRunner:
-    def __init__(self, batch: Batch, budget: Budget) -> None:
-        self.batch, self.budget, self.inputs = batch, budget, batch.inputs.for_split(batch.split)
-        self.train_rows, test_rows, self.calibration_rows = split_rows(self.inputs, batch.split)
-        self.test = self.inputs.sample[test_rows]
+    """No kernel depends on the labels, so the runners of several permutations can share one `cache`."""
+
+    def __init__(
+        self, batch: Batch, budget: Budget, permutation: int | None = None, cache: KernelCache | None = None
+    ) -> None:
+        self.batch, self.budget, self.cache = batch, budget, cache or KernelCache()
+        self.inputs = batch.inputs.for_split(batch.split) if permutation is None else batch.inputs.permuted(permutation)
+        self.train_rows, self.test_rows, self.calibration_rows = split_rows(self.inputs, batch.split)
+        if absent := absent_class(self.inputs.data, self.train_rows):
+            raise InputError(f"split {batch.split} has no training row of {absent}.")
+        self.test = self.inputs.sample[self.test_rows]
         self.scorer = Scorer(self.test, budget, batch.sweeping)
         self._same_for_every_m: dict[str, Result] = {}
 
@@ -84,6 +106,7 @@ class SplitRunner:
             calibration=inputs.sample[self.calibration_rows],
             most_kernels=max(cell.spec.m for cell in self.batch.cells),
             has_gaps=inputs.has_gaps,
+            cache=self.cache,
         )
 
     @cached_property
@@ -99,6 +122,19 @@ class SplitRunner:
             return replace(result, assessment=not_assessed(wanted.bounds, NOT_SEPARABLE))
         scores = self.scorer.scores(found) if len(self.test) else None
         self._score(found, scores, wanted, result)
+        data = self.inputs.data
+        # A shuffle's predictions are needed only where the metric has to be pooled.
+        needed = not self.batch.permuted or result.row.get(cell.spec.metric.column) is None
+        if "predictions" in wanted.details:
+            kept = needed and scores is not None
+            result.details["predictions"] = (
+                prediction_record(data, self.test_rows, np.asarray(scores)) if kept else None
+            )
+        if self.batch.permuted:
+            return result
+        if "feature_weights" in wanted.details:
+            result.details["feature_weights"] = feature_record(found, data.classes)
+        result.row["predicts_only"] = only_class(data.classes, found.training_scores, self.test.y, scores)
         result.assessment = self._assess(cell, found, scores, wanted, finished_row or result.row)
         result.classes = class_rows(found, self.inputs.data.classes, self.test.y, scores, self.batch.delta)
         result.weights = weight_rows(found, self.inputs.data.classes)
@@ -121,7 +157,12 @@ class SplitRunner:
         """The fit is repeated only if what is wanted cannot be had from the row."""
         if row["status"] == "not_separable":
             return Result(row, not_assessed(wanted.bounds, NOT_SEPARABLE))
-        if wanted.model or wanted.metrics or any(bound.needs_fit(cell.spec) for bound in wanted.bounds):
+        if (
+            wanted.model
+            or wanted.metrics
+            or wanted.details
+            or any(bound.needs_fit(cell.spec) for bound in wanted.bounds)
+        ):
             return self._shared(cell, wanted, row)
         return Result(row, self._assess(cell, None, None, wanted, row))
 
@@ -194,7 +235,8 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
     row: dict[str, Any] = result.row | {
         "task": "classification" if inputs.classes else "regression",
         "multiclass": inputs.config.model.multiclass if inputs.classes > 2 else None,
-        "baseline": cell.spec.method in inputs.config.baselines,
+        "baseline": cell.spec.method not in inputs.config.constraints,
+        "positive_class": inputs.data.classes[1] if inputs.data.classes and inputs.classes == 2 else None,
     }
     if inputs.data.bayes_error is not None:
         row["bayes_error"] = inputs.data.bayes_error
@@ -207,8 +249,10 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
     if faults := [*result.faults, *assessment.faults]:
         text = "\n".join("".join(traceback.format_exception(fault)) for fault in faults)
         files[traceback_name(cell.key)] = f"{json.dumps(cell.columns)}\n\n{text}".encode(errors="backslashreplace")
-    metrics = result.metrics if row["status"] != "not_separable" else [m.column for m in batch.wanted.metrics]
-    computed = [*metrics, *(f"bound_{name}" for name in assessment.bounds)]
+    metrics, details = result.metrics, result.details
+    if has_no_fit := row["status"] in ("not_separable", "skipped"):  # so there is nothing more to ask of it
+        metrics, details = [metric.column for metric in batch.wanted.metrics], dict.fromkeys(batch.wanted.details)
+    computed = [*metrics, *details, *(f"bound_{name}" for name in assessment.bounds)]
     record = {
         "key": cell.key,
         "cell": cell.columns,
@@ -220,7 +264,7 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
         "classes": result.classes,
         "computed": {column: batch.wanted.identities[column] for column in computed},
         "layout": inputs.layout_digest,
-        "has_predictor": row["status"] != "not_separable",
+        "has_predictor": not (has_no_fit or batch.permuted),
         "fault": {"message": _described(faults[0]), "bad_input": isinstance(faults[0], InputError)} if faults else None,
     }
-    return record, files
+    return record | details, files

@@ -16,8 +16,8 @@ from typing import Any
 from mklrun.base import InputError
 from mklrun.machine import Budget
 from mklrun.results.folder import Record, RunFolder
+from mklrun.runner.batch import Batch
 from mklrun.runner.cells import CellFailed, Sink, failure, run_batch, stored_form
-from mklrun.runner.plan import Batch
 
 
 class WorkerLost(Exception):

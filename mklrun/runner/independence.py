@@ -17,6 +17,7 @@ class Independence:
     spec: DataSpec
     data: Dataset
     matrices: list[Array]  # the precomputed kernels
+    read: set[str] | None = None  # the features that the kernels read, if that is not all
 
     @property
     def vouched(self) -> bool:
@@ -26,7 +27,12 @@ class Independence:
     def repeats(self) -> Repeats:
         """Among the labelled rows, followed by the unlabelled ones."""
         features, unlabelled = self.data.features, self.data.unlabelled
-        return find_repeats(features.followed_by(unlabelled) if unlabelled else features, self.matrices)
+        features = features.followed_by(unlabelled) if unlabelled else features
+        found = find_repeats(features, self.matrices)
+        if not self.read:
+            return found
+        unseen = find_repeats(features.only(self.read), self.matrices)  # a column that no kernel reads can hide copies
+        return Repeats(found.repeated | unseen.unexplained, found.unexplained | unseen.unexplained)
 
     @property
     def summary(self) -> str:
@@ -37,7 +43,7 @@ class Independence:
     def copies(self) -> Flaw | None:
         n, first_test = len(self.data), len(self.data) - self.data.given_test
         remedy = f"remove the copies, or set {VOUCH} if they are separate samples"
-        if self.vouched:
+        if draws_independently(self.spec):
             return None
         if self.repeats.too_many(slice(first_test, n)):
             count = self.repeats.unexplained[first_test:n].sum()
@@ -49,9 +55,18 @@ class Independence:
         return None
 
     @property
+    def warning(self) -> str | None:
+        if self.copies and self.vouched:
+            return f"{self.copies.reason}. If they are not separate samples, {VOUCH} makes the certificates false."
+        return (
+            self.copies
+            and f"{self.copies.reason}. Errors may be too low, and no bound is certified: {self.copies.remedy}."
+        )
+
+    @property
     def flaws(self) -> list[Flaw]:
         """What the rows themselves show."""
-        found = [self.copies] if self.copies else []
+        found = [self.copies] if self.copies and not self.vouched else []
         for name in [] if self.vouched else self.data.id_like[:1]:
             reason = f"the feature {name!r} looks like an ID, which is no random draw"
             found.append(Flaw(reason, f"add `drop: [{name}]`, or set {VOUCH} if it is a measurement"))
@@ -64,4 +79,6 @@ class Independence:
             return None
         if self.repeats.too_many(slice(len(self.data), None)):
             return Flaw("unlabelled rows repeat training rows or each other", "remove the copies")
-        return Flaw("rows from another file may be of another population", f"set {VOUCH} if they are not")
+        return Flaw(
+            "rows from another file may be of another population", f"set {VOUCH} if all files are of one population"
+        )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,16 +16,22 @@ from mklrun.config.schema import Config
 from mklrun.data.dataset import Dataset, load_dataset
 from mklrun.data.feature_sets import read_feature_sets
 from mklrun.data.new_rows import TrainingColumns
+from mklrun.data.permutations import Shuffler
 from mklrun.data.precomputed import KernelFile, Placed, place, uneven_traces
 from mklrun.data.spec import DataSpec, MatrixSpec
+from mklrun.data.split_file import Parts, listed_splits, read_split_table
 from mklrun.data.synthetic import draws_independently
 from mklrun.kernels.custom import Custom
 from mklrun.kernels.entries import Columns, PrecomputedEntry, Selection, matching
 from mklrun.kernels.listing import EntryError, KernelList
+from mklrun.kernels.naming import views_of
 from mklrun.kernels.points import MatrixRows
 from mklrun.kernels.recipes import Recipe
 from mklrun.model.sample import Sample
-from mklrun.runner.independence import Independence
+from mklrun.problems.constraints import Method
+from mklrun.runner.independence import VOUCH, Independence
+
+LEAST_FOLD = 4  # rows, on average, for labels to be shuffled within folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +44,7 @@ class Inputs:
     kernel_files: list[TrainingColumns]
     file_warnings: list[str]
     redraw: Callable[..., Dataset] | None = None  # under `split.redraw`; `data` is then the first repeat's
+    listed: list[Parts] | None = None  # the splits of `split.file`
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -53,6 +61,39 @@ class Inputs:
     @property
     def classes(self) -> int:
         return len(self.data.classes or ())
+
+    @property
+    def split_count(self) -> int:
+        return len(self.listed) if self.listed else self.config.split.count(self.data)
+
+    @cached_property
+    def views(self) -> list[str | None]:
+        """Of each kernel."""
+        return views_of(self.kernels)
+
+    @cached_property
+    def methods(self) -> list[Method]:
+        """The constraints, and then the baselines."""
+        views: dict[str, list[int]] = {}
+        for t, view in enumerate(self.views if self.config.baselines else ()):
+            if view:
+                views.setdefault(view, []).append(t)
+        return [*self.config.constraints, *(m for entry in self.config.baselines for m in entry.for_views(views))]
+
+    @cached_property
+    def shuffler(self) -> Shuffler:
+        """A file's folds may be stratified, and cannot be drawn again. So each keeps its labels, if it can shuffle."""
+        tested, folds = np.zeros(len(self.data), dtype=int), np.zeros(len(self.data), dtype=int)
+        for number, (_, test, _) in enumerate(self.listed or (), start=1):
+            tested[test] += 1
+            folds[test] = number
+        if tested.max() == 1 and len(self.data) >= LEAST_FOLD * folds.max():
+            with suppress(InputError):
+                return Shuffler.of(self.data, folds)
+        return Shuffler.of(self.data)
+
+    def permuted(self, index: int) -> "Inputs":
+        return replace(self, data=replace(self.data, y=self.shuffler.shuffled(self.config.seed, index)))
 
     @property
     def digests(self) -> dict[str, str]:
@@ -81,21 +122,26 @@ class Inputs:
         return self.data.describe(dict.fromkeys(filter(None, notes)))
 
     @property
-    def fills_absent_views(self) -> bool:
-        """Whether a kernel or method reads several views at once, so that a missing one cannot be left at zero."""
+    def fills_absent_views(self) -> list[str]:
+        """The kernels and methods that read several views at once, so that a missing one cannot be left at zero."""
         features, methods = self.data.features, (*self.config.constraints, *self.config.baselines)
         if not features.absent.keys() & features.views.values():
-            return False
-        return any(recipe.view is None for recipe in self.recipes) or not all(m.uses_base_kernels for m in methods)
+            return []
+        kernels = ["a kernel"] * any(recipe.view is None for recipe in self.recipes)
+        return kernels + [method.label for method in methods if method.reads_features and not method.uses_base_kernels]
 
     @property
     def has_gaps(self) -> bool:
         """Whether any row's missing values are filled in from the training rows."""
-        return bool(self.data.features.missing_cells()) or self.fills_absent_views
+        return bool(self.data.features.missing_cells() or self.fills_absent_views)
 
     @cached_property
     def independence(self) -> Independence:
-        return Independence(self.config.datasets[0], self.data, [placed.matrix for placed in self.matrices.values()])
+        listed = [recipe.features for recipe in self.recipes if recipe.family.reads == "numbers"]
+        read = {*self.data.features.names("text"), *(name for names in listed for name in names or ())}
+        partly = listed and None not in listed and len(read) < len(self.data.features.kinds)
+        matrices = [placed.matrix for placed in self.matrices.values()]
+        return Independence(self.config.datasets[0], self.data, matrices, read if partly else None)
 
     @cached_property
     def sampling_flaws(self) -> list[Flaw]:
@@ -107,6 +153,9 @@ class Inputs:
             Flaw(
                 "rows of one group are not independent draws", "keep one row of each group, and remove `groups`"
             ): self.data.groups is not None,
+            Flaw(
+                "a file's splits may have been chosen by the labels", f"set {VOUCH} if they were drawn at random"
+            ): self.listed and not self.config.datasets[0].independent,
             Flaw("a repaired kernel depends on every row", "give a kernel that needs no `repair`"): any(
                 getattr(r.family, "repair", False) for r in self.recipes
             ),
@@ -125,8 +174,12 @@ class Inputs:
     @cached_property
     def warnings(self) -> list[str]:
         found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces(), *self.config.idle_extensions]
-        if copies := self.independence.copies:
-            found.append(f"{copies.reason}. Errors may be too low, and no bound is certified: {copies.remedy}.")
+        found += filter(None, [self.independence.warning])
+        limit = self.config.bounds.target_range
+        if limit and not self.classes and self.data.y is not None and (largest := np.abs(self.data.y).max()) > limit:
+            found.append(
+                f"a target of size {largest:g} lies outside `bounds.target_range`, so no bound uses that. Raise it."
+            )
         on_some_rows = self.config.bounds.calibration or any(method.inner for method in self.config.constraints)
         if on_some_rows and (
             name := next((r.family.title for r in self.recipes if not r.family.holds_on_other_rows), "")
@@ -136,10 +189,11 @@ class Inputs:
                 "`bounds.calibration` or `pick_to_learn` those are not all the training rows, and their number "
                 "limits its rank. Remove one of the two."
             )
-        if self.fills_absent_views:
+        if readers := self.fills_absent_views:
+            remedy = " With `features: each_view`, each kernel is zero for the rows that lack its view."
             found.append(
-                "a kernel or method reads several views at once, and there a missing view is filled with the training "
-                "medians. With `features: each_view`, each kernel is zero for the rows that lack its view."
+                f"for what reads several views at once ({', '.join(readers)}), a missing view is filled with the "
+                f"training medians.{remedy * ('a kernel' in readers)}"
             )
         return found
 
@@ -167,6 +221,11 @@ class Inputs:
             "id": entry.id,
             "join": entry.join,
             "kernel_files": [vars(file) for file in self.kernel_files],
+            "label": data.label,
+            "spellings": data.spellings,
+            "groups": entry.groups,
+            "missing": (entry.labels and entry.labels.missing) or entry.missing,
+            "target_range": self.config.bounds.target_range,
         }
 
     @cached_property
@@ -194,7 +253,11 @@ class Loader:
         text = tuple(dict.fromkeys(kernel.column for kernel in entries if kernel.family.reads == "text"))
         arguments = config.seed if entry.synthetic else 0, config.model.task, text, self.needs_label
         spec = entry.model_dump_json(include=set(DataSpec.model_fields))
-        read, draw = partial(load_dataset, entry, *arguments, files), config.split.draw(0) if self.needs_label else None
+        strata = config.permutations.within if config.permutations.count and self.needs_label else None
+        read = partial(load_dataset, entry, *arguments, files, strata=strata)
+        draw = config.split.draw(0) if self.needs_label else None
+        if draw and config.permutations.count:
+            raise InputError("`permutations` tests one sample, and `split.redraw` draws many. Remove one of the two.")
         if draw and (files or config.refit or not draws_independently(entry)):
             raise InputError(
                 "`split.redraw` needs a `synthetic` set of random rows, no precomputed kernel and no `refit`."
@@ -203,7 +266,7 @@ class Loader:
             raise InputError(
                 "`unlabelled_path` has no rows of the precomputed kernels. Remove it to use the test rows."
             )
-        data: Dataset = self._once((spec, *arguments, *files.values(), draw), partial(read, draw=draw))
+        data: Dataset = self._once((spec, *arguments, *files.values(), draw, strata), partial(read, draw=draw))
         matrices: dict[str, Placed] = {}
         for key, file in files.items():
             matrices |= self._once((file, data), partial(place, file, data.kernel_rows[key], data.given_test))
@@ -213,7 +276,11 @@ class Loader:
         trained = [_training_columns(file, data, key) for key, file in files.items()]
         warnings = [text for file in files.values() for text in file.warnings]
         warnings += [placed.warning for placed in matrices.values() if placed.warning]
-        return Inputs(config, varied, data, kernels, matrices, trained, warnings, read if draw else None)
+        listed = None
+        if (path := config.split.file) and self.needs_label:
+            table = self._once(("splits", path, entry.id), partial(read_split_table, Path(path), entry.id))
+            listed = self._once((path, data), partial(listed_splits, table, data, entry.id))
+        return Inputs(config, varied, data, kernels, matrices, trained, warnings, read if draw else None, listed)
 
     def _kernel_files(self, config: Config) -> dict[str, KernelFile]:
         """A file that several entries name is read as the first says, and repaired if any asks."""

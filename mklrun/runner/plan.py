@@ -1,13 +1,11 @@
-"""The cells of a study. A cell is one row of results.csv."""
+"""The cells of a study, checked and put into batches."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from mklrun.base import Array, InputError
+from mklrun.base import InputError, suggest
 from mklrun.config.load import Study
 from mklrun.config.ranges import parse_sizes
 from mklrun.kernels.entries import MAX_KERNELS
@@ -16,61 +14,17 @@ from mklrun.machine import usable_cores, usable_memory
 from mklrun.model.checks import check_model
 from mklrun.model.spec import ModelSpec
 from mklrun.results.folder import Record
-from mklrun.runner.identity import Identity, digest_of, model_identity, split_identity
+from mklrun.results.reference import find_reference
+from mklrun.runner.batch import REFIT, Batch, Cell, split_rows
+from mklrun.runner.identity import digest_of, model_identity, split_identity
 from mklrun.runner.inputs import Inputs, Loader
 from mklrun.runner.records import Wanted
 
 MAX_CELLS = 200_000
 MAX_WEIGHTS = 30_000_000  # rows of weights.csv
 PROCESS_MEMORY = 400_000_000
-REFIT = -1  # the split number of a model trained on all rows
-
-
-@dataclass(frozen=True)
-class Cell:
-    spec: ModelSpec
-    columns: dict[str, Any]  # what names it in the tables
-    identity: Identity
-
-    @cached_property
-    def key(self) -> str:
-        return digest_of(self.columns | ({"C": None} if self.columns["lambda"] else {}))
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """The cells of one split. They run in order on one worker, and share kernels and warm starts."""
-
-    inputs: Inputs
-    split: int
-    cells: list[Cell]
-    sweeping: bool
-    delta: float
-    wanted: Wanted
-    earlier: Mapping[str, tuple[Record, Wanted]] = field(default_factory=dict)  # finished cells, with what they lack
-
-    def rows(self) -> tuple[Array, Array, Array]:
-        return split_rows(self.inputs, self.split)
-
-
-def split_rows(inputs: Inputs, split: int) -> tuple[Array, Array, Array]:
-    """Training, test and calibration rows."""
-    config, data, nothing = inputs.config, inputs.data, np.arange(0)
-    if split == REFIT:
-        return np.arange(len(data)), nothing, nothing
-    train, test = config.split.rows(data, config.seed, split)
-    if not config.bounds.calibration:
-        return train, test, nothing
-    aside, train = map(
-        np.sort,
-        np.split(np.random.default_rng([config.seed, split, 4]).permutation(train), [config.bounds.calibration]),
-    )
-    if len(train) < 2 or (data.y is not None and inputs.classes and len(np.unique(data.y[train])) < inputs.classes):
-        raise InputError(
-            f"`bounds.calibration: {config.bounds.calibration}` leaves too few of {data.name}'s training "
-            "rows. Lower it."
-        )
-    return train, test, aside
+MAX_PREDICTIONS = 20_000_000  # rows of predictions.csv; by default, a tenth of that
+PERMUTATIONS_IN_BATCH = 25
 
 
 def located(study: Study, error: InputError, dataset: int) -> InputError:
@@ -96,6 +50,22 @@ def _columns(inputs: Inputs, split: int, spec: ModelSpec, n: int) -> dict[str, A
     }
 
 
+def _permuted(batch: Batch) -> Iterator[Batch]:
+    """The batch's cells again for each shuffle of the labels."""
+    inputs, count = batch.inputs, batch.inputs.config.permutations.count
+    if not count:
+        return
+    shuffle = {"permutations": digest_of([inputs.shuffler.units.tolist(), inputs.shuffler.blocks.tolist()])}
+    identities, wanted = [cell.identity | shuffle for cell in batch.cells], batch.wanted.for_permutations(inputs)
+    for first in range(0, count, PERMUTATIONS_IN_BATCH):
+        cells = [
+            Cell(cell.spec, cell.columns | {"permutation": index}, identity)
+            for index in range(first, min(count, first + PERMUTATIONS_IN_BATCH))
+            for cell, identity in zip(batch.cells, identities, strict=True)
+        ]
+        yield replace(batch, cells=cells, wanted=wanted)
+
+
 class Plan:
     """Building one checks the whole study. `earlier` are values of m from an earlier run in the same folder."""
 
@@ -115,6 +85,9 @@ class Plan:
                     raise located(study, error, position) from None
         self.cell_count = self._count()
         self.least_memory = max(map(self._check, self.inputs))
+        self._check_reference()
+        self.warnings: list[str] = []
+        self.keeps_predictions = self._keeps_predictions()
         self.batches = [
             batch
             for inputs in self.inputs
@@ -129,29 +102,59 @@ class Plan:
         rest = {"preprocess": config.preprocess, "approximation": config.approximation, "metric": config.metric}
         return [
             spec
-            for method in (*config.constraints, *config.baselines)
+            for method in inputs.methods
             for spec in config.model.specs(inputs.kernels, m, method, not inputs.classes, **rest)
         ]
 
     def _count(self) -> int:
         chains = [
-            (inputs.config.split.count(inputs.data) * len(self._models(inputs)), self._sizes(inputs))
+            (inputs.split_count, inputs.config.permutations.count, [m for m in self._sizes(inputs) if m >= first])
             for inputs in self.inputs
+            for first in (spec.method.starts_at() for spec in self._models(inputs))
         ]
-        cells, weights = (sum(count * measure(sizes) for count, sizes in chains) for measure in (len, sum))
+        cells = sum(splits * (1 + permutations) * len(sizes) for splits, permutations, sizes in chains)
+        weights = sum(splits * sum(sizes) for splits, _, sizes in chains)
         if cells > MAX_CELLS or weights > MAX_WEIGHTS:
             raise InputError(
                 f"the study has {cells:,} cells with {weights:,} kernel weights, and the limits are {MAX_CELLS:,} and "
-                f"{MAX_WEIGHTS:,}. Use fewer splits or values of m, or divide it into several runs."
+                f"{MAX_WEIGHTS:,}. Use fewer splits, permutations or values of m, or divide it into several runs."
             )
         return cells
+
+    def _check_reference(self) -> None:
+        for inputs in self.inputs:
+            stated, labels = inputs.config.compare.reference, [method.label for method in inputs.methods]
+            if stated and not find_reference(labels, stated):
+                raise InputError(
+                    f"{self.study.document.where(('compare', 'reference'))}: data set {inputs.data.name!r} has no "
+                    f"single method called {stated!r}. {suggest(stated, labels)}"
+                )
+
+    def _keeps_predictions(self) -> bool:
+        stated = self.study.config.predictions
+        if not (stated or (stated is None and not self.sweeping)):
+            return False
+        rows = sum(
+            i.split_count * len(split_rows(i, 0)[1]) * len(self._models(i)) * len(self._sizes(i)) for i in self.inputs
+        )
+        if stated and rows > MAX_PREDICTIONS:
+            raise InputError(
+                f"predictions.csv would have {rows:,} rows, and the limit is {MAX_PREDICTIONS:,}. "
+                "Set `predictions: false`, or divide the study into several runs."
+            )
+        if not stated and rows > MAX_PREDICTIONS // 10:
+            self.warnings.append(
+                f"predictions.csv would have {rows:,} rows. It is written if you set `predictions: true`."
+            )
+            return False
+        return True
 
     def _all_sizes(self, inputs: Inputs) -> list[int]:
         return sorted({*self._sizes(inputs), *(m for m in self.earlier if m <= len(inputs.kernels))})
 
     @cached_property
     def _rows_in_folder(self) -> int:
-        return sum(i.config.split.count(i.data) * len(self._models(i)) * len(self._all_sizes(i)) for i in self.inputs)
+        return sum(i.split_count * len(self._models(i)) * len(self._all_sizes(i)) for i in self.inputs)
 
     def _check(self, inputs: Inputs) -> int:
         """Refuse what cannot run, and return the bytes that it needs however small the budget is."""
@@ -183,6 +186,11 @@ class Plan:
 
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
         budget = config.solver.budget()
+        if config.permutations.count:
+            try:
+                inputs.permuted(0)
+            except InputError as error:
+                raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         for spec in self._models(inputs, m):
             try:
                 if spec.method.options_for(len(inputs.kernels)) != spec.method.options_for(MAX_KERNELS):
@@ -193,19 +201,21 @@ class Plan:
         return need(vectors + sum(recipe.vectors(n, d) for recipe in inputs.recipes[:m]))
 
     def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:
-        config, data = inputs.config, inputs.data
+        config = inputs.config
         delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
-        specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes]
+        specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes if m >= spec.method.starts_at()]
         identities = [model_identity(inputs, spec) for spec in specs]
-        wanted = Wanted.of(inputs)
-        for split in [*range(config.split.count(data)), *([REFIT] if refit else [])]:
+        wanted = Wanted.of(inputs, self.keeps_predictions, not self.sweeping)
+        for split in [*range(inputs.split_count), *([REFIT] if refit else [])]:
             rows = split_rows(inputs, split)
             shared = split_identity(inputs, rows, delta)
             cells = [
                 Cell(spec, _columns(inputs, split, spec, len(rows[0])), shared | own)
                 for spec, own in zip(specs, identities, strict=True)
             ]
-            yield Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
+            batch = Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
+            yield batch
+            yield from _permuted(batch) if split != REFIT else ()
 
     @cached_property
     def _known_batches(self) -> list[Batch]:
@@ -223,7 +233,8 @@ class Plan:
         for batch in self._known_batches:
             if cells := [cell for cell in batch.cells if cell.key in new or cell.key in earlier]:
                 own = {cell.key: earlier[cell.key] for cell in cells if cell.key in earlier}
-                batches.append(replace(batch, cells=cells, earlier=own, wanted=replace(batch.wanted, model=models)))
+                wanted = replace(batch.wanted, model=models and not batch.permuted)
+                batches.append(replace(batch, cells=cells, earlier=own, wanted=wanted))
         return batches
 
     def useful_memory(self) -> int:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mklrun.base import ExtensionError, InputError
-from mklrun.data.encoding import level_positions
+from mklrun.base import Array, ExtensionError, InputError
 from mklrun.data.formats import read_table
 from mklrun.data.in_memory import as_matrices
 from mklrun.data.join import Member
@@ -18,8 +17,9 @@ from mklrun.data.matrices import Matrices, read_matrices, stack_axis
 from mklrun.data.new_rows import NewRows, TrainingColumns, join_new_rows, new_block, new_member
 from mklrun.data.spec import Frame, Join, MatrixSpec, ReadOptions
 from mklrun.data.table import Hints
+from mklrun.data.unfamiliar import unfamiliar
 from mklrun.kernels.points import MatrixRows
-from mklrun.metrics import class_codes
+from mklrun.metrics import class_codes, score_columns
 from mklrun.model.predictor import Predictor
 from mklrun.model.sample import Sample
 from mklrun.results.archive import unpack
@@ -49,16 +49,22 @@ def files_by_view(model: Predictor, arguments: Sequence[str]) -> Given:
     return files
 
 
-def predictions(
+@dataclass(frozen=True, eq=False)
+class Scored:
+    rows: NewRows
+    sample: Sample
+    scores: Array  # (tasks, n)
+
+
+def score_new_rows(
     model: Predictor,
     data: Given,
     options: ReadOptions,
     kernels: Sequence[Any],
-    scores: bool,
     warn: Callable[[str], None],
     join: Join | None = None,
-) -> pd.DataFrame:
-    """A row for each new sample, indexed by the rows' names if they have any. `kernels` are paths or matrices."""
+) -> Scored:
+    """`kernels` are paths or matrices."""
     about = model.about
     if join == "outer" != about.get("join"):
         raise InputError("--join outer is for a model of a study with `join: outer`.")
@@ -66,23 +72,27 @@ def predictions(
     trained = _kernel_files(model)
     matrices = _read_kernels(trained, kernels)
     members, views = _read_data(model, data, options, join)
+    if not (members or matrices):
+        raise InputError("give a data file, with a row for each prediction.")
     new = join_new_rows(members, matrices, model.encoder.kinds, model.encoder.levels, views, join)
-    for text in filter(None, [new.note, *(f"warning: {text}" for text in new.warnings)]):
+    cautions = [*new.warnings, *unfamiliar(model.encoder, new.features, new.table)]
+    if about.get("id") and new.names is None and len(members) + len(matrices) > 1 and join != "position":
+        cautions.append(
+            f"no file has the column {about['id']!r}, so rows are paired by position, and `id` counts them."
+        )
+    for text in filter(None, [new.note, *(f"warning: {text}" for text in cautions)]):
         warn(text)
-    for name, levels in model.encoder.levels.items():
-        if len(unseen := np.flatnonzero(level_positions(levels, new.features.words[name]) < 0)):
-            place = new.table.place(name, unseen[0])
-            warn(f"warning: {place}: training never saw this category ({len(unseen)} such rows).")
-    values, classes = (
-        model.scores(_sample(model, new, trained, matrices, join, warn), SolverOptions().budget()),
-        about["classes"],
-    )
+    sample = _sample(model, new, trained, matrices, join, warn)
+    return Scored(new, sample, model.scores(sample, SolverOptions().budget()))
+
+
+def predictions(model: Predictor, scored: Scored, scores: bool) -> pd.DataFrame:
+    """A row for each new sample, indexed by the rows' names if they have any."""
+    values, classes, names = scored.scores, model.about["classes"], scored.rows.names
     frame = pd.DataFrame({"prediction": np.array(classes, dtype=object)[class_codes(values)] if classes else values[0]})
     if scores:
-        frame[["score"] if len(values) == 1 else [f"score_{name}" for name in classes]] = values.T
-    if about.get("id") and new.names is None and len(members) + len(matrices) > 1 and join != "position":
-        warn(f"warning: no file has the column {about['id']!r}, so rows are paired by position, and `id` counts them.")
-    return frame if new.names is None else frame.set_axis(pd.Index(new.names, dtype=object))
+        frame[score_columns(classes)] = values.T
+    return frame if names is None else frame.set_axis(pd.Index(names, dtype=object))
 
 
 def _read_data(
@@ -121,7 +131,7 @@ def _read_view(model: Predictor, view: str, path: Table, options: ReadOptions, w
         stored.pop("transpose", None)  # that is how training's file was saved
     options = options.model_copy(update={key: stored[key] for key in stored.keys() - options.model_fields_set})
     numeric = {name for name in wanted if model.encoder.kinds[prefix + name] == "number"}
-    hints = Hints(order, [name for name in order if name not in numeric], id_column)
+    hints = Hints(order, [*(name for name in order if name not in numeric), about.get("label") or ""], id_column)
     table = read_table(path, options, hints)
     if table.row_names is not None and wanted and wanted[0] not in table.columns and wanted[0] in table.row_names:
         flag = "--no-transpose" if options.transpose else "--transpose"

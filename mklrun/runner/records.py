@@ -11,7 +11,8 @@ from mklrun.results.folder import Record
 from mklrun.runner.identity import bounds_digest, digest_of
 from mklrun.runner.inputs import Inputs
 
-ANSWERED = ("ok", "not_separable")
+ANSWERED = ("ok", "not_separable", "skipped")  # the last is for shuffled labels that leave a split without a class
+DETAILS = ("predictions", "feature_weights")  # keys of a record
 
 
 @dataclass(frozen=True)
@@ -23,29 +24,40 @@ class Wanted:
     identities: dict[str, str] = field(default_factory=dict)  # by column: each one's code and options
     forced: bool = False
     model: bool = False
+    details: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, inputs: Inputs) -> "Wanted":
+    def of(cls, inputs: Inputs, predictions: bool, feature_weights: bool) -> "Wanted":
         config = inputs.config
         bounds = config.wanted_bounds
         metrics = [metric for metric in config.wanted_metrics if metric.suits(not inputs.classes)]
         identities = {metric.column: metric.identity() for metric in metrics}
         identities |= {bound.column: bound.identity() + _circumstances(bound, inputs) for bound in bounds}
-        return cls(bounds, metrics, identities, config.bounds.forced)
+        details = {"feature_weights": ""} if feature_weights else {}
+        if predictions:
+            details["predictions"] = digest_of([inputs.data.ids.tolist(), inputs.data.group_names])
+        return cls(bounds, metrics, identities | details, config.bounds.forced, details=tuple(details))
+
+    def for_permutations(self, inputs: Inputs) -> "Wanted":
+        """Only what the test's statistic needs."""
+        metrics = [metric for metric in self.metrics if metric.name in ("error", inputs.config.metric.name)]
+        details = tuple(name for name in self.details if name == "predictions")
+        return Wanted([], metrics, self.identities, details=details)
 
     def __bool__(self) -> bool:
-        return bool(self.bounds or self.metrics or self.model)
+        return bool(self.bounds or self.metrics or self.model or self.details)
 
     def is_current(self, record: Record, column: str) -> bool:
         return column in self.identities and record["computed"].get(column) == self.identities[column]
 
     def lacking_in(self, record: Record) -> "Wanted":
-        """The bounds and metrics that the record lacks, has from other code, or could not afford before."""
+        """What the record lacks, has from other code, or could not afford before."""
         passing = ("memory", "fault", "cost") if self.forced else ("memory", "fault")
         blocked = {row["bound"] for row in record["bounds"] if row.get("obstacle") in passing}
         bounds = [b for b in self.bounds if b.name in blocked or not self.is_current(record, b.column)]
         metrics = [metric for metric in self.metrics if not self.is_current(record, metric.column)]
-        return replace(self, bounds=bounds, metrics=metrics)
+        details = tuple(name for name in self.details if not self.is_current(record, name))
+        return replace(self, bounds=bounds, metrics=metrics, details=details)
 
     def shown(self, record: Record) -> Record:
         """The record as the tables take it: without what is no longer asked for, or came from other code."""
@@ -54,6 +66,7 @@ class Wanted:
         return record | {
             "row": {column: value for column, value in record["row"].items() if column not in hidden},
             "bounds": [rows[bound.name] for bound in self.bounds if self.is_current(record, bound.column)],
+            **{name: record.get(name) if self.is_current(record, name) else None for name in DETAILS},
         }
 
 
@@ -71,7 +84,7 @@ def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
     """The finished record with what a repeated fit computed. Every number that it had, it keeps."""
     if not _same_fit(earlier["row"], fresh["row"], tol):
         fresh = _doubted(fresh)
-    renewed = {*fresh["computed"], *(["model"] if "model" in fresh["row"] else [])}
+    renewed = {*fresh["computed"], *(["model"] if "model" in fresh["row"] else [])} - set(DETAILS)
     kept = {column: value for column, value in earlier["row"].items() if column not in renewed}
     kernels = {row["kernel"]: row for row in fresh["kernels"]}
     kernels |= {row["kernel"]: kernels.get(row["kernel"], {}) | row for row in earlier["kernels"]}
@@ -83,6 +96,7 @@ def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
         "computed": earlier["computed"] | fresh["computed"],
         "layout": fresh["layout"] if "model" in renewed else earlier.get("layout"),
         "fault": fresh["fault"],
+        **{name: fresh[name] for name in DETAILS if name in fresh["computed"]},
     }
 
 
@@ -103,7 +117,7 @@ def _doubted(fresh: Record) -> Record:
         | ({"standing": "plug-in", "remedy": "use a new folder"} if row.get("standing") == "certified" else {})
         for row in fresh["bounds"]
     ]
-    return fresh | {"bounds": bounds}
+    return fresh | {"bounds": bounds, "predictions": None}  # these would not give the row's metrics
 
 
 FORMAT_1_KEYS = {"the data": "data", "each row's share of δ": "delta"}

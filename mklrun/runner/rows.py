@@ -1,4 +1,4 @@
-"""A fit as columns of results.csv and rows of weights.csv."""
+"""A fit as the plain data of its record: columns of results.csv, weights and predictions."""
 
 import json
 from collections.abc import Sequence
@@ -8,8 +8,13 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds.formulas import holdout_bound
+from mklrun.data.dataset import Dataset
 from mklrun.gram.nystrom import Approximated
+from mklrun.metrics import class_codes
+from mklrun.model.coefficients import feature_weights
 from mklrun.model.fit import Fit
+
+FEWEST_TELLING_ROWS = 10  # fewer test rows may all get one class by chance
 
 
 def fit_columns(fit: Fit) -> dict[str, Any]:
@@ -70,6 +75,36 @@ def class_rows(
             aKa = None if fit.rounding_decides else max(0.0, float(v @ (scores - b)))
             rows.append({"class": classes[len(rows)], "aKa": aKa, "n_support": int(np.count_nonzero(v))})
     for code, scores in enumerate(() if test_scores is None else test_scores):
-        errors = int(((scores > 0) != (test_y == code)).sum())
+        errors = int((class_codes(scores[None]) != (test_y == code)).sum())
         rows[code] |= {"test_error": errors / len(scores), "bound_holdout": holdout_bound(errors, len(scores), delta)}
     return rows
+
+
+def prediction_record(data: Dataset, rows: Array, scores: Array) -> dict[str, Any]:
+    """`y` holds positions in `classes`, or targets."""
+    groups = None
+    if data.groups is not None and data.group_names:
+        groups = [data.group_names[code] if code >= 0 else None for code in data.groups[rows]]
+    y = np.asarray(data.y)[rows].tolist()
+    return {"id": data.ids[rows].tolist(), "y": y, "scores": scores.tolist(), "classes": data.classes, "group": groups}
+
+
+def feature_record(fit: Fit, classes: Sequence[str] | None) -> dict[str, Any] | None:
+    columns, weights = feature_weights(fit)
+    if not len(columns):
+        return None
+    names = fit.prepared.encoder.column_names
+    own = classes if len(weights) > 1 else [None]
+    return {"features": [names[j] for j in columns], "classes": own, "weights": weights.tolist()}
+
+
+def only_class(
+    classes: Sequence[str] | None, training_scores: Array, test_y: Array | None, test_scores: Array | None
+) -> str | None:
+    """The class that the model gives every test row, if it gives one. Few test rows need the training rows' support."""
+    if not classes:
+        return None
+    predicted = class_codes(training_scores if test_scores is None else test_scores)
+    if test_y is None or len(test_y) < FEWEST_TELLING_ROWS or not np.ptp(test_y):
+        predicted = np.r_[predicted, class_codes(training_scores)]
+    return None if np.ptp(predicted) else classes[predicted[0]]

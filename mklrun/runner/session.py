@@ -18,14 +18,16 @@ from mklrun.config.schema import Config
 from mklrun.results.files import write_atomically, write_json
 from mklrun.results.folder import Record, RunFolder, traceback_name
 from mklrun.results.run import FORMAT, Run, read_manifest
+from mklrun.runner.batch import REFIT, Batch, Cell
 from mklrun.runner.cells import CellFailed
 from mklrun.runner.executors import Execution, run_batches
+from mklrun.runner.identity import digest_of
 from mklrun.runner.inputs import Inputs
-from mklrun.runner.plan import REFIT, Batch, Cell, Plan
+from mklrun.runner.plan import Plan
 from mklrun.runner.records import ANSWERED, upgraded
+from mklrun.runner.tables import Known, write_tables
 
 PACKAGES = ("mklrun", "numpy", "scipy", "numba", "cvxopt", "scikit-learn", "pandas")
-Known = dict[str, tuple[Batch, Cell]]
 
 
 class Observer:
@@ -74,9 +76,8 @@ def run_in_folder(
         stored = _current(folder, known)
         records = [batch.wanted.shown(stored[key]) for key, (batch, _) in known.items() if key in stored]
         _refuse_if_nothing_ran([record for record in records if record["key"] in wanted])
-        run = Run.from_records(manifest, [record for record in records if record["cell"]["split"] != REFIT])
         folder.discard_derived()
-        run.write(folder.path)
+        run = write_tables(folder.path, manifest, records, known)
         finish(run)
     refits = [record for record in records if record["cell"]["split"] == REFIT]
     attempted = {cell.key for batch in batches for cell in batch.cells}
@@ -184,6 +185,7 @@ def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str
         "versions": {"python": platform.python_version()} | {package: version(package) for package in PACKAGES},
         "extensions": [part.description() for part in config.extensions],
         "split": config.split.model_dump(),
+        "compare": config.compare.model_dump(),
         "datasets": [
             {
                 "name": name,
@@ -192,6 +194,10 @@ def describe_run(config: Config, loaded: list[Inputs], command: str) -> dict[str
                 "warnings": inputs.warnings,
                 "split": inputs.config.split.model_dump(),
                 "kernel_files": inputs.digests,
+                "split_file": inputs.listed
+                and digest_of([[rows.tolist() for rows in parts] for parts in inputs.listed]),
+                "metric": {"name": inputs.config.metric.name, "greater": inputs.config.metric.greater_is_better},
+                "classes": inputs.data.class_sizes,
             }
             for (name, digest), inputs in datasets.items()
         ],

@@ -5,9 +5,9 @@ import pytest
 
 from mklrun.report.build import write_report
 from mklrun.report.curves import curve_plots
-from mklrun.report.heatmap import weight_shares
 from mklrun.report.study import Study
 from mklrun.report.style import styles
+from mklrun.report.weights import learned_shares
 from tests.report.runs import make_run
 
 
@@ -50,9 +50,9 @@ def test_a_varied_key_may_hold_words():
 def test_weights_follow_a_kernel_whose_name_differs_between_splits():
     run = make_run(ms=(3, 12))
     run.weights["kernel"] += run.weights["split"].astype(str)
-    ((_, shares),) = weight_shares(Study.of(run))
-    expected = run.weights.query("m == 12 and constraint == 'simplex'")["theta"].to_numpy().reshape(5, 12).mean(axis=0)
-    assert shares["simplex"].to_numpy() == pytest.approx(expected)
+    (shares,) = learned_shares(Study.of(run).shares, "heart", []).values()
+    expected = run.weights.query("m == 12 and constraint == 'simplex'")["theta"].to_numpy().reshape(5, 12).T
+    assert shares.to_numpy() == pytest.approx(expected[np.argsort(-np.median(expected, axis=1))])
 
 
 def test_methods_keep_their_look_and_never_share_one():

@@ -1,0 +1,133 @@
+"""Baselines that choose one kernel, or one view's kernels, by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+
+from mklrun.base import Positive
+from mklrun.gram.bank import Bank
+from mklrun.kernels.families import RBF
+from mklrun.kernels.kernel import Kernel
+from mklrun.methods.job import Job, KernelMachine, Learner
+from mklrun.methods.linear import learn
+from mklrun.methods.selection import Folds, first_least, losses_along_C
+from mklrun.problems.constraints import Method, Uniform
+from mklrun.problems.losses import Loss
+
+Grid = Annotated[list[Positive], Field(min_length=1)]
+Candidates = list[tuple[str, Bank]]
+
+
+class KernelSearch(Learner):
+    """The average of one candidate's kernels, and one C. Ties go to the first candidate and the least C."""
+
+    costs: Grid = [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
+    folds: Folds = 5
+    chooses: ClassVar[str] = "kernel"
+
+    @property
+    def sets_C(self) -> bool:
+        return True
+
+    def candidates(self, job: Job) -> Candidates:
+        raise NotImplementedError
+
+    def learn(self, job: Job) -> KernelMachine:
+        names, banks = zip(*self.candidates(job), strict=True)
+        costs = sorted(self.costs) if job.loss.soft else [1.0]
+        jobs = [replace(job, bank=bank, start=None) for bank in banks]
+        losses = np.array([losses_along_C(Uniform(), own, costs, self.folds) for own in jobs])
+        best, position = divmod(first_least(losses), len(costs))
+        chosen = {self.chooses: names[best]} | ({"C": costs[position]} if job.loss.soft else {})
+        return replace(learn(Uniform(), replace(jobs[best], C=costs[position])), resume=None, chosen=chosen)
+
+
+def _one_by_one(bank: Bank) -> Candidates:
+    return [(kernel.name, bank.select(slice(t, t + 1))) for t, kernel in enumerate(bank.kernels)]
+
+
+class BestSingleByCV(KernelSearch):
+    """The best of the study's kernels."""
+
+    type: Literal["best_single_cv"] = "best_single_cv"
+    takes_approximation = True
+
+    def candidates(self, job: Job) -> Candidates:
+        return _one_by_one(job.bank)
+
+    @property
+    def builds_kernels(self) -> bool:
+        return False
+
+    def finite_choices(self, m: int) -> int:
+        return m * len(self.costs)
+
+
+class TunedRBF(KernelSearch):
+    """An RBF kernel on all features, with gamma a multiple of 1 / the median squared distance."""
+
+    type: Literal["rbf_svm"] = "rbf_svm"
+    multipliers: Grid = [1 / 64, 1 / 16, 0.25, 1.0, 4.0, 16.0]
+    uses_base_kernels = False
+    ignores_approximation = True
+
+    def candidates(self, job: Job) -> Candidates:
+        points = job.bank.points
+        columns = np.arange(points.X.shape[1])
+        families: Sequence[Any] = [RBF(multiplier=factor).learn(points, columns) for factor in self.multipliers]
+        kernels = [Kernel(f"rbf(gamma={family.rate:.6g})", family, columns) for family in families]
+        return _one_by_one(Bank.of(kernels, points, job.bank.budget))
+
+
+class ViewSearch(KernelSearch):
+    """A view stands for the average of the study's kernels that read it alone."""
+
+    chooses = "view"
+    takes_approximation = True
+    untunable = frozenset({"costs", "folds"})
+    _views: dict[str, list[int]] = PrivateAttr({})  # the positions of each one's kernels
+
+    def _on(self, views: dict[str, list[int]], name: str | None) -> Self:
+        method = self.model_copy(update={"name": name})
+        method._views = views
+        return method
+
+    def _among_first(self, m: int) -> dict[str, list[int]]:
+        return {view: [t for t in kernels if t < m] for view, kernels in self._views.items() if kernels[0] < m}
+
+    def candidates(self, job: Job) -> Candidates:
+        return [(view, job.bank.select(np.array(kernels))) for view, kernels in self._among_first(job.bank.m).items()]
+
+    def starts_at(self) -> int:
+        return 1 + min((kernels[0] for kernels in self._views.values()), default=0)
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return None if self._views else "no kernel reads one view alone. Give a kernel `features: each_view`"
+
+    def options_for(self, m: int) -> dict[str, Any]:
+        return super().options_for(m) | {"views": self._among_first(m)}
+
+    @property
+    def builds_kernels(self) -> bool:
+        return False
+
+
+class BestView(ViewSearch):
+    """The best single view."""
+
+    type: Literal["best_view"] = "best_view"
+
+    def for_views(self, views: dict[str, list[int]]) -> list[Method]:
+        return [self._on(views, self.name)]
+
+
+class EachView(ViewSearch):
+    """A method for each view, which sees that view alone."""
+
+    type: Literal["each_view"] = "each_view"
+
+    def for_views(self, views: dict[str, list[int]]) -> list[Method]:
+        return [self._on({view: kernels}, f"{self.label}({view})") for view, kernels in views.items()] or [self]

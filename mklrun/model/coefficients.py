@@ -1,0 +1,33 @@
+"""The weight that a fit gives each feature through its linear kernels."""
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.kernels.families import Linear
+from mklrun.kernels.kernel import Kernel
+from mklrun.model.fit import Fit
+
+
+def feature_weights(fit: Fit) -> tuple[Array, Array]:
+    """The encoded columns that have a weight, and those weights, (tasks, columns): w_j = Σ_t θ_t Σ_i v_i x_ij."""
+    if fit.rule:
+        weights = fit.rule.feature_weights
+        return (np.arange(0), np.empty((0, 0))) if weights is None else (np.arange(weights.shape[1]), weights)
+    kernels = fit.job.bank.kernels if fit.spec.method.uses_base_kernels else []
+    if fit.spec.unwrapped.method.builds_kernels or not (read := [k.columns for k in kernels if _is_linear(k)]):
+        return np.arange(0), np.empty((0, 0))
+    support, blocks = fit.predictor.support, []
+    for expansion in fit.predictor.expansions:
+        w = np.zeros((len(expansion.intercepts), support.X.shape[1]))
+        for t, kernel in enumerate(expansion.kernels):
+            if _is_linear(kernel):
+                V = (expansion.V if expansion.V.ndim == 2 else expansion.V[t]) * support.present(kernel.view)
+                part = expansion.theta[t] * kernel.scale * V @ support.X[:, kernel.columns]
+                np.add.at(w.T, kernel.columns, part.T)
+        blocks.append(w)
+    columns = np.unique(np.concatenate(read))
+    return columns, np.vstack(blocks)[:, columns]
+
+
+def _is_linear(kernel: Kernel) -> bool:
+    return isinstance(kernel.family, Linear) and not kernel.unit_diagonal

@@ -1,0 +1,21 @@
+"""The warning that a model always gives the same class. It needs the results alone, so a quiet run can afford it."""
+
+import pandas as pd
+
+from mklrun.report import text
+from mklrun.report.summary import at_largest_m, groups
+
+REMEDY = "Its error then only tells how common that class is. Try `model.class_weight: balanced`, or tune C."
+
+
+def one_class_sentences(results: pd.DataFrame, varied: list[str]) -> list[str]:
+    if "predicts_only" not in results:  # format 1
+        return []
+    last, sentences = at_largest_m(results, varied), []
+    for values, rows in groups(last[~last["constraint"].eq("majority")], ["dataset"]):
+        counts = rows.groupby("constraint", sort=False)["predicts_only"].agg(["count", "size"])
+        methods = [f"{name} ({count} of {size} fits)" for name, count, size in counts.itertuples() if count]
+        classes = " or only ".join(map(repr, rows["predicts_only"].dropna().unique()))
+        if methods:
+            sentences.append(f"{values['dataset']}: only {classes} is predicted by {text.listed(methods)}. {REMEDY}")
+    return sentences

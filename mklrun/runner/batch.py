@@ -1,0 +1,76 @@
+"""A cell is one fit, and one row of results.csv. A batch is the cells that one worker runs together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mklrun.base import InputError
+from mklrun.data.split_file import Parts
+from mklrun.model.spec import ModelSpec
+from mklrun.results.folder import Record
+from mklrun.runner.identity import Identity, digest_of
+from mklrun.runner.inputs import Inputs
+from mklrun.runner.records import Wanted
+
+REFIT = -1  # the split number of a model trained on all rows
+
+
+@dataclass(frozen=True)
+class Cell:
+    spec: ModelSpec
+    columns: dict[str, Any]  # what names it in the tables
+    identity: Identity
+
+    @property
+    def permutation(self) -> int | None:
+        """Which shuffle of the labels it is fitted on, if any."""
+        return self.columns.get("permutation")
+
+    @cached_property
+    def key(self) -> str:
+        return digest_of(self.columns | ({"C": None} if self.columns["lambda"] else {}))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The cells of one split. They run in order on one worker, and share kernels and warm starts."""
+
+    inputs: Inputs
+    split: int
+    cells: list[Cell]
+    sweeping: bool
+    delta: float
+    wanted: Wanted
+    earlier: Mapping[str, tuple[Record, Wanted]] = field(default_factory=dict)  # finished cells, with what they lack
+
+    @property
+    def permuted(self) -> bool:
+        return self.cells[0].permutation is not None
+
+    def rows(self) -> Parts:
+        return split_rows(self.inputs, self.split)
+
+
+def split_rows(inputs: Inputs, split: int) -> Parts:
+    """Training, test and calibration rows."""
+    config, data, nothing = inputs.config, inputs.data, np.arange(0)
+    if split == REFIT:
+        return np.arange(len(data)), nothing, nothing
+    train, test, aside = (
+        inputs.listed[split] if inputs.listed else (*config.split.rows(data, config.seed, split), nothing)
+    )
+    if len(aside) or not config.bounds.calibration:
+        return train, test, aside
+    aside, train = map(
+        np.sort,
+        np.split(np.random.default_rng([config.seed, split, 4]).permutation(train), [config.bounds.calibration]),
+    )
+    if len(train) < 2 or (data.y is not None and inputs.classes and len(np.unique(data.y[train])) < inputs.classes):
+        raise InputError(
+            f"`bounds.calibration: {config.bounds.calibration}` leaves too few of {data.name}'s training "
+            "rows. Lower it."
+        )
+    return train, test, aside
