@@ -101,9 +101,8 @@ def _run(study: "Study", sweeping: bool, out: Path | None, quiet: bool, **how: A
         }
         show_run(replace(outcome.run, **asked))
         for record in outcome.refits:
-            say(
-                f"{record['cell']['constraint']} on all rows, with no bound: {record['row'].get('model') or record['row']['message']}"
-            )
+            saved = record["row"].get("model") or record["row"]["message"]
+            say(f"{record['cell']['constraint']} on all rows, with no bound: {saved}")
         say(f"Results are in {folder}; open {folder / 'report.html'}.")
     else:
         from mklrun.report.one_class import one_class_sentences

@@ -30,14 +30,23 @@ def _equal_shares(study: Study, dataset: str) -> dict[str, pd.DataFrame]:
     return {first["method"].iloc[0]: first.pivot_table("share", "name", "split", sort=False)} if len(first) else {}
 
 
+def _first_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Of a long table, the first rows that some split uses, and then the sum of the others."""
+    if len(table) <= MOST_KERNELS:
+        return table
+    first = table[table.any(axis=1)].head(MOST_KERNELS - 1)
+    rest = table.drop(index=first.index)
+    return pd.concat([first, rest.sum().to_frame(f"the other {len(rest):,} together").T])
+
+
 def _draw(dataset: str, name: str, what: str, tables: dict[str, pd.DataFrame]) -> Plot:
     title = f"{dataset}: each {what}'s share of the weight"
     caption = f"{title}, Σ|θ|. {HOW_TO_READ}"
     if len(tables) > MOST_PANELS:
         caption += f" The first {MOST_PANELS} of {len(tables)} settings are shown."
     if (most := max(map(len, tables.values()))) > MOST_KERNELS:
-        caption += f" These are the first {MOST_KERNELS} of {most:,}; weights_summary.csv has them all."
-    shown = {method: table.head(MOST_KERNELS) for method, table in list(tables.items())[:MOST_PANELS]}
+        caption += f" weights_summary.csv has all {most:,}."
+    shown = {method: _first_rows(table) for method, table in list(tables.items())[:MOST_PANELS]}
     figure, grid = strips(title, [list(table.index) for table in shown.values()], HOW_TO_READ)
     looks, highest = styles(shown), max(table.max(axis=None) for table in shown.values()) or 1
     for axes, (method, table) in zip(grid, shown.items(), strict=True):

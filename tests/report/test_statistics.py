@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mklrun.report import statistics
+from mklrun.report import findings, statistics
 from mklrun.report.study import Study
 from tests.report.runs import make_run
 
@@ -38,10 +38,68 @@ def test_wilcoxon_against_every_choice_of_signs():
     assert statistics.wilcoxon(differences) == pytest.approx((1 + 3, 2 * (sums <= 4).mean()))
 
 
+@pytest.mark.parametrize("size", [6, 14])
+def test_wilcoxon_with_ties(size):
+    differences = np.random.default_rng(size).choice([-2.0, -1, 1, 2, 3], size)
+    ranks = stats.rankdata(abs(differences))
+    sums = np.array(list(itertools.product([0, 1], repeat=size))) @ ranks
+    expected = (abs(sums - sums.mean()) >= abs(ranks[differences > 0].sum() - sums.mean())).mean()
+    assert statistics.wilcoxon(differences)[1] == pytest.approx(expected)
+
+
 def test_friedman_when_every_data_set_agrees():
-    # The statistic is then N(k - 1), and chi-squared on two degrees of freedom has the tail exp(-x/2).
-    assert statistics.friedman(np.tile([0.1, 0.2, 0.3], (5, 1))) == pytest.approx((10, np.exp(-5)))
+    assert statistics.friedman(np.tile([0.1, 0.2, 0.3], (5, 1))) == pytest.approx((10, 6.0**-4))
     assert statistics.friedman(np.ones((5, 3))) == (0, 1)
+
+
+def test_friedman_when_two_methods_coincide():
+    # Chi-squared gives 0.0498. The odd method could be any of three, in each data set after the first.
+    assert statistics.friedman(np.tile([0.1, 0.1, 0.3], (3, 1))) == pytest.approx((6, 1 / 9))
+
+
+def test_friedman_against_every_rearrangement_and_its_own_sampling(monkeypatch):
+    errors = np.array([[1, 2, 3], [1, 1, 3], [2, 1, 3], [1, 3, 2]])
+    observed = stats.friedmanchisquare(*errors.T).statistic
+    ranks = stats.rankdata(errors, axis=1)
+    spreads = [np.sum(rows, axis=0).var() for rows in itertools.product(*map(itertools.permutations, ranks))]
+    exact = np.mean(np.array(spreads) >= ranks.sum(axis=0).var() - 1e-9)
+    assert statistics.friedman(errors) == pytest.approx((observed, exact))
+    monkeypatch.setattr(statistics, "MOST_STATES", 0)
+    assert statistics.friedman(errors)[1] == pytest.approx(exact, abs=0.005)
+
+
+def test_equivalence_is_the_ninety_percent_interval_inside_the_margin():
+    values = np.random.default_rng(0).normal(0.01, 0.03, 10)
+    edge = max(map(abs, stats.ttest_1samp(values, 0).confidence_interval(0.9)))
+    assert statistics.t_test(values).p_within(edge) == pytest.approx(0.05)
+
+
+def test_a_detectable_difference_is_found_four_times_in_five():
+    found = statistics.t_test(np.random.default_rng(0).normal(size=10))
+    shift, limit = found.detectable(0.05) / found.error, stats.t.ppf(0.975, 9)
+    assert stats.nct.sf(limit, 9, shift) == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_study_concludes_equivalence_by_its_own_metric_and_reference():
+    def change(cell, row):
+        offset = {"knn": 0, "simplex": 0.001, "uniform": 0.1, "lp": 0}[cell["constraint"]]
+        row["roc_auc"] = 0.8 + cell["split"] / 100 + offset * (1 + cell["split"] % 2 / 10)
+
+    run = make_run(
+        methods=["knn", "simplex", "uniform", "lp"], change=change, compare={"reference": "knn", "equivalence": 0.02}
+    )
+    run.manifest["datasets"][0]["metric"] = {"name": "roc_auc", "greater": True}
+    study = Study.of(run)
+    rows = study.tests("nadeau_bengio").set_index("method")
+    assert rows["verdict"].to_dict() == {
+        "simplex": "equivalent",
+        "uniform": "better",
+        "lp": "no evidence of a difference",
+    }
+    assert rows.loc["uniform", ["difference", "wins"]].tolist() == pytest.approx([0.104, 5])
+    sentences = findings.comparison_sentences(study)
+    assert "tie in every split" in sentences[-1]
+    assert "interval" not in sentences[-1]
 
 
 def centroid_errors(draws, signals, n=100, n_test=20, splits=10):
