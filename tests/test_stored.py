@@ -41,6 +41,7 @@ def test_models_predict_what_they_did(folder):
 @pytest.mark.parametrize("folder", [name for name in FOLDERS if name != MISPAIRED], indirect=True)
 def test_folders_report_and_resume_with_their_numbers(folder, no_report):
     before, models = Run.read(folder / "run"), sorted(folder.glob("run/models/*"))
+    stored = {path.stem: pd.read_csv(path, nrows=0).columns for path in folder.glob("run/*.csv")}
     assert command("report", "run").exit_code == 0
     done = resume()
     assert done.exit_code == 0, done.stderr
@@ -49,7 +50,7 @@ def test_folders_report_and_resume_with_their_numbers(folder, no_report):
         old, new = getattr(before, table), getattr(after, table)
         if table == "bounds":  # a study that names no bounds gets the later ones too
             new = new[new["bound"].isin(old["bound"])].reset_index(drop=True)
-        pd.testing.assert_frame_equal(new[old.columns], old)  # `seconds` too
+        pd.testing.assert_frame_equal(new[stored[table]], old[stored[table]])  # `seconds` too
     assert sorted(folder.glob("run/models/*")) == models
 
 

@@ -28,7 +28,7 @@ def trained(classes=("healthy", "ill"), dataset=None):
 
 
 @pytest.mark.parametrize("own_file", [False, True])
-@pytest.mark.parametrize(("classes", "dataset"), [("ab", {}), ("abc", {}), ("abc", {"positive": "a"}), ((), {})])
+@pytest.mark.parametrize(("classes", "dataset"), [("ab", {}), ("abc", {}), ("abc", {"positive": "c"}), ((), {})])
 def test_it_gives_what_the_study_gives_on_a_test_file(classes, dataset, own_file):
     model, new, expected = trained(tuple(classes), dataset)
     new.drop(columns=["y"] * own_file).to_csv("new.csv", index=False)

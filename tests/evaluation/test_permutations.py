@@ -13,7 +13,7 @@ from mklrun.model import workspace
 from mklrun.runner.plan import Plan
 from tests.evaluation.cohorts import cohort, config_of, study_of
 
-TUNED = {"model": {"C": {"cv": [0.01, 10], "folds": 2}}, "metric": "roc_auc"}
+TUNED = {"model": {"C": {"cv": [0.01, 10], "folds": 3}}, "metric": "roc_auc"}
 
 
 def shuffles(table, dataset=None, count=20, **changes):
@@ -23,7 +23,7 @@ def shuffles(table, dataset=None, count=20, **changes):
 
 @pytest.mark.parametrize("stratify", [False, True])
 def test_a_shuffle_is_the_whole_study_on_those_labels(stratify):
-    table, same = cohort(), TUNED | {"split": {"folds": 3, "stratify": stratify}, "baselines": ["linear"]}
+    table, same = cohort(signal=3), TUNED | {"split": {"folds": 3, "stratify": stratify}, "baselines": ["linear"]}
     run = study_of(table, permutations=3, **same)
     for k, y in enumerate(shuffles(table, count=3)[1]):
         fresh = study_of(table.assign(y=np.array(["healthy", "ill"])[y]), f"fresh{k}", **same).summary

@@ -35,14 +35,14 @@ def test_short_names(entries, names):
 
 
 def test_the_summary_of_weights_follows_from_weights_csv():
-    table = cohort(classes="abc").rename(columns={"x0": "u.a", "x1": "u.b", "x2": "v.a", "x3": "v.b"})
+    table = cohort(classes=tuple("abc")).rename(columns={"x0": "u.a", "x1": "u.b", "x2": "v.a", "x3": "v.b"})
     kernels = [{"type": "rbf", "features": "each"}, "rbf"]
     run = study_of(table, kernels=kernels, constraints=["simplex", "lp"], model={"multiclass": "per_class"})
     assert run.weights["kernel"].nunique() > run.weights["name"].nunique() == 5
     for method, rows in run.weights.groupby("constraint"):
         theta = rows["theta"].to_numpy().reshape(4, 3, 5)
         shares = (theta / theta.sum(axis=2, keepdims=True)).mean(axis=1)
-        found = run.weights_summary.query("method == @method")[["share_mean", "share_std", "selected"]]
+        found = run.weights_summary.set_index("method").loc[method, ["share_mean", "share_std", "selected"]]
         assert (
             pytest.approx(np.array([shares.mean(0), shares.std(0, ddof=1), (shares > 0).mean(0)])) == found.to_numpy().T
         )
@@ -61,13 +61,17 @@ def test_a_kernel_that_one_split_favours_ranks_below_a_steady_one():
     assert [tick.get_text()[0] for tick in plot.figure.axes[0].get_yticklabels()] == ["3", "2", "1"]
 
 
-@pytest.mark.parametrize("changes", [{}, {"approximation": {"rank": 10}}])
-def test_feature_weights_are_the_slopes_of_the_saved_models(changes):
+def test_feature_weights_are_the_slopes_of_the_saved_models():
     table = cohort()
     kernels = [{"type": "linear", "features": features} for features in ([0, 1], [1, 2], [3])]
-    run = study_of(table, kernels=kernels, constraints=["lp"], preprocess="none", **changes)
+    run = study_of(table, kernels=kernels, constraints=["lp"], preprocess="none")
     probes = pd.DataFrame(np.vstack([np.zeros(4), np.eye(4)]) / 10, columns=table.columns[:4])
     scores = np.array([load_model(run.path / name).decision_function(probes) for name in run.results["model"]])
     slopes = 10 * (scores[:, 1:] - scores[:, :1])
     assert run.feature_weights["weight_mean"].tolist() == pytest.approx(slopes.mean(axis=0))
     assert run.feature_weights["weight_std"].tolist() == pytest.approx(slopes.std(axis=0, ddof=1))
+
+
+@pytest.mark.parametrize("changes", [{"approximation": {"rank": 3}}, {"normalize": "diagonal"}])
+def test_a_kernel_that_is_not_linear_in_the_features_gives_them_no_weights(changes):
+    assert "feature_weights" not in study_of(cohort(), kernels=["linear"], **changes).tables

@@ -67,7 +67,7 @@ def test_tests_across_data_sets():
     assert list(tests["p_holm"]) == pytest.approx([2 * 2 / 2**8] * 2)
     assert list(tests["verdict"]) == ["better", "worse"]
     assert study.tests("rank").set_index("method")["mean_rank"].to_dict() == {"simplex": 1, "uniform": 2, "knn": 3}
-    assert study.tests("friedman")["p"].item() == pytest.approx(np.exp(-8))
+    assert study.tests("friedman")["p"].item() == pytest.approx(6 / 6**8)  # of the 6⁸ rankings, 6 are unanimous
 
 
 def test_the_same_rows_count_once_across_data_sets():
