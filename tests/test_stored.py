@@ -8,6 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from mklrun.report.findings import UNCHECKED, caution_sentences
+from mklrun.report.study import Study
 from mklrun.results.run import Run
 from tests.helpers import command
 
@@ -65,6 +67,13 @@ def test_a_folder_whose_rows_were_mispaired_resumes_only_when_told_how(folder, n
     assert resume("--force").exit_code == 0
     in_order = Run.read(STORED / "format-1-views" / "run").results
     assert Run.read(folder / "run").results["objective"].tolist() == pytest.approx(in_order["objective"].tolist())
+
+
+@pytest.mark.parametrize("folder", ["format-1"], indirect=True)
+def test_certificates_of_format_1_carry_a_caution_until_the_rows_are_checked(folder, no_report):
+    assert UNCHECKED in caution_sentences(Study.of(Run.read(folder / "run")))
+    assert resume().exit_code == 0
+    assert UNCHECKED not in caution_sentences(Study.of(Run.read(folder / "run")))
 
 
 @pytest.mark.parametrize("folder", ["format-1"], indirect=True)

@@ -35,11 +35,18 @@ def certified(dataset, **changes):
     return set(load_run("run").bounds.query("standing == 'certified'")["bound"])
 
 
+def patients(n):
+    """Whole numbers, so that two patients can agree by chance."""
+    X = np.random.default_rng(2).normal([50, 170, 75], [12, 9, 12], size=(n, 3)).round()
+    return pd.DataFrame(X, columns=["age", "height", "weight"]).assign(y=coins(n)["y"])
+
+
 MINORITY = coins(150)
 LEAKS = {
     "oversampled": {"frame": copies(coins())},
     "one feature": {"frame": copies(coins(d=1))},
     "binary features": {"frame": copies(coins(d=30, levels=2))},
+    "whole numbers": {"frame": copies(patients(100), 5)},
     "one class oversampled": {"frame": pd.concat([MINORITY, MINORITY.query("y == 1")[:20]], ignore_index=True)},
     "half of the test file": {"frame": coins(100), "test_frame": pd.concat([coins(100)[:20], coins(20, seed=1)])},
     "the training file alone": {"frame": copies(coins()), "test_frame": coins(seed=1)},
@@ -52,8 +59,15 @@ def test_copied_rows_void_every_certificate_unless_vouched_for(dataset):
         assert not certified(dataset)
     assert "repeat another" in load_run("run").manifest["datasets"][0]["description"]
     seconds = load_run("run").results["seconds"]
-    assert certified(dataset | {"independent": True}) == set(STUDY["bounds"]["include"])
+    with pytest.warns(UserWarning, match="makes the certificates false"):
+        assert certified(dataset | {"independent": True}) == set(STUDY["bounds"]["include"])
     assert load_run("run").results["seconds"].equals(seconds)
+
+
+def test_a_column_that_no_kernel_reads_hides_no_copies():
+    table = copies(coins()).assign(time=np.random.default_rng(1).random(240))
+    with pytest.warns(UserWarning, match="beyond what chance explains"):
+        assert not certified({"frame": table, "label": "y"}, kernels=[{"type": "rbf", "features": ["x0", "x1"]}])
 
 
 def test_copies_are_found_in_text_in_kernels_and_among_unlabelled_rows():
@@ -76,6 +90,7 @@ HONEST = {
     "few levels": {"frame": coins(300, 3, levels=3)},
     "one-hot": {"frame": pd.get_dummies(coins(300, 3, levels=4), columns=["x0", "x1", "x2"], dtype=int), "label": "y"},
     "ages": {"frame": AGES},
+    "whole numbers": {"frame": patients(1000)},
     "breast-wisconsin": {"source": "breast-wisconsin"},
     "one stray copy": {"source": "ionosphere"},
 }
@@ -94,6 +109,13 @@ def test_an_id_among_the_features_voids_every_certificate():
     assert not certified({"frame": table})
     assert "drop: [id]" in load_run("run").bounds["remedy"][0]
     assert "holdout" in certified({"frame": table, "drop": ["id"]})
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an ID")
+def test_a_serial_number_with_gaps_is_an_id_in_any_column():
+    table = coins(150).sort_values("y", ignore_index=True)
+    table.insert(2, "entry", np.random.default_rng(0).integers(1, 9, 150).cumsum())
+    assert not certified({"frame": table})
 
 
 def test_mmd_permutes_whole_groups():

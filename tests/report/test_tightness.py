@@ -62,7 +62,7 @@ def test_rates_against_m_and_n_and_the_figure_of_certified_bounds(tmp_path):
         assert rates["exponent"][quantity] == pytest.approx(np.polyfit(np.log(cells["n_train"]), np.log(values), 1)[0])
     gaps = cells.groupby("n_train")["generalization_gap"].mean()
     gap = rates.loc["generalization_gap"]
-    assert gap["exponent"] == pytest.approx(np.polyfit(np.log(gaps.index), np.log(gaps), 1)[0], abs=0.01)
+    assert gap["exponent"] == pytest.approx(np.polyfit(np.log(gaps.index), np.log(gaps), 1)[0])
     assert gap["low"] < gap["exponent"] < gap["high"]
     assert "fresh rows" in gap["interval_covers"]
     of_norm = run.rates.query("quantity == 'aKa' and against == 'm'")
