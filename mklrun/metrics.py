@@ -34,6 +34,9 @@ class Measure(Part):
     greater_is_better: ClassVar[bool] = False
     title: ClassVar[str] = ""  # in tables and figures, if not its name
     ceiling: ClassVar[float] = math.inf
+    two_classes_only: ClassVar[bool] = False
+    # A model that always gives one class can be best by it, so that ties in tuning go by balanced accuracy.
+    blind_to_one_class: ClassVar[bool] = False
 
     @property
     def column(self) -> str:
@@ -105,6 +108,7 @@ class Sensitivity(Measure):
 
     name = "sensitivity"
     greater_is_better, ceiling = True, 1
+    two_classes_only = blind_to_one_class = True
     code: ClassVar[int] = 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
@@ -130,6 +134,7 @@ def _roc_curves(y: Array, scores: Array) -> list[tuple[Array, Array]]:
 class RocAuc(Measure):
     name, title = "roc_auc", "AUC"
     greater_is_better, ceiling = True, 1
+    blind_to_one_class = True
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         return float(np.mean([_from_sklearn("auc", *curve) for curve in _roc_curves(y, scores)])) if np.ptp(y) else None
@@ -140,6 +145,7 @@ class TruePositivesAtOnePercent(Measure):
 
     name, title = "tp_at_1fp", "TP at 1% FP"
     greater_is_better, ceiling = True, 1
+    blind_to_one_class = True
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         if not np.ptp(y):

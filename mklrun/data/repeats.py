@@ -1,5 +1,6 @@
 """Rows that repeat, and whether chance explains that. Copies of a row are not independent draws."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -53,6 +54,18 @@ def find_repeats(features: Features, matrices: Sequence[Array] = ()) -> Repeats:
     return Repeats(repeated, repeated & (rare if many_rare_repeat else copies < EXPECTED_COPIES))
 
 
+def row_digests(features: Features) -> Array:
+    """A number for each row, by which it is recognised later. Single precision hides how a file rounded it."""
+    with np.errstate(over="ignore"):
+        numbers = np.where(np.isnan(features.numbers), np.inf, features.numbers).astype("<f4") + np.float32(0)
+    rows = zip(numbers, *features.words.values(), strict=True)
+    digests = (
+        hashlib.blake2b(row.tobytes() + ascii(list(map(str, words))).encode(), digest_size=8).digest()
+        for row, *words in rows
+    )
+    return np.frombuffer(b"".join(digests), dtype="<i8")
+
+
 def _columns(features: Features, matrices: Sequence[Array]) -> Iterator[tuple[Array, bool]]:
     """Each column, and whether it was read as a category. A kernel gives one, which names its distinct rows."""
     yield from ((column, False) for column in features.numbers.T)
@@ -71,9 +84,12 @@ def _log_chances(values: Array, is_category: bool, repeated: Array) -> Array:
     """For each row, the logarithm of the chance that a new row has its value in this column."""
     codes = _codes(values)
     if is_category or codes.max() < FEW_VALUES or _on_a_coarse_scale(values):
-        return np.log(np.bincount(codes)[codes] / len(codes))
-    with np.errstate(divide="ignore"):  # a measurement that no other row has does not come up again
-        return np.log((np.bincount(codes[~repeated])[codes] - 1) / (~repeated).sum())
+        chances = np.bincount(codes)[codes] / len(codes)
+    else:  # a measurement that no other row has does not come up again
+        chances = (np.bincount(codes[~repeated])[codes] - 1) / (~repeated).sum()
+    missing = np.isnan(values) if values.dtype.kind == "f" else values == ""
+    with np.errstate(divide="ignore"):
+        return np.log(np.where(missing, 1, chances))  # values go missing together, so a shared gap shows nothing
 
 
 def _on_a_coarse_scale(values: Array) -> bool:

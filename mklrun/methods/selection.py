@@ -58,8 +58,8 @@ class CrossValidation:
         usable = [(train, rows) for train, rows in pairs if len(train) and self._has_every_class(train)]
         if not usable:
             raise InputError(
-                "there are too few training rows or groups for cross-validation. Use more, "
-                "or a method and a C that need none."
+                "there are too few training rows or groups for cross-validation: each class must be in two of them. "
+                "Use more, or a method and a C that need none."
             )
         return usable
 
@@ -67,28 +67,36 @@ class CrossValidation:
         return self.regression or bool((np.ptp(self.targets[:, rows], axis=1) > 0).all())
 
     def losses(self, count: int, trial: Trial) -> Array:
-        """Each candidate's metric, summed over the folds in proportion to their weight. Less is better."""
+        """(candidates, 2): the metric summed over the folds by weight, and what breaks its ties. Less is better."""
         y, sign = self.y, -1 if self.metric.greater_is_better else 1
         weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
         weights = 1 / np.bincount(y)[y] if self.balanced else weights
 
-        def loss(rows: Array, scores: Array | None) -> float:
+        def loss(rows: Array, scores: Array | None) -> tuple[float, float]:
             if scores is None:
-                return np.inf
+                return np.inf, np.inf
             value = self.metric.of(y[rows], scores, self.regression, weights[rows])
-            return np.nan if value is None else sign * value * weights[rows].sum()
+            missed = y[rows][class_codes(scores) != y[rows]] if self.metric.blind_to_one_class else []
+            balanced_error = (1 / np.bincount(y)[missed]).sum() if len(missed) else 0.0
+            return np.nan if value is None else sign * value * weights[rows].sum(), balanced_error
 
         table = np.array([[loss(rows, scores) for scores in trial(train, rows)] for train, rows in self.folds(count)])
-        table = table[~np.isnan(table).all(axis=1)]  # such as a fold of one class, which has no AUC
-        if not len(table):
-            raise InputError(f"no fold of the training rows has a {self.metric.name}. Use fewer `folds`, or `error`.")
+        undefined = np.isnan(table[..., 0]).all(axis=1)  # such as a fold of one class, which has no AUC
+        if undefined.all():
+            cause = "Use fewer `folds`, or" if self.groups is None else "Folds keep groups whole. Tune nothing, or use"
+            raise InputError(f"no fold of the training rows has a {self.metric.name}. {cause} `metric: error`.")
+        table[undefined, :, 0] = 0
         return np.where(np.isnan(table), np.inf, table).sum(axis=0)
 
 
 def first_least(losses: Array) -> int:
-    """The position of the least loss, or of the first that equals it up to rounding."""
-    least = losses.min()
-    return int(np.argmax(losses.ravel() <= least + 1e-12 * abs(least)))
+    """The position of the first candidate whose `losses` are the least, up to rounding."""
+    losses = losses.reshape(-1, 2)
+    best = np.arange(len(losses))
+    for loss in losses.T:
+        least = loss[best].min()
+        best = best[loss[best] <= least + 1e-12 * abs(least)]
+    return int(best[0])
 
 
 def ranking_limits(limits: Limits) -> Limits:

@@ -50,6 +50,8 @@ def _check_method(method: Method, spec: ModelSpec, shape: tuple[int, int], class
         raise InputError(f"the loss does not suit a {task} task")
     if not spec.metric.suits(spec.loss.regression):
         raise InputError(f"the metric {spec.metric.name} does not suit a {task} task")
+    if spec.metric.two_classes_only and classes > 2:
+        raise InputError(f"the metric {spec.metric.name} is for two classes; `positive` merges classes into two")
     if reason := method.declines(spec.loss, spec.m) or method.declines_size(n, d):
         raise InputError(reason)
     if method.two_classes_only and classes > 2:

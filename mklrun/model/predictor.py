@@ -79,18 +79,23 @@ class Predictor:
             )
         return out
 
-    def count_known(self, sample: Sample) -> int:
-        """How many rows equal a support row in all that the kernels read. Precomputed kernels cannot tell."""
+    def in_support(self, sample: Sample) -> Array:
+        """Whether each row equals a support row in all the features that the kernels read, or in their matrices."""
         read, texts = self._read_columns(), self.support.text
-        if not (len(read) or texts):
-            return 0
 
         def contents(points: Points) -> list[tuple[Any, ...]]:
             return list(
                 zip(map(np.ndarray.tobytes, points.X[:, read]), *(points.text[name] for name in texts), strict=True)
             )
 
-        return sum(map(set(contents(self.support)).__contains__, contents(sample.points(self.encoder))))
+        if len(read) or texts:
+            support, points = set(contents(self.support)), sample.points(self.encoder)
+            return np.array([row in support for row in contents(points)])
+        same = np.full((len(sample), len(self.support)), bool(self.support.matrices))
+        for key, own in self.support.matrices.items():  # k(x, z) = k(z, z) all but says that x is z
+            new = sample.matrices[key]
+            same &= np.isclose(new.matrix[np.ix_(new.index, own.index)], own.diagonal, rtol=1e-12, atol=0)
+        return np.count_nonzero(same, axis=1) > 0
 
     def _read_columns(self) -> Array:
         return np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))

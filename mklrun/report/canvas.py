@@ -60,12 +60,13 @@ def panels(title: str, count: int, legend: Sequence[Line2D]) -> tuple[Figure, li
 
 
 def strips(title: str, names: Sequence[Sequence[str]], foot: str) -> tuple[Figure, list[Axes]]:
-    """A panel for each list of names, with a line for each name, two panels abreast. `foot` says how to read them."""
-    labels = [[label(name, 36) for name in own] for own in names]
-    columns = min(2, len(labels))
+    """A panel for each list of names, with a line for each name, abreast if they fit. `foot` says how to read them."""
+    labels = [[label(name, 72) for name in own] for own in names]
+    longest = max(len(name) for own in labels for name in own)
+    columns = min(2 if longest <= 30 else 1, len(labels))
     rows, width = math.ceil(len(labels) / columns), WIDTH / columns
     height = 0.2 * max(map(len, labels)) + 0.95
-    left = 0.25 + 0.068 * max(len(name) for own in labels for name in own)
+    left = 0.25 + 0.078 * longest  # room for capitals
     figure, grid = titled_figure(title, 0.65 + rows * height), []
     figure.text(0.01, 0.08 / figure.get_figheight(), foot, size=8, color="0.35")
     for position, own in enumerate(labels):

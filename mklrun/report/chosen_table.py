@@ -35,12 +35,19 @@ def chosen_table(study: Study, names: Sequence[str]) -> Table:
     swept = (shown.groupby("dataset")["m"].nunique() > 1).any()
     notes = positive_note(study, study.datasets) + partial_note(shown.to_dict("records"), names)
     if compared and {*names} & {*COMPARED, *(study.lead(dataset).column for dataset in study.datasets)}:
-        notes.append(verdict_note(study))
+        notes.append(f"Methods are compared by {_compared_by(study)}. {verdict_note(study)}")
     notes += [POOLING] * ("pooled_roc_auc" in names)
     standings = {value for name in names for value in shown.get(f"{name}_standing", ())}
     notes += [f"{standing}: {meaning}." for standing, meaning in MEANINGS.items() if standing in standings]
     title = f"{study.run.manifest['name'] if 'dataset' in varying else study.datasets[0]}: {over(shown)}"
     return Table(title, key_columns(shown, *varying, "method", *["m"] * int(swept)), values, notes, whole=True)
+
+
+def _compared_by(study: Study) -> str:
+    titles = {dataset: study.lead(dataset).title for dataset in study.datasets}
+    if len(set(titles.values())) == 1:
+        return titles[study.datasets[0]]
+    return text.listed([f"{title} on {dataset}" for dataset, title in titles.items()], len(titles))
 
 
 def _known(study: Study, name: str) -> str:
@@ -75,11 +82,14 @@ def _column(study: Study, shown: pd.DataFrame, name: str, compared: dict[int, li
     if name in COMPARED:
         heading, show = COMPARED[name]
         column = Column(heading, ["; ".join(map(show, compared.get(i, ()))) for i in shown.index])
-        return replace(column, numeric=name != "verdict")
+        titles = {study.lead(dataset).title for dataset in study.datasets}
+        subheading = f"in {titles.pop()}" if name == "difference" and len(titles) == 1 else ""
+        return replace(column, subheading=subheading, numeric=name != "verdict")
     leads, cells = {dataset: study.lead(dataset).column for dataset in study.datasets}, []
     for position, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cell, marks = figure(row, name), set(map(verdict_mark, compared.get(position, ())))
         if name == leads[row["dataset"]] and len(marks) == 1:
             cell += marks.pop()
         cells.append(f"{cell} ({standing})" if isinstance(standing := row.get(f"{name}_standing"), str) else cell)
-    return Column(HEADINGS.get(name, name), cells)
+    heading = HEADINGS.get(name, name)
+    return Column(heading.replace(" error", " MSE") if (shown["task"] == "regression").all() else heading, cells)

@@ -97,7 +97,9 @@ def _difference(method: list[Row], reference: list[Row], lead: Lead, redrawn: bo
         same = "the difference is the same in every split" if differences.any() else "the two tie in every split"
         notes.append("one split gives no test" if len(splits) == 1 else same)
     if missing := len({cell["split"] for cell in method + reference}) - len(splits):
-        notes.append(f"{missing} of {missing + len(splits)} splits left out for lack of an answer")
+        answered = all(cell["status"] == "ok" for cell in method + reference)
+        cause = f"since their test rows define no {lead.title}" if answered else "for lack of an answer"
+        notes.append(f"{missing} of {missing + len(splits)} splits left out {cause}")
     difference = found.mean if abs(found.mean) > 1e-12 * abs(b.mean()) else 0.0
     return _tally(lead.sign * differences) | {
         "reference": reference[0]["method"],

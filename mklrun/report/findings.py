@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from mklrun.metrics import METRICS
 from mklrun.report import text
 from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, option
 from mklrun.report.lead import TITLES, stated_lead
@@ -50,15 +51,15 @@ def metric_sentences(study: Study, most: int = 3) -> list[str]:
     points = list(groups(at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]))
     sentences = []
     for values, rows in points if len(points) <= most else ():
-        lead = study.lead(values["dataset"])
-        mean = f"{lead.column}_mean"
+        lead, pooled = study.headline(values["dataset"])
+        kind, mean = ("pooled", f"pooled_{lead.name}") if pooled else ("mean", f"{lead.column}_mean")
         results = [
             f"{row['method']} {text.number(row[mean])}"
             + f" ({row['splits_ok']} of {row['splits']} splits)" * (row["splits_ok"] < row["splits"])
             for row in sorted(rows.dropna(subset=mean).to_dict("records"), key=lambda row: lead.sign * row[mean])
         ]
         if results:
-            sentences.append(f"{_place(study, values, 'm')}: mean {lead.title} {text.listed(results, 10)}.")
+            sentences.append(f"{_place(study, values, 'm')}: {kind} {lead.title} {text.listed(results, 10)}.")
     return sentences
 
 
@@ -101,8 +102,10 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
     for row in rows.to_dict("records"):
         title = study.lead(row["dataset"]).title
         facts = [f"{title} {text.number(row['value'])} against {text.number(row['reference_value'])}"]
-        if span := text.signed_interval(row["low"], row["high"]):
-            interval = "uncorrected " * (row["p_holm"] > row["p"]) + f"95% interval {span}"
+        if row["detectable"] >= 1 and _is_a_share(study, row):
+            facts.append(f"{row['pairs']} splits are too few to find a difference of any size")
+        elif span := text.signed_interval(row["low"], row["high"]):
+            interval = "uncorrected " * (len(rows) > 1) + f"95% interval {span}"
             facts += [f"difference {text.signed(row['difference'])}, {interval}", f"Holm {_p(row['p_holm'])}"]
             if row["verdict"] == EQUIVALENT:
                 facts[-1] = f"within ±{option(study.run, 'equivalence'):g} at Holm {_p(row['p_equivalence'])}"
@@ -113,13 +116,19 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
     return sentences
 
 
+def _is_a_share(study: Study, comparison: Row) -> bool:
+    regression = (study.rows(comparison["dataset"])["task"] == "regression").any()
+    return not regression and comparison["compared_by"] in METRICS and comparison["verdict"] == NO_EVIDENCE
+
+
 def _why_no_comparison(study: Study) -> str:
     constraints = set(study.cells["constraint"])
     if not (reference := find_reference(constraints, option(study.run, "reference"))):
         return f"To test each method against the plain average, add {DEFAULT} to the constraints."
     if len(constraints) == 1:
         return f"No comparison: {reference} is the only method."
-    return f"No comparison: no split has a test error for both {reference} and another method."
+    titles = " or ".join(dict.fromkeys(study.lead(name).title for name in study.datasets))
+    return f"No comparison: in no split do both {reference} and another method have their {titles}."
 
 
 def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
@@ -184,7 +193,7 @@ def _metric_sentences(study: Study) -> list[str]:
     sentences = one_class_sentences(study.run.results, study.varied)
     for name in study.datasets:
         if (stated := stated_lead(study.run, name)) != study.lead(name) and study.rows(name)["n_test_mean"].any():
-            sentences.append(f"{name}: no split has its own {stated.title}, so methods are compared by test error.")
+            sentences.append(f"{name}: no split has its own {stated.title}, so the paired tests use the test error.")
     return sentences
 
 

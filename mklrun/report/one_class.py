@@ -5,7 +5,10 @@ import pandas as pd
 from mklrun.report import text
 from mklrun.report.summary import at_largest_m, groups
 
-REMEDY = "Its error then only tells how common that class is. Try `model.class_weight: balanced`, or tune C."
+REMEDY = (
+    "Its error then only tells how common that class is. "
+    "If the data has any signal, a larger C or `model.class_weight: balanced` helps."
+)
 
 
 def one_class_sentences(results: pd.DataFrame, varied: list[str]) -> list[str]:

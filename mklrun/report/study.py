@@ -9,7 +9,7 @@ import pandas as pd
 from mklrun.report import text
 from mklrun.report.comparisons import compare
 from mklrun.report.exponents import exponents_of, fit_rates
-from mklrun.report.lead import Lead, lead_of
+from mklrun.report.lead import Lead, lead_of, stated_lead
 from mklrun.report.permutation_tests import permutation_tests
 from mklrun.report.predictions import Tested, by_group, confusions, tested_settings, with_pooled
 from mklrun.report.summary import MAIN_BOUNDS, at_largest_m, labelled_cells, summarize
@@ -65,6 +65,12 @@ class Study:
 
     def lead(self, dataset: str) -> Lead:
         return lead_of(self.run, dataset)
+
+    def headline(self, dataset: str) -> tuple[Lead, bool]:
+        """The metric that ranks the methods, and whether it is pooled because no split defines it."""
+        stated, lead = stated_lead(self.run, dataset), self.lead(dataset)
+        pooled = stated != lead and self.rows(dataset).get(f"pooled_{stated.name}", pd.Series()).notna().any()
+        return (stated, True) if pooled else (lead, False)
 
     def title_of(self, setting: dict[str, Any]) -> str:
         return f"{setting['method']} {text.assignments({key: setting[key] for key in self.varied})}".strip()

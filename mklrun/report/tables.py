@@ -61,7 +61,7 @@ def fit_table(study: Study, dataset: str) -> list[Table]:
     ]
     for name in pooled:
         values[list(headings).index(name)] = pooled_column(shown, name)
-    notes = partial_note(rows, headings) + [POOLING] * any(shown[f"pooled_{name}"].notna().any() for name in pooled)
+    notes = partial_note(rows, headings) + [POOLING] * ("roc_auc" in pooled)
     sharing = {"shared": "one θ is shared by all classes", "per_class": "each class has its own θ"}
     if kinds := [words for kind, words in sharing.items() if (shown["multiclass"] == kind).any()]:
         notes.append(f"More than two classes: {', or '.join(kinds)}; {text.AKA} is summed over the binary problems.")
@@ -115,8 +115,14 @@ def group_table(study: Study, dataset: str) -> list[Table]:
     """A row for each group, and a column for each method."""
     if study.groups.empty or (rows := study.groups[study.groups["dataset"] == dataset]).empty:
         return []
-    lead = study.lead(dataset)
-    lead = lead if lead.column in rows and rows[lead.column].notna().any() else Lead()
+    lead = stated_lead(study.run, dataset)
+    defined = rows.get(lead.column, pd.Series([np.nan])).notna()
+    # A group of one class has no AUC, but it has an error.
+    leads = [lead] * bool(defined.any()) + [Lead()] * (not defined.all())
+    return [table for lead in dict.fromkeys(leads) for table in _group_table(study, dataset, rows, lead)]
+
+
+def _group_table(study: Study, dataset: str, rows: pd.DataFrame, lead: Lead) -> list[Table]:
     sizes = rows.groupby("group")["rows"].max()
     titles = [study.title_of(row) for row in rows.to_dict("records")]
     values = [
@@ -127,7 +133,9 @@ def group_table(study: Study, dataset: str) -> list[Table]:
         for title, own in rows.groupby(np.array(titles), sort=False)
     ]
     keys = [word_column("group", sizes.index), Column("rows", list(map(str, sizes)))]
-    return table_of(f"{dataset}: {lead.title} by group", keys, values, ["groups.csv has the other metrics."])
+    lacking = rows.groupby("group")[lead.column].count().loc[lambda count: count == 0].index
+    notes = [f"The rows of {text.listed(list(lacking))} define no {lead.title}."] * bool(len(lacking))
+    return table_of(f"{dataset}: {lead.title} by group", keys, values, [*notes, "groups.csv has the other metrics."])
 
 
 def permutation_table(study: Study, dataset: str) -> list[Table]:
@@ -195,7 +203,9 @@ def overview_table(study: Study) -> list[Table]:
     """The table of a paper: a row for each data set and a column for each method."""
     last, point = at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]
     verdicts, leads = study.tests("nadeau_bengio"), {name: study.lead(name) for name in study.datasets}
-    titles = list(dict.fromkeys(lead.title for lead in leads.values()))
+    pooled = {name: lead for name in leads for lead, is_pooled in [study.headline(name)] if is_pooled}
+    names = {name: f"pooled {pooled[name].title}" if name in pooled else lead.title for name, lead in leads.items()}
+    titles = list(dict.fromkeys(names.values()))
 
     def key(row: Row) -> tuple[str, ...]:
         return tuple(text.value(row[name]) for name in point)
@@ -208,19 +218,24 @@ def overview_table(study: Study) -> list[Table]:
         mark = marks.get(place := (*key(row), row["method"]), set())
         cell = figure(row, leads[row["dataset"]].column) if row["splits_ok"] else problem(row)
         cells[place] = cell + ("".join(mark) if len(mark) == 1 else "")
+        if row["dataset"] in pooled and pd.notna(value := row[f"pooled_{pooled[row['dataset']].name}"]):
+            cells[place] = text.number(value)
     points = last.drop_duplicates(point)
     values = [
         Column(method, [cells.get((*key(row), method), "") for row in points.to_dict("records")])
         for method in last["method"].unique()
     ]
-    squared = any(leads[name] == Lead() for name in last.loc[last["task"] == "regression", "dataset"])
-    notes = ["Mean squared error for regression."] * squared + [verdict_note(study)] * bool(len(verdicts))
+    squared = any(names[name] == Lead().title for name in last.loc[last["task"] == "regression", "dataset"])
+    tested = not verdicts["dataset"].isin(pooled).all()
+    notes = ["Mean squared error for regression."] * squared + [verdict_note(study)] * tested
     notes += partial_note(last.to_dict("records"), [lead.column for lead in leads.values()])
+    notes += [POOLING] * any(lead.name == "roc_auc" for lead in pooled.values())
     keys = key_columns(points, *point)
     if len(titles) > 1:
-        keys.append(word_column("metric", [leads[name].title for name in points["dataset"]]))
+        keys.append(word_column("metric", [names[name] for name in points["dataset"]]))
     title = " or ".join(titles)
-    return table_of(f"{title[0].upper()}{title[1:]}, {over(last)}", keys, values, notes)
+    spread = "" if len(pooled) == len(leads) else f", {over(last)}"
+    return table_of(f"{title[0].upper()}{title[1:]}{spread}", keys, values, notes)
 
 
 def verdict_mark(comparison: Row) -> str:

@@ -95,7 +95,7 @@ def problem(row: Row) -> str:
 
 def partial_note(rows: Sequence[Row], names: Collection[str]) -> list[str]:
     if any(_partial_count(row, name) for row in rows for name in names):
-        return ["[k]: over only the k splits that have a converged value."]
+        return ["[k]: over only the k splits that have a value. The others did not converge, or test only one class."]
     return []
 
 

@@ -14,6 +14,7 @@ from mklrun.base import Array, ExtensionError, InputError
 from mklrun.bounds.assessment import Assessment, assess, not_assessed
 from mklrun.bounds.evidence import Evidence
 from mklrun.bounds.halves import Halves
+from mklrun.data.repeats import row_digests
 from mklrun.data.splits import absent_class
 from mklrun.machine import Budget
 from mklrun.metrics import Error
@@ -213,9 +214,15 @@ class SplitRunner:
             assessment.remark("the fit did not converge")
         return assessment
 
+    @cached_property
+    def _seen_digests(self) -> Array:
+        """Sorted, so that they say nothing of a row's place or label."""
+        features = self.inputs.data.features[np.r_[self.train_rows, self.calibration_rows]]
+        return np.unique(row_digests(features)) if features.kinds else np.arange(0)
+
     def _packed(self, cell: Cell, found: Fit) -> bytes:
         about = self.inputs.about() | {"cell": cell.columns, "status": found.status}
-        about |= {"kernel_files": []} if found.rule else {}
+        about |= {"row_digests": self._seen_digests} | ({"kernel_files": []} if found.rule else {})
         return pack(replace(found.predictor, about=about).to_plain())
 
 

@@ -12,11 +12,12 @@ from mklrun.bounds import formulas
 from mklrun.data.formats import read_table
 from mklrun.data.labels import read_classes, read_targets, unlabelled
 from mklrun.data.names import Roster, match
-from mklrun.data.repeats import find_repeats
+from mklrun.data.repeats import find_repeats, row_digests
 from mklrun.data.spec import Join, ReadOptions
 from mklrun.data.table import Hints, Table
 from mklrun.metrics import Measure, class_codes
 from mklrun.model.predictor import Predictor
+from mklrun.model.sample import Sample
 from mklrun.runner.predict import Scored
 
 Warn = Callable[[str], None]
@@ -51,17 +52,26 @@ def evaluate(
         bound = formulas.clipped_holdout_bound(y, scores[0], limit, delta)[1]
     else:
         warn("For regression, the hold-out bound needs a study whose `bounds.target_range` holds every target.")
+        if overlap := _overlap(model, scored.sample[rows]):
+            warn(f"warning: {overlap}.")
         return figures
-    if flaw := _flaw(model, scored, rows):
+    if flaw := _flaw(model, scored.sample[rows]):
         warn(f"warning: {flaw}, so the hold-out bound is not certified.")
     return figures | {"bound_holdout": bound, "standing_holdout": "plug-in" if flaw else "certified", "delta": delta}
 
 
-def _flaw(model: Predictor, scored: Scored, rows: Array) -> str | None:
+def _overlap(model: Predictor, sample: Sample) -> str | None:
+    """Why the model may have seen some of these rows."""
+    if model.rule and "row_digests" not in model.about:  # format 1
+        return "this model cannot tell new rows from those that it was trained on"
+    seen = model.in_support(sample) | np.isin(row_digests(sample.features), model.about.get("row_digests", ()))
+    return f"{seen.sum():,} of the rows equal training rows" if seen.any() else None
+
+
+def _flaw(model: Predictor, sample: Sample) -> str | None:
     """Why these rows may not be fresh, independent draws."""
-    sample = scored.sample[rows]
-    if seen := model.count_known(sample):
-        return f"{seen:,} of the rows equal training rows that the model holds"
+    if overlap := _overlap(model, sample):
+        return overlap
     if model.about.get("groups"):
         return f"rows of one {model.about['groups']!r} are not independent draws"
     if find_repeats(sample.features).too_many(slice(None)):

@@ -1,6 +1,7 @@
 """Everything that one data set of a study needs, loaded and checked."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -175,6 +176,8 @@ class Inputs:
     def warnings(self) -> list[str]:
         found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces(), *self.config.idle_extensions]
         found += filter(None, [self.independence.warning])
+        if self.listed and (used := len(np.unique(np.r_[*itertools.chain(*self.listed)]))) < len(self.data):
+            found.append(f"only {used:,} of its {len(self.data):,} rows are in a split of `split.file`.")
         limit = self.config.bounds.target_range
         if limit and not self.classes and self.data.y is not None and (largest := np.abs(self.data.y).max()) > limit:
             found.append(

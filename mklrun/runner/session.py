@@ -138,6 +138,10 @@ def _drop_stale(folder: RunFolder, stored: dict[str, Record], known: Known, forc
         elif valuable:
             key = min(valuable, key=lambda key: key not in known)
             change = _change(stored[key], known.get(key))
+            if key not in known and all("permutation" in stored[key]["cell"] for key in valuable):
+                count = 1 + max(stored[key]["cell"]["permutation"] for key in valuable)
+                change = f"`permutations` no longer asks for all of its {count:,} shuffles"
+                remedy = "State it as before to keep them, or drop them with --force."
             if key in known and known[key][0].inputs.data.reordered and read_manifest(folder.path)["format"] == 1:
                 remedy += " Its files are matched by name; results that paired them by position need `join: position`."
         raise InputError(f"{folder.path}: it holds earlier results, and {change}. {remedy}")

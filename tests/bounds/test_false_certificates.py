@@ -70,6 +70,14 @@ def test_a_column_that_no_kernel_reads_hides_no_copies():
         assert not certified({"frame": table, "label": "y"}, kernels=[{"type": "rbf", "features": ["x0", "x1"]}])
 
 
+@pytest.mark.filterwarnings("error:.*copies")
+def test_rows_that_lack_the_view_that_the_kernels_read_are_no_copies():
+    coins(100).to_csv("a.csv", index_label="id")
+    coins(80, seed=1).drop(columns="y").to_csv("b.csv", index_label="id")
+    dataset = {"views": {"a": "a.csv", "b": "b.csv"}, "id": "id", "join": "outer", "label": "y"}
+    assert "holdout" in certified(dataset, kernels=[{"type": "rbf", "features": {"view": "b"}}])
+
+
 def test_copies_are_found_in_text_in_kernels_and_among_unlabelled_rows():
     table = copies(coins(), 2)
     X, y = table.drop(columns="y").to_numpy(), table["y"]

@@ -100,3 +100,17 @@ def test_a_view_joins_a_sweep_with_its_first_kernel():
 def test_what_cannot_be_compared_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         study_of(cohort(), **changes)
+
+
+def test_ties_in_auc_do_not_go_to_a_model_that_gives_one_class():
+    table = cohort(signal=20, d=1)
+    table = table.drop(table.query("y == 'ill'").index[:14])
+    keys = {"kernels": ["linear"], "baselines": ["linear", "best_single_cv"], "split": {"folds": 2, "stratify": True}}
+    results = study_of(table, metric="roc_auc", model={"C": {"cv": [1e-4, 10]}}, **keys).results
+    assert results["sensitivity"].min() > 0.7
+
+
+def test_the_commonest_class_has_a_pooled_auc_of_a_half():
+    table = cohort(12, classes=("a", "b", "c")).replace("b", "a")
+    run = study_of(table, baselines=["majority"], split={"folds": "leave_one_out"})
+    assert run.summary[["pooled_roc_auc", "pooled_error"]].iloc[-1].tolist() == pytest.approx([1 / 2, 1 / 3])

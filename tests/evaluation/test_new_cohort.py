@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import beta
 
+from mklrun import run_study
 from tests.evaluation.cohorts import cohort, study_of
 from tests.helpers import command
 
@@ -74,3 +75,28 @@ def test_rows_far_outside_the_training_range_get_a_warning(x1, message):
     model, new, _ = trained()
     new.assign(x1=x1(new["x1"])).to_csv("new.csv", index=False)
     assert message in command("predict", model, "new.csv").stderr
+
+
+@pytest.mark.parametrize("classes", [("a", "b"), ()])
+def test_every_model_recognises_its_training_rows(classes):
+    table = cohort(classes=classes, signal=4).assign(site=list("uv") * 24)
+    run = study_of(table, baselines=["linear", "majority"], split={"test_fraction": 0})
+    pd.concat([table[:7], cohort(5, 1, classes=classes).assign(site="u")]).iloc[:, ::-1].to_csv("new.csv", index=False)
+    for model in run.results["model"]:
+        found, warnings = evaluated(run.path / model, "new.csv")
+        assert "7 of the rows equal training rows" in warnings
+        assert found.get("standing_holdout") == ("plug-in" if classes else None)
+
+
+@pytest.mark.parametrize(("rows", "standing"), [(slice(40, None), "certified"), (slice(40), "plug-in")])
+def test_a_model_of_a_precomputed_kernel_recognises_them_too(rows, standing):
+    table = cohort(60)
+    X = table.filter(like="x").to_numpy()
+    K = X @ X[:40].T
+    np.save("K.npy", K[:40])
+    np.save("new.npy", K[rows])
+    table[["y"]][rows].to_csv("labels.csv", index=False)
+    study = {"datasets": [{"labels": table["y"][:40]}], "kernels": [{"type": "precomputed", "path": "K.npy"}]}
+    results = run_study(study | {"constraints": ["sum"], "split": {"test_fraction": 0}}, out="run")
+    found, _ = evaluated(Path("run", results["model"][0]), "--kernel", "new.npy", "--labels", "labels.csv")
+    assert found["standing_holdout"] == standing

@@ -44,6 +44,8 @@ def test_shuffles_share_kernels_resume_and_do_not_depend_on_jobs(monkeypatch):
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in stored.items())
     run_study(config_of(cohort(), permutations=8), out="jobs", jobs=2)
     pd.testing.assert_frame_equal(load_run("jobs").permuted, more.permuted)
+    with pytest.raises(InputError, match="no longer asks for all of its 8 shuffles"):
+        study_of(cohort())
 
 
 def test_labels_stay_within_a_level_and_within_mixed_groups():

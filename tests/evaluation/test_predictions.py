@@ -1,14 +1,18 @@
 """predictions.csv and all that follows from it, against scikit-learn."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
-from mklrun import load_model, load_run, run_study
+from mklrun import InputError, load_model, load_run, run_study
+from mklrun.report.chosen_table import chosen_table
+from mklrun.report.findings import metric_sentences
 from mklrun.report.method_plots import GRID, mean_curves, method_plots
 from mklrun.report.study import Study
+from mklrun.report.tables import group_table, overview_table
 from mklrun.results.pooling import HeldOut
 from mklrun.results.run import Run
 from tests.evaluation.cohorts import cohort, config_of, study_of
@@ -83,7 +87,7 @@ def test_leave_one_out_shows_a_pooled_auc_with_its_bias():
         cohort(20, signal=0), split={"folds": "leave_one_out"}, metric="roc_auc", baselines=["majority"]
     )
     assert "biases AUC downward" in done.stdout
-    assert "compared by test error" in done.stdout
+    assert "paired tests use the test error" in done.stdout
     assert load_run("run").summary.set_index("method").loc["majority", "pooled_roc_auc"] == 0
 
 
@@ -151,3 +155,30 @@ def test_edited_predictions_are_refused(old, new):
     path = study_of(cohort()).path / "predictions.csv"
     path.write_text(path.read_text().replace(old, new))
     assert "predictions.csv has a" in command("report", "run").stderr
+
+
+def test_a_pooled_metric_leads_the_page_and_a_table_names_what_it_compares_by():
+    run = study_of(cohort(12), metric="roc_auc", split={"folds": "leave_one_out"}, constraints=["uniform", "simplex"])
+    study, auc = Study.of(Run.read(run.path)), f"{run.summary['pooled_roc_auc'].max():.3f}"
+    assert re.search(rf"pooled AUC \w+ {auc}", metric_sentences(study)[0])
+    (table,) = overview_table(study)
+    assert (table.title, auc in table.rows[0]) == ("Pooled AUC", True)
+    table = chosen_table(study, ["pooled_roc_auc", "difference"])
+    assert table.values[1].subheading == "in test error"
+    assert "compared by test error" in " ".join(table.notes)
+
+
+def test_sites_of_one_class_are_named_and_show_their_error():
+    table = cohort().assign(site=list("pqrs") * 12)
+    table.loc[table["site"] == "s", "y"] = "healthy"
+    keys = {"metric": "roc_auc", "split": {"folds": "leave_one_out"}, "constraints": ["uniform", "simplex"]}
+    run = study_of(table, dataset={"groups": "site"}, **keys)
+    auc, error = group_table(Study.of(Run.read(run.path)), "mine")
+    assert "The rows of s define no AUC." in auc.notes
+    assert all(error.rows[3])
+    assert "their test rows define no AUC" in run.comparisons["note"][0]
+
+
+def test_sensitivity_is_refused_for_three_classes():
+    with pytest.raises(InputError, match="sensitivity is for two classes"):
+        study_of(cohort(classes=("a", "b", "c")), metric="sensitivity")

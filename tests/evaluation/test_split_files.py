@@ -56,3 +56,10 @@ def test_a_faulty_file_is_refused_with_its_place(change, message):
     change(folds(table), table).to_csv("folds.csv", index=False)
     with pytest.raises(InputError, match=f"folds.csv.*{message}"):
         study_of(table, dataset={"groups": "site"} if "group" in message else {}, split={"file": "folds.csv"})
+
+
+def test_rows_in_no_split_are_counted():
+    table = cohort()
+    table[["id"]].assign(split=table.index % 2)[:40].to_csv("folds.csv", index=False)
+    with pytest.warns(UserWarning, match="only 40 of its 48 rows"):
+        study_of(table, split={"file": "folds.csv"})

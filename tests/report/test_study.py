@@ -82,7 +82,7 @@ def test_the_same_rows_count_once_across_data_sets():
         ({}, "no evidence of a difference between simplex and uniform"),
         ({"splits": 1}, "one split gives no test"),
         ({"methods": ["sum", "simplex"]}, "add uniform"),
-        ({"change": lambda cell, row: row.update(test_error=None, n_test=0)}, "no split has a test error"),
+        ({"change": lambda cell, row: row.update(test_error=None, n_test=0)}, "another method have their test error"),
     ],
 )
 def test_sentences(options, words):

@@ -8,6 +8,7 @@ from pydantic import Field
 from mklrun.base import Array, Count, Floats
 from mklrun.methods.job import Job, Rule, RuleLearner
 from mklrun.methods.selection import CrossValidation, Folds, first_least
+from mklrun.metrics import class_codes
 
 
 class Constant(Rule):
@@ -25,7 +26,12 @@ class Majority(RuleLearner):
     reads_features = False
 
     def learn(self, job: Job) -> Rule:
-        return Constant(values=job.targets.mean(axis=1))
+        means = job.targets.mean(axis=1)
+        if job.loss.regression:
+            return Constant(values=means)
+        # Class shares as scores would differ between folds, against the held-out class, and pool to an AUC of 0.
+        tasks = np.arange(len(means)) if len(means) > 1 else np.array([1])
+        return Constant(values=np.where(tasks == class_codes(means[:, None]), 1.0, -1.0))
 
 
 class Neighbours(Rule):
