@@ -24,11 +24,14 @@ def study(**dataset):
     return small_study(datasets=[{"name": "mine", "label": "y"} | dataset], kernels=["linear", "rbf"])
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "example",
     re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8"), re.DOTALL),
 )
-def test_the_examples_in_the_docs_run(example, capsys):
+def test_the_examples_in_the_docs_run(example, capsys, monkeypatch, tmp_path):
+    monkeypatch.undo()  # with the report, which writes some of the tables
+    monkeypatch.chdir(tmp_path)
     exec(example, {})
     assert capsys.readouterr().out
 
@@ -93,3 +96,19 @@ def test_a_run_has_a_table_for_each_file():
         _ = run.weigths
     with pytest.raises(InputError, match="not a run folder"):
         load_run(".")
+
+
+@pytest.mark.filterwarnings("ignore:.*only row numbers")
+@pytest.mark.parametrize("shuffled", ["u", "v", "labels"])
+def test_a_frame_that_was_shuffled_is_matched_to_those_that_keep_the_default_index(table, shuffled):
+    table = table.reset_index(drop=True)
+
+    def objectives(shuffled):
+        parts = {"u": table[["a", "b"]], "v": table[["c", "d"]], "labels": table[["y"]]}
+        frames = {
+            k: {"frame": own.sample(frac=1, random_state=0) if k == shuffled else own} for k, own in parts.items()
+        }
+        config = study(labels=frames.pop("labels"), views=frames) | {"split": {"test_fraction": 0}}
+        return run_study(config)["objective"].tolist()
+
+    assert objectives(shuffled) == pytest.approx(objectives(None), rel=1e-5)

@@ -15,7 +15,7 @@ def from_frame(source: str, frame: Any) -> Table:
     """Its dtypes say which columns are categories, and its index names the rows. Lists stay objects."""
     from pandas.api.types import infer_dtype, is_list_like
 
-    table = Table(source, {}, row_names=index_names(frame.index), row_heading=str(frame.index.name or ""))
+    table = Table(source, {}, row_names=as_words(frame.index.to_numpy()), row_heading=str(frame.index.name or ""))
     for name, column in frame.items():
         if str(name) in table.columns:
             raise InputError(f"{source}: two columns are named {name!r}. Rename one.")
