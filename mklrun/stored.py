@@ -123,8 +123,8 @@ class SavedModel:
         matrices = [Path(kernel) if isinstance(kernel, str | PathLike) else kernel for kernel in kernels]
         scored = score_new_rows(self._predictor, data, ReadOptions(), matrices, _warn)
         found = predictions(self._predictor, scored, True).drop(columns="prediction")
-        if is_frame(table) and len(table) == len(found) and not self._predictor.about.get("id"):
-            found.index = table.index  # with its own dtype
+        if not self._predictor.about.get("id"):
+            found.index = _own_index(table, found.index)
         return found["score"] if found.shape[1] == 1 else found
 
     def _source(self, table: Any, name: str) -> Any:
@@ -136,6 +136,14 @@ class SavedModel:
         if np.ndim(table) != 2 or np.shape(table)[1] != len(features):
             raise InputError(f"{name} must be a DataFrame, or an array with the model's {len(features)} features.")
         return Frame(pd.DataFrame(table, columns=features), name)
+
+
+def _own_index(table: Any, names: pd.Index) -> pd.Index:
+    """The rows' names as the caller's frame has them, with their own dtype."""
+    if is_frame(table):
+        return table.index if len(table) == len(names) else names
+    frames = filter(is_frame, table.values()) if isinstance(table, Mapping) else ()
+    return next((frame.index for frame in frames if frame.index.astype(str).equals(names.astype(str))), names)
 
 
 def _typed(classes: list[str]) -> Array:

@@ -112,3 +112,10 @@ def test_a_frame_that_was_shuffled_is_matched_to_those_that_keep_the_default_ind
         return run_study(config)["objective"].tolist()
 
     assert objectives(shuffled) == pytest.approx(objectives(None), rel=1e-5)
+
+
+def test_predictions_from_views_keep_the_default_index(table):
+    table = table.reset_index(drop=True)
+    views = {"u": table[["a", "b"]], "v": table[["c", "d"]]}
+    row = run_study(study(views=views, labels=table["y"]), out="run").iloc[0]
+    assert load_model(Path("run", row["model"])).predict(views).index.equals(table.index)
