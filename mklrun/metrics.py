@@ -20,9 +20,9 @@ def class_codes(scores: Array) -> Array:
     return (scores >= scores.max(axis=0) - TIE).argmax(axis=0)
 
 
-def score_columns(classes: Sequence[str] | None, prefix: str = "score") -> list[str]:
+def score_columns(classes: Sequence[str] | None) -> list[str]:
     """What the tables call the rows of the scores."""
-    return [f"{prefix}_{name}" for name in classes] if classes and len(classes) > 2 else [prefix]
+    return [f"score_{name}" for name in classes] if classes and len(classes) > 2 else ["score"]
 
 
 class Measure(Part):

@@ -293,7 +293,7 @@ def loose_key(name: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"^x(?=[\d.])", "", key))
 
 
-def near_misses(lacking: list[str], spare: set[str]) -> str:
+def near_misses(lacking: list[str], spare: set[str], holder: str = "It") -> str:
     spelt = {loose_key(name): name for name in sorted(spare)}
     for name in lacking:
         if other := spelt.get(loose_key(name)):
@@ -302,7 +302,7 @@ def near_misses(lacking: list[str], spare: set[str]) -> str:
                 cause = "Letter case counts"
             elif re.sub(r"[\d.]", "", name) == re.sub(r"[\d.]", "", other):
                 cause = "Zeros count, and a spreadsheet may drop them"
-            return f"It has {other!r} for {name!r}. {cause}: spell them alike."
+            return f"{holder} has {other!r} for {name!r}. {cause}: spell them alike."
     return ""
 
 

@@ -66,7 +66,7 @@ def _rows(table: Table, data: Dataset, id_column: str | None) -> Array:
     rows = np.array([position.get(name, -1) for name in ids])
     if (rows < 0).any():
         line = int(rows.argmin())
-        remedy = near_misses([ids[line]], set(data.ids)).replace("It has", "The data has")
+        remedy = near_misses([ids[line]], set(data.ids), "The data")
         if data.ids is not data.names:
             remedy = f"Its rows go by position, from 0 to {len(data) - 1}. To go by a column, name that with `id`."
         place = table.place(column, line) if column else table.source

@@ -21,7 +21,7 @@ def feature_weights(fit: Fit) -> tuple[Array, Array]:
         w = np.zeros((len(expansion.intercepts), support.X.shape[1]))
         for t, kernel in enumerate(expansion.kernels):
             if _is_linear(kernel):
-                V = (expansion.V if expansion.V.ndim == 2 else expansion.V[t]) * support.present(kernel.view)
+                V = expansion.V * support.present(kernel.view)
                 part = expansion.theta[t] * kernel.scale * V @ support.X[:, kernel.columns]
                 np.add.at(w.T, kernel.columns, part.T)
         blocks.append(w)

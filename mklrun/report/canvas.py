@@ -83,6 +83,6 @@ def strips(title: str, names: Sequence[Sequence[str]], foot: str) -> tuple[Figur
 
 def dots(axes: Axes, y: int, values: Array, middle: float, color: str) -> None:
     """The splits' values on one line of a strip, spread so that equal ones can be counted, and a bar at `middle`."""
-    spread = np.linspace(-0.22, 0.22, len(values)) if len(values) > 1 else 0
-    axes.plot(values, y + spread + 0 * values, "o", ms=4.5, color=color, alpha=0.7, mew=0, clip_on=False, gid="splits")
+    spread = np.linspace(-0.22, 0.22, len(values)) if len(values) > 1 else np.zeros(1)
+    axes.plot(values, y + spread, "o", ms=4.5, color=color, alpha=0.7, mew=0, clip_on=False, gid="splits")
     axes.plot([middle, middle], [y - 0.38, y + 0.38], color="black", lw=1.6, clip_on=False, gid="middle")

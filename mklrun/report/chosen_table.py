@@ -34,7 +34,7 @@ def chosen_table(study: Study, names: Sequence[str]) -> Table:
     varying = [key for key in ("dataset", *study.varied) if shown[key].nunique(dropna=False) > 1]
     swept = (shown.groupby("dataset")["m"].nunique() > 1).any()
     notes = positive_note(study, study.datasets) + partial_note(shown.to_dict("records"), names)
-    if compared and {*names} & {*COMPARED, *(study.lead(dataset).column for dataset in study.datasets)}:
+    if compared and {*names} & {*COMPARED, *(lead.column for lead in study.leads.values())}:
         notes.append(f"Methods are compared by {_compared_by(study)}. {verdict_note(study)}")
     notes += [POOLING] * ("pooled_roc_auc" in names)
     standings = {value for name in names for value in shown.get(f"{name}_standing", ())}
@@ -44,7 +44,7 @@ def chosen_table(study: Study, names: Sequence[str]) -> Table:
 
 
 def _compared_by(study: Study) -> str:
-    titles = {dataset: study.lead(dataset).title for dataset in study.datasets}
+    titles = {dataset: lead.title for dataset, lead in study.leads.items()}
     if len(set(titles.values())) == 1:
         return titles[study.datasets[0]]
     return text.listed([f"{title} on {dataset}" for dataset, title in titles.items()], len(titles))
@@ -82,13 +82,13 @@ def _column(study: Study, shown: pd.DataFrame, name: str, compared: dict[int, li
     if name in COMPARED:
         heading, show = COMPARED[name]
         column = Column(heading, ["; ".join(map(show, compared.get(i, ()))) for i in shown.index])
-        titles = {study.lead(dataset).title for dataset in study.datasets}
+        titles = {lead.title for lead in study.leads.values()}
         subheading = f"in {titles.pop()}" if name == "difference" and len(titles) == 1 else ""
         return replace(column, subheading=subheading, numeric=name != "verdict")
-    leads, cells = {dataset: study.lead(dataset).column for dataset in study.datasets}, []
+    cells = []
     for position, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cell, marks = figure(row, name), set(map(verdict_mark, compared.get(position, ())))
-        if name == leads[row["dataset"]] and len(marks) == 1:
+        if name == study.lead(row["dataset"]).column and len(marks) == 1:
             cell += marks.pop()
         cells.append(f"{cell} ({standing})" if isinstance(standing := row.get(f"{name}_standing"), str) else cell)
     heading = HEADINGS.get(name, name)

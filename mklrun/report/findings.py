@@ -127,7 +127,7 @@ def _why_no_comparison(study: Study) -> str:
         return f"To test each method against the plain average, add {DEFAULT} to the constraints."
     if len(constraints) == 1:
         return f"No comparison: {reference} is the only method."
-    titles = " or ".join(dict.fromkeys(study.lead(name).title for name in study.datasets))
+    titles = " or ".join(dict.fromkeys(lead.title for lead in study.leads.values()))
     return f"No comparison: in no split do both {reference} and another method have their {titles}."
 
 
@@ -139,7 +139,7 @@ def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
             where = f" ({text.listed(list(found['dataset'].unique()))})" if named else ""
             parts.append(f"{verdict} in {len(found)}{where}")
     total = text.counted(len(rows), "comparison") + " at the largest m" * (study.cells["m"].nunique() > 1)
-    return f"{constraint} against {option(study.run, 'reference') or DEFAULT}, in {total}: {'; '.join(parts)}."
+    return f"{constraint} against {study.reference}, in {total}: {'; '.join(parts)}."
 
 
 def across_sentences(study: Study, most: int = 12) -> list[str]:

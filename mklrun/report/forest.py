@@ -7,11 +7,9 @@ from matplotlib import ticker
 
 from mklrun.report import text
 from mklrun.report.canvas import WIDTH, Plot, add_axes, titled_figure
-from mklrun.report.comparisons import option
 from mklrun.report.study import Study
 from mklrun.report.style import label, styles
 from mklrun.report.summary import at_largest_m, groups
-from mklrun.results.reference import DEFAULT
 
 MOST_PANELS = 12
 MOST_ROWS = 40
@@ -27,7 +25,7 @@ def difference_plots(study: Study) -> Iterator[Plot]:
     if rows["dataset"].nunique() < 2:
         return
     leads = {study.lead(name) for name in rows["dataset"].unique()}
-    metric, reference = " or ".join(sorted(lead.title for lead in leads)), option(study.run, "reference") or DEFAULT
+    metric, reference = " or ".join(sorted(lead.title for lead in leads)), study.reference
     all_greater = all(lead.greater for lead in leads)
     rows = rows.assign(
         unit=rows["reference_value"] * [1 if all_greater else study.lead(d).sign for d in rows["dataset"]]

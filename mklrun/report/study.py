@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 
 from mklrun.report import text
-from mklrun.report.comparisons import compare
+from mklrun.report.comparisons import compare, option
 from mklrun.report.exponents import exponents_of, fit_rates
 from mklrun.report.lead import Lead, lead_of, stated_lead
 from mklrun.report.permutation_tests import permutation_tests
 from mklrun.report.predictions import Tested, by_group, confusions, tested_settings, with_pooled
 from mklrun.report.summary import MAIN_BOUNDS, at_largest_m, labelled_cells, summarize
 from mklrun.report.weights import KERNEL, split_shares, summarize_shares, view_totals
+from mklrun.results.reference import DEFAULT
 from mklrun.results.run import Run
 
 
@@ -63,8 +64,16 @@ class Study:
             "view_weights": view_totals(self.run, self.shares),
         }
 
+    @cached_property
+    def leads(self) -> dict[str, Lead]:
+        return {dataset: lead_of(self.run, dataset) for dataset in self.datasets}
+
     def lead(self, dataset: str) -> Lead:
-        return lead_of(self.run, dataset)
+        return self.leads[dataset]
+
+    @property
+    def reference(self) -> str:
+        return option(self.run, "reference") or DEFAULT
 
     def headline(self, dataset: str) -> tuple[Lead, bool]:
         """The metric that ranks the methods, and whether it is pooled because no split defines it."""

@@ -25,7 +25,6 @@ from mklrun.report.tabular import (
     table_of,
     word_column,
 )
-from mklrun.results.reference import DEFAULT
 
 MEANINGS = {
     "certified": "holds with probability 1-δ in each split",
@@ -202,7 +201,7 @@ def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
 def overview_table(study: Study) -> list[Table]:
     """The table of a paper: a row for each data set and a column for each method."""
     last, point = at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]
-    verdicts, leads = study.tests("nadeau_bengio"), {name: study.lead(name) for name in study.datasets}
+    verdicts, leads = study.tests("nadeau_bengio"), study.leads
     pooled = {name: lead for name in leads for lead, is_pooled in [study.headline(name)] if is_pooled}
     names = {name: f"pooled {pooled[name].title}" if name in pooled else lead.title for name, lead in leads.items()}
     titles = list(dict.fromkeys(names.values()))
@@ -247,11 +246,7 @@ def verdict_mark(comparison: Row) -> str:
 def verdict_note(study: Study) -> str:
     margin = option(study.run, "equivalence")
     within = f", = within {margin:g} of it" if margin else ""
-    return f"↓ lower, ↑ higher than {_reference(study)}{within} (Nadeau-Bengio test with Holm's correction, 5% level)."
-
-
-def _reference(study: Study) -> str:
-    return option(study.run, "reference") or DEFAULT
+    return f"↓ lower, ↑ higher than {study.reference}{within} (Nadeau-Bengio test with Holm's correction, 5% level)."
 
 
 def _intervals(frame: pd.DataFrame, show: Callable[[float, float], str]) -> Column:
@@ -272,7 +267,7 @@ def comparison_table(study: Study, dataset: str) -> list[Table]:
     ]
     notes = ["Paired by split, with the Nadeau-Bengio variance. Intervals are not corrected for multiple comparisons."]
     notes.append("Detectable: the least true difference that the test finds four times in five.")
-    title = f"{dataset}: {study.lead(dataset).title} minus that of {_reference(study)}"
+    title = f"{dataset}: {study.lead(dataset).title} minus that of {study.reference}"
     return table_of(title, key_columns(rows, *study.varied, "method", "m"), values, notes)
 
 

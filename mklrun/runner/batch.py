@@ -9,6 +9,7 @@ import numpy as np
 
 from mklrun.base import InputError
 from mklrun.data.split_file import Parts
+from mklrun.data.splits import absent_class
 from mklrun.model.spec import ModelSpec
 from mklrun.results.folder import Record
 from mklrun.runner.identity import Identity, digest_of
@@ -68,7 +69,7 @@ def split_rows(inputs: Inputs, split: int) -> Parts:
         np.sort,
         np.split(np.random.default_rng([config.seed, split, 4]).permutation(train), [config.bounds.calibration]),
     )
-    if len(train) < 2 or (data.y is not None and inputs.classes and len(np.unique(data.y[train])) < inputs.classes):
+    if len(train) < 2 or absent_class(data, train):
         raise InputError(
             f"`bounds.calibration: {config.bounds.calibration}` leaves too few of {data.name}'s training "
             "rows. Lower it."

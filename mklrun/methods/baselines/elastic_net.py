@@ -14,10 +14,9 @@ from scipy.special import expit
 
 from mklrun.base import Array, Floats, Positive
 from mklrun.methods.job import Job, Rule, RuleLearner
-from mklrun.methods.selection import CrossValidation, Folds, first_least
+from mklrun.methods.selection import INNER_TOL, CrossValidation, Folds, first_least
 
 TOLERANCE = 1e-6  # of the objective, which starts at ln 2 or less
-RANKING_TOLERANCE = 1e-4
 MOST_SWEEPS = 20_000
 MOST_STEPS = 50
 Step = tuple[Array, float, bool]  # w, the intercept, and whether they converged
@@ -62,7 +61,7 @@ class PenalizedLinear(RuleLearner):
         X, strengths = job.bank.points.X, sorted(self.strengths, reverse=True)
 
         def trial(train: Array, rows: Array) -> list[Array]:
-            return [rule.scores(X[rows]) for rule in self._path(job.restrict(train), strengths, RANKING_TOLERANCE)]
+            return [rule.scores(X[rows]) for rule in self._path(job.restrict(train), strengths, INNER_TOL)]
 
         best = first_least(CrossValidation.of(job).losses(self.folds, trial)) if len(strengths) > 1 else 0
         return self._path(job, strengths[: best + 1], TOLERANCE)[-1]
