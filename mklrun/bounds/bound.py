@@ -16,7 +16,9 @@ Names = tuple[str, ...]
 
 # The lists are written out, so that a new loss or method gets no bound until someone has proved it.
 MARGIN_LOSSES: Names = ("hard_margin", "hinge", "squared_hinge")
-SVM_OPTIMA: Names = ("sum", "uniform", "fixed", "best_single", "simplex", "lp", "trace", "ball", "subset", "alignment")
+CLASSIFIER_LOSSES: Names = (*MARGIN_LOSSES, "logistic")  # for bounds that hold for any predictor of a class
+KNOWN_SETS: Names = ("sum", "uniform", "fixed", "best_single", "simplex", "lp", "elastic_net", "ball", "subset")
+SVM_OPTIMA: Names = (*KNOWN_SETS, "trace", "alignment")
 COMBINATIONS: Names = (*SVM_OPTIMA, "pac_bayes")
 
 UNCONVERGED = Flaw("it needs the exact optimum", "let the fit converge")

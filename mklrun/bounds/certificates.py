@@ -7,7 +7,7 @@ import numpy as np
 
 from mklrun.base import Array, Flaw, InputError
 from mklrun.bounds import formulas
-from mklrun.bounds.bound import COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
+from mklrun.bounds.bound import CLASSIFIER_LOSSES, COMBINATIONS, SVM_OPTIMA, Bound, Value
 from mklrun.bounds.evidence import Evidence, Inapplicable
 from mklrun.gram.bank import Bank
 from mklrun.methods.pac_bayes import fit_prior, prefix_rows
@@ -144,7 +144,7 @@ def _half_sample_prior(fit: Evidence) -> Prior:
 
 class PacBayes(Bound):
     name, source, standing = "pac_bayes", "PAC-Bayes with a prior learned on part of the rows (8.2)", "certified"
-    losses = MARGIN_LOSSES
+    losses = CLASSIFIER_LOSSES
     methods = COMBINATIONS
     tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})  # the prior is fitted without them
 

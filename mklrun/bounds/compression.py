@@ -6,7 +6,7 @@ import numpy as np
 
 from mklrun.base import Array, Flaw
 from mklrun.bounds import formulas
-from mklrun.bounds.bound import MARGIN_LOSSES, Bound, Value
+from mklrun.bounds.bound import KNOWN_SETS, MARGIN_LOSSES, Bound, Value
 from mklrun.bounds.evidence import Evidence
 from mklrun.bounds.uniqueness import is_unique
 from mklrun.methods.job import KernelMachine
@@ -24,7 +24,7 @@ class Compression(Bound):
     name, source, standing = "compression", "Campi and Garatti 2023 (9.1), or Pick-to-Learn (9.2)", "certified"
     applies = "any number of classes; weights from a set fixed beforehand, or `pick_to_learn`"
     losses = MARGIN_LOSSES
-    methods = ("sum", "uniform", "fixed", "best_single", "simplex", "lp", "ball", "subset", "best_single_cv")
+    methods = (*KNOWN_SETS, "best_single_cv")
     tolerates = frozenset({Dependence.OPTIONS, Dependence.COST, Dependence.CLASS_WEIGHTS})  # it pays for these
     needs_optimum = True
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.bounds import ceilings, formulas
-from mklrun.bounds.bound import COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
+from mklrun.bounds.bound import CLASSIFIER_LOSSES, COMBINATIONS, MARGIN_LOSSES, SVM_OPTIMA, Bound, Value
 from mklrun.bounds.evidence import Evidence
 from mklrun.model.dependence import Dependence
-from mklrun.problems.sets import NormBall, Point, Subsets, WeightSet
+from mklrun.problems.sets import Curved, Point, Subsets, WeightSet
 
 NO_INTERCEPT = "two classes, θ ≥ 0, no intercept"
 
@@ -17,7 +17,7 @@ NO_INTERCEPT = "two classes, θ ≥ 0, no intercept"
 class OnMargins(Bound):
     """A bound that holds uniformly over a class of predictors, whichever C or class weights picked one of them."""
 
-    losses = MARGIN_LOSSES
+    losses = CLASSIFIER_LOSSES
     methods = COMBINATIONS
     tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})
 
@@ -120,6 +120,7 @@ class MeyerHonorio(MarginBound):
 
 class Harmonic(MarginBound):
     name, source = "harmonic", "the harmonic inequality (2.5), with (2.3) or (2.4) for a soft margin"
+    losses = MARGIN_LOSSES
     methods = SVM_OPTIMA
 
     def rademacher(self, fit: Evidence) -> float:
@@ -134,13 +135,13 @@ def class_support(weights: WeightSet | None, u: Array) -> Array:
         return u @ weights.theta
     if isinstance(weights, Subsets):
         return np.sort(u, axis=1)[:, -weights.size :].sum(axis=1)
-    return np.array([weights.support(row) for row in u]) if isinstance(weights, NormBall) else u.max(axis=1)
+    return np.array([weights.support(row) for row in u]) if isinstance(weights, Curved) else u.max(axis=1)
 
 
 def _monte_carlo(fit: Evidence) -> tuple[float, Array]:
     """Λ, and the draws of (7.1) at norm 1."""
     fit.require_time(max(fit.m * fit.n**2 / 1e9, fit.m / 5000), "the Monte-Carlo estimate")
-    own = isinstance(fit.weight_class, Point | Subsets | NormBall)
+    own = isinstance(fit.weight_class, Point | Subsets | Curved)
     draws = np.sqrt(class_support(fit.weight_class, fit.diagnostics.sign_forms())) / fit.n
     return math.sqrt(fit.solution.aKa) if own else fit.length(1), draws
 

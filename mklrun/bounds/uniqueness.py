@@ -8,7 +8,7 @@ from mklrun.base import Array
 from mklrun.kernels.kernel import Kernel
 from mklrun.methods.job import KernelMachine
 from mklrun.problems.problem import Task
-from mklrun.problems.sets import NormBall, Point, Polytope, Subsets
+from mklrun.problems.sets import ElasticBall, NormBall, Point, Polytope, Subsets
 
 INSIDE_BOX = 1e-4  # an α nearer than this share of the largest to a limit may be at it in the exact optimum
 LEAST_TIE = 1e-4
@@ -21,7 +21,8 @@ def is_unique(machine: KernelMachine) -> bool:
     free = [_free_rows(task, v) for task, v in zip(problem.tasks, solution.V, strict=True)]
     if problem.intercept and not all(map(len, free)):
         return False
-    if type(problem.theta_set) in (Point, NormBall, Subsets):  # a ball is strictly convex, and a subset is paid for
+    # A ball is strictly convex, and a subset is paid for.
+    if type(problem.theta_set) in (Point, NormBall, ElasticBall, Subsets):
         return True
     return type(problem.theta_set) is Polytope and _fixes_weights(machine, free)
 

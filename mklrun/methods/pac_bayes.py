@@ -50,7 +50,7 @@ class PacBayes(Learner):
         return True
 
     def declines(self, loss: Loss, m: int) -> str | None:
-        return "it needs `loss: hinge` or `squared_hinge`" if loss.regression or not loss.soft else None
+        return "it needs `loss: hinge` or `squared_hinge`" if loss.name not in ("hinge", "squared_hinge") else None
 
     def learn(self, job: Job) -> KernelMachine:
         rows, costs = prefix_rows(job, self.prefix), sorted(self.costs)

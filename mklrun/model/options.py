@@ -4,20 +4,27 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mklrun.base import Positive, Spec
+from mklrun.base import NonNegative, Positive, Spec
 from mklrun.kernels.listing import KernelList
 from mklrun.model.spec import ModelSpec
 from mklrun.problems.constraints import Method
-from mklrun.problems.losses import LOSSES, LossName
-from mklrun.tunable import CrossValidated
+from mklrun.problems.losses import LOSSES, Loss, LossName
+from mklrun.tunable import MAX_CANDIDATES, Candidates, CrossValidated
 
 Values = Annotated[list[Positive], Field(min_length=1)]
+
+
+class TubeWidths(Candidates):
+    """Values of ε for cross-validation inside the training rows to choose among."""
+
+    cv: Annotated[list[NonNegative], Field(min_length=1, max_length=MAX_CANDIDATES)]
 
 
 class ModelOptions(Spec):
     loss: LossName | Annotated[list[LossName], Field(min_length=1)] | None = None
     C: Positive | Values | CrossValidated | None = None
     lambda_: Positive | Values | CrossValidated | None = Field(None, alias="lambda")
+    epsilon: NonNegative | TubeWidths = 0.1
     intercept: bool = True
     class_weight: Literal["balanced"] | None = None
     multiclass: Literal["shared", "per_class"] = "shared"
@@ -26,8 +33,9 @@ class ModelOptions(Spec):
     def _consistent(self) -> Self:
         if self.C is not None and self.lambda_ is not None:
             raise ValueError("give `C` or `lambda`, not both")
-        if len({LOSSES[name].regression for name in self.losses}) > 1:
-            raise ValueError("`squared` is for regression, and cannot be listed with a loss for classes")
+        regressions = [name for name in self.losses if LOSSES[name].regression]
+        if 0 < len(regressions) < len(self.losses):
+            raise ValueError(f"`{regressions[0]}` is for regression, and cannot be listed with a loss for classes")
         return self
 
     @property
@@ -45,6 +53,9 @@ class ModelOptions(Spec):
             update=({"C": None, "lambda_": None} if {"C", "lambda_"} & changes.keys() else {}) | changes
         )
 
+    def _with_options(self, loss: Loss) -> Loss:
+        return type(loss).model_validate(self.model_dump(include=set(type(loss).model_fields), exclude_unset=True))
+
     def specs(self, kernels: KernelList, m: int, method: Method, regression: bool, **rest: Any) -> list[ModelSpec]:
         """A model for each listed loss and C that the method has a use for. `rest` are further fields of each."""
         names = list(dict.fromkeys(self.losses)) or ["squared" if regression else "hinge"]
@@ -58,7 +69,7 @@ class ModelOptions(Spec):
             "shared": self.multiclass == "shared",
         }
         return [
-            ModelSpec(kernels, m, method, LOSSES[name], **strength, **rest)
+            ModelSpec(kernels, m, method, self._with_options(LOSSES[name]), **strength, **rest)
             for name in (names if method.uses_loss else names[:1])
             for strength in (strengths if LOSSES[name].soft and not method.sets_C else [{}])
         ]

@@ -63,9 +63,13 @@ class ModelSpec:
 
     @cached_property
     def option_axes(self) -> list[Axis]:
-        """The tuned numbers of the kernels in use and of the method."""
+        """The tuned numbers of the kernels in use, of the method and of the loss."""
         kernels = self.kernels.axes(self.m) if self.method.uses_base_kernels else []
-        return [*(axis.under("kernels") for axis in kernels), *(axis.under("constraint") for axis in self.method.axes)]
+        return [
+            *(axis.under("kernels") for axis in kernels),
+            *(axis.under("constraint") for axis in self.method.axes),
+            *(self.loss.axes if self.method.uses_loss else ()),
+        ]
 
     @cached_property
     def cost_axis(self) -> Axis | None:
@@ -95,6 +99,7 @@ class ModelSpec:
             self,
             kernels=self.kernels.at(under("kernels")),
             method=self.method.at(under("constraint")),
+            loss=self.loss.at({axis.place: choice.get(axis.place, axis.values[0]) for axis in self.loss.axes}),
             C=choice.get(("C",), self.C),
             lambda_=choice.get(("lambda",), self.lambda_),
         )

@@ -53,7 +53,7 @@ def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
         if task.intercept:
             intercepts[c] = task.loss.best_intercept(task.y, scores[c], task.cost)
         upper += task.loss.primal(task.y, scores[c] + intercepts[c], norms[c], task.cost)
-    objective = problem.dual_linear_term(V) - norms.sum() / 2
+    objective = problem.gain(V) - norms.sum() / 2
     if isinstance(problem.theta_set, Point):
         lower = objective
     elif isinstance(problem.theta_set, Subsets) and answer.lower > -np.inf:
@@ -62,7 +62,7 @@ def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
         lower = max(answer.lower, problem.lower_bound(V))
 
     # A constant regression target has J = 0. Bounds that cross do so by rounding, which counts against the fit.
-    resolution = 1e-24 * sum(task.cost @ task.y**2 for task in problem.tasks) if problem.loss.regression else 0.0
+    resolution = 1e-24 * sum(abs(t.cost) @ t.y**2 for t in problem.tasks) if problem.loss.regression else 0.0
     gap = abs(upper - lower) / max(upper, resolution, 1e-300) if np.isfinite(upper + lower) else 1.0
     status: Status = "ok"
     message = ""

@@ -9,7 +9,7 @@ from pydantic import Field
 from mklrun.base import Array, Count, NonNegative, Positive
 from mklrun.gram.bank import Bank
 from mklrun.problems.losses import Loss, SquaredHinge
-from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
+from mklrun.problems.sets import ElasticBall, NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
 from mklrun.tunable import Tunable
 
 Weights = Annotated[list[NonNegative], Field(min_length=1)]
@@ -211,6 +211,18 @@ class Lp(Constraint):
         return Polytope.simplex(np.ones(m)) if self.p == 1 else NormBall(np.zeros(m), 1.0, self.p)
 
 
+class ElasticNet(Constraint):
+    """θ >= 0 and r‖θ‖₁ + (1 - r)‖θ‖₂² <= 1, with r = `l1_ratio`. It selects kernels, but keeps similar ones."""
+
+    type: Literal["elastic_net"] = "elastic_net"
+    l1_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    def feasible_set(self, m: int, traces: Array) -> WeightSet:
+        if self.l1_ratio in (0, 1):
+            return Lp(p=2 - self.l1_ratio).feasible_set(m, traces)
+        return ElasticBall(m, self.l1_ratio)
+
+
 class Trace(Constraint):
     """tr K_θ / n = total (Lanckriet et al. 2004). `learn_C` adds the identity as a kernel, with weight 1/C."""
 
@@ -308,6 +320,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     BestSingle,
     Simplex,
     Lp,
+    ElasticNet,
     Trace,
     Ball,
     Subset,

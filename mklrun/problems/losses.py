@@ -1,32 +1,45 @@
 """Losses. Each dual is written in v = α∘y (v = α for regression):
 
-    maximise  yᵀv - ½ vᵀ(K + diag(ridge)) v   over  lower <= v <= upper,  with Σv = 0 if there is an intercept.
+    maximise  gain(v) - ½ vᵀKv   over  lower <= v <= upper,  with Σv = 0 if there is an intercept.
 
-`cost` is C for each row, so it carries the class weights.
+`cost` is C for each row, so it carries the row and class weights.
 """
 
 from enum import Enum, auto
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from mklrun.base import Array
+from mklrun.base import Array, NonNegative
+from mklrun.tunable import Tunable
 
 
 class Dual(Enum):
-    """The kinds of dual problem. A backend lists those that it solves."""
+    """The kinds of dual problem, by their gain. A backend lists those that it solves."""
 
-    BOX_QP = auto()  # the one above
+    BOX_QP = auto()  # yᵀv - ½ Σ ridge v²
+    TUBE_QP = auto()  # yᵀv - ε‖v‖₁
+    ENTROPY = auto()  # Σ C H(α/C), where H is the binary entropy
 
 
-class Loss:
-    """List a new loss in LOSSES. It gets the backends that solve its `dual`, and the bounds that name it."""
+class Loss(Tunable):
+    """List a new loss in LOSSES. It gets the backends that solve its `dual`, and the bounds that name it.
 
-    name: str
-    dual: Dual | None = None
-    regression = False
-    soft = True  # whether C means anything
-    quadratic = False
+    Its fields are its options under `model:`.
+    """
+
+    name: ClassVar[str]
+    dual: ClassVar[Dual | None] = None
+    regression: ClassVar[bool] = False
+    soft: ClassVar[bool] = True  # whether C means anything
+    quadratic: ClassVar[bool] = False
+    smooth: ClassVar[bool] = False  # it has no kink, so α is unique
+    log_odds: ClassVar[bool] = False  # its scores are those of a probability
+
+    @property
+    def tube(self) -> float:
+        """The ε of a TUBE_QP."""
+        return 0.0
 
     def largest_alpha(self, cost: Array) -> Array:
         return np.full(len(cost), np.inf)
@@ -40,7 +53,14 @@ class Loss:
     def ridge(self, cost: Array) -> Array:
         return 1 / cost if self.quadratic else np.zeros(len(cost))
 
-    def cost_from_lambda(self, regularization: float, n: int) -> float:
+    def gain(self, y: Array, v: Array, cost: Array) -> float:
+        return float(y @ v - (self.ridge(cost) * v) @ v / 2)
+
+    def curvature(self, v: Array, cost: Array) -> Array:
+        """Minus the second derivative of the gain, on the free rows."""
+        return self.ridge(cost)
+
+    def cost_from_lambda(self, regularization: float, n: float) -> float:
         """The C that matches (1/n) Σ loss + λ‖f‖²."""
         return 1 / (n * regularization * (1 if self.quadratic else 2))
 
@@ -50,6 +70,15 @@ class Loss:
     def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
         """The primal objective of a predictor with these scores and this ‖w‖²."""
         raise NotImplementedError
+
+
+def _least_of_hinges(kinks: Array, slopes: Array) -> float:
+    """The middle of the b that minimise Σ max(0, slope · (kink - b))."""
+    # The derivative starts at minus the sum of the positive slopes, and gains |slope| at each kink.
+    order, sizes = np.argsort(kinks), np.abs(slopes)
+    derivative, flat = np.cumsum(sizes[order]) - slopes[slopes > 0].sum(), 1e-9 * sizes.min()
+    ends = np.minimum(np.searchsorted(derivative, [-flat, flat]), len(kinks) - 1)
+    return float(kinks[order[ends]].mean())
 
 
 class HardMargin(Loss):
@@ -73,11 +102,7 @@ class Hinge(Loss):
         return cost
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
-        # The slope in b starts at minus the cost of the positive class, and gains cost_i at each kink y_i - f_i.
-        order = np.argsort(y - f)
-        slope, flat = np.cumsum(cost[order]) - cost[y > 0].sum(), 1e-9 * cost.min()
-        ends = np.minimum(np.searchsorted(slope, [-flat, flat]), len(y) - 1)
-        return float((y - f)[order[ends]].mean())
+        return _least_of_hinges(y - f, y * cost)
 
     def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
         # A large C magnifies margins that rounding left just under 1. Stretching w a little is the same classifier.
@@ -88,7 +113,7 @@ class Hinge(Loss):
 class SquaredHinge(Loss):
     name = "squared_hinge"
     dual = Dual.BOX_QP
-    quadratic = True
+    quadratic = smooth = True
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
         from scipy.optimize import brentq
@@ -107,7 +132,7 @@ class Squared(Loss):
     name = "squared"
     dual = Dual.BOX_QP
     regression = True
-    quadratic = True
+    quadratic = smooth = True
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
         return float(np.average(y - f, weights=cost))
@@ -116,5 +141,85 @@ class Squared(Loss):
         return float(squared_norm + cost @ (y - scores) ** 2) / 2
 
 
-LOSSES: dict[str, Loss] = {loss.name: loss for loss in (HardMargin(), Hinge(), SquaredHinge(), Squared())}
+class Logistic(Loss):
+    name = "logistic"
+    dual = Dual.ENTROPY
+    smooth = log_odds = True
+
+    def largest_alpha(self, cost: Array) -> Array:
+        return cost
+
+    def gain(self, y: Array, v: Array, cost: Array) -> float:
+        from scipy.special import entr, xlog1py
+
+        share = np.abs(v) / cost
+        return float(cost @ (entr(share) - xlog1py(1 - share, -share)))
+
+    def curvature(self, v: Array, cost: Array) -> Array:
+        return 1 / np.maximum(np.abs(v) * (1 - np.abs(v) / cost), 1e-100)
+
+    def derivatives(self, y: Array, scores: Array, cost: Array) -> tuple[Array, Array]:
+        """Minus the first derivative in each score, which at the optimum is v, and the second."""
+        from scipy.special import expit
+
+        alpha = cost * expit(-y * scores)
+        return y * alpha, alpha * expit(y * scores)
+
+    def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
+        from scipy.optimize import brentq
+        from scipy.special import expit
+
+        def slope(b: float) -> float:
+            return -(cost * y) @ expit(-y * (f + b))
+
+        reach = np.abs(f).max() + abs(np.log(cost[y > 0].sum() / cost[y < 0].sum())) + 1
+        return brentq(slope, -reach, reach, xtol=1e-15, maxiter=500, disp=False)
+
+    def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
+        return float(squared_norm / 2 + cost @ np.logaddexp(0, -y * scores))
+
+
+class EpsilonInsensitive(Loss):
+    name = "epsilon_insensitive"
+    dual = Dual.TUBE_QP
+    regression = True
+    epsilon: NonNegative = 0.1
+
+    @property
+    def tube(self) -> float:
+        return self.epsilon
+
+    def largest_alpha(self, cost: Array) -> Array:
+        return cost
+
+    def gain(self, y: Array, v: Array, cost: Array) -> float:
+        return float(y @ v - self.epsilon * np.abs(v).sum())
+
+    def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
+        return _least_of_hinges(np.r_[y - f - self.epsilon, y - f + self.epsilon], np.r_[cost, -cost])
+
+    def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
+        return float(squared_norm / 2 + cost @ np.maximum(0, np.abs(y - scores) - self.epsilon))
+
+
+class OneSided(Loss):
+    """max(0, cost · (y - f)), where a cost may be negative: one edge of a tube. No config names it."""
+
+    name = "one_sided"
+    dual = Dual.BOX_QP
+    regression = True
+
+    def box(self, y: Array, cost: Array) -> tuple[Array, Array]:
+        return np.minimum(cost, 0), np.maximum(cost, 0)
+
+    def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
+        return _least_of_hinges(y - f, cost)
+
+    def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
+        return float(squared_norm / 2 + np.maximum(0, cost * (y - scores)).sum())
+
+
+LOSSES: dict[str, Loss] = {
+    loss.name: loss for loss in (HardMargin(), Hinge(), SquaredHinge(), Logistic(), Squared(), EpsilonInsensitive())
+}
 LossName: TypeAlias = Literal[tuple(LOSSES)]  # type: ignore[valid-type]

@@ -36,16 +36,34 @@ class Task:
         """y, centred where the intercept makes that free: a large mean would cost digits."""
         return self.y - self.y.mean() if self.loss.regression and self.intercept else self.y
 
-    def dual_linear_term(self, v: Array) -> float:
+    @cached_property
+    def unbounded(self) -> bool:
+        """Whether the dual is a linear system."""
+        return bool(np.isinf(self.box).all())
+
+    @property
+    def sides(self) -> Array:
+        """The sign that the box gives each v, or 0 where it allows both."""
+        return np.sign(self.box[0]) + np.sign(self.box[1])
+
+    def gain(self, v: Array) -> float:
         """The part of the dual objective that does not depend on the kernel."""
-        return float(self.target @ v - (self.ridge * v) @ v / 2)
+        return self.loss.gain(self.target, v, self.cost)
+
+    def free(self, v: Array) -> Array:
+        """Whether each v moves with the kernel: it is strictly inside its box, and not at the kink of a tube."""
+        inside = (v > self.box[0]) & (v < self.box[1])
+        return inside & (v != 0) if self.loss.tube else inside
+
+    def curvature(self, v: Array) -> Array:
+        return self.loss.curvature(v, self.cost)
 
     def feasible(self, v: Array) -> Array:
         """v moved into the box, with the heavier side scaled down until Σv = 0."""
         v = np.clip(v, *self.box)
         if not self.intercept:
             return v
-        if self.loss.regression:
+        if self.unbounded:
             return v - v.mean()
         excess = v.sum()
         heavier = v * excess > 0
@@ -79,7 +97,7 @@ class Problem:
     def key(self) -> Hashable:
         """Equal for problems on one bank that differ only in their kernels and weights."""
         data = tuple((task.y.tobytes(), task.cost.tobytes()) for task in self.tasks)
-        return self.bank.store, self.bank.rows.tobytes(), self.loss.name, self.intercept, data
+        return self.bank.store, self.bank.rows.tobytes(), self.loss, self.intercept, data
 
     def at(self, theta: Array) -> "Problem":
         return replace(self, theta_set=Point(theta))
@@ -94,8 +112,8 @@ class Problem:
     def feasible(self, V: Array) -> Array:
         return np.array([task.feasible(v) for task, v in zip(self.tasks, V, strict=True)])
 
-    def dual_linear_term(self, V: Array) -> float:
-        return sum(task.dual_linear_term(v) for task, v in zip(self.tasks, V, strict=True))
+    def gain(self, V: Array) -> float:
+        return sum(task.gain(v) for task, v in zip(self.tasks, V, strict=True))
 
     def quadratic(self, V: Array) -> Array:
         """a_t = Σ over the tasks of vᵀK_t v."""
@@ -103,7 +121,7 @@ class Problem:
 
     def lower_bound(self, V: Array, a: Array | None = None) -> float:
         """No θ in the set has a smaller J than this, for any feasible V."""
-        return self.dual_linear_term(V) - self.theta_set.support(self.quadratic(V) if a is None else a) / 2
+        return self.gain(V) - self.theta_set.support(self.quadratic(V) if a is None else a) / 2
 
     def squared_radius(self, theta: Array) -> float:
         """At least max k_θ(x, x) over the training rows."""

@@ -24,6 +24,24 @@ class WeightSet:
         """A start for this set from the weights of its first few kernels. The others get the mean weight."""
         return self.retract(np.pad(theta, (0, len(self.start()) - len(theta)), mode="mean"))
 
+    @property
+    def sparse(self) -> bool:
+        """Whether a kernel whose a_t is low gets no weight at all."""
+        return False
+
+    def contends(self, theta: Array, a: Array, slack: float) -> Array:
+        """Of a sparse set: whether each a_t is within the fraction `slack` of earning a weight."""
+        raise NotImplementedError
+
+    @property
+    def floor(self) -> Array:
+        """The least weights that an optimum can have."""
+        raise NotImplementedError
+
+    def constraint(self, theta: Array) -> tuple[float, Array, Array]:
+        """The one condition c(θ) <= 0 that is not a bound: c, its gradient and the diagonal of its Hessian."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False)
 class Point(WeightSet):
@@ -58,6 +76,20 @@ class Polytope(WeightSet):
     def is_simplex(self) -> bool:
         return not self.lower.any() and bool(np.isin(self.upper, (0, np.inf)).all())
 
+    @property
+    def sparse(self) -> bool:
+        return self.is_simplex
+
+    def contends(self, theta: Array, a: Array, slack: float) -> Array:
+        return a / self.costs > (1 - slack) * (a / self.costs)[theta > 0].min()
+
+    @property
+    def floor(self) -> Array:
+        return self.lower
+
+    def constraint(self, theta: Array) -> tuple[float, Array, Array]:
+        return self.costs @ theta / self.total - 1, self.costs / self.total, np.zeros(len(theta))
+
     def select(self, which: Array) -> "Polytope":
         return Polytope(self.costs[which], self.total, self.lower[which], self.upper[which])
 
@@ -85,8 +117,24 @@ class Polytope(WeightSet):
         return np.clip(theta + direction * (missing / share), self.lower, self.upper) if share > 0 else theta
 
 
+class Curved(WeightSet):
+    """The part of a ball, ‖θ - center‖_p <= radius, where θ >= 0. One θ attains the support."""
+
+    center: Array
+    radius: float
+    p: float
+
+    def maximiser(self, a: Array) -> Array:
+        """The gradient of the support. Entries of a below zero count as zero."""
+        raise NotImplementedError
+
+    def curvature(self, a: Array) -> tuple[Array, Array]:
+        """(d, u), where diag(d) - uuᵀ is the Hessian of the support. Some a_t must be positive."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
-class NormBall(WeightSet):
+class NormBall(Curved):
     """‖θ - center‖_p <= radius and θ >= 0, for 1 < p < ∞. The optimum has θ >= center."""
 
     center: Array
@@ -106,6 +154,83 @@ class NormBall(WeightSet):
     def retract(self, theta: Array) -> Array:
         offset = np.maximum(theta - self.center, 0)
         return self.center + offset * (self.radius / norm(offset, self.p)) if offset.any() else self.start()
+
+    @property
+    def floor(self) -> Array:
+        return self.center
+
+    def constraint(self, theta: Array) -> tuple[float, Array, Array]:
+        p, radius = self.p, self.radius
+        u = np.maximum((theta - self.center) / radius, 1e-100)
+        return ((u**p).sum() - 1) / p, u ** (p - 1) / radius, (p - 1) * u ** (p - 2) / radius**2
+
+    def maximiser(self, a: Array) -> Array:
+        a = np.maximum(a, 0)
+        return self.center + self.radius * (a / (norm(a, self.q) or 1.0)) ** (self.q - 1)
+
+    def curvature(self, a: Array) -> tuple[Array, Array]:
+        a = np.maximum(a, 0)
+        size = norm(a, self.q)
+        direction, scale = (a / size) ** (self.q - 1), self.radius * (self.q - 1) / size
+        return scale * direction / np.maximum(a / size, 1e-12), np.sqrt(scale) * direction
+
+
+class ElasticBall(Curved):
+    """θ >= 0 and r‖θ‖₁ + (1 - r)‖θ‖₂² <= 1, for 0 < r < 1: a round ball whose centre is negative."""
+
+    def __init__(self, m: int, r: float) -> None:
+        self.r, self.p = r, 2.0
+        self.center = np.full(m, -r / (2 * (1 - r)))
+        self.radius = float(np.sqrt(1 / (1 - r) + self.center @ self.center))
+
+    def _excess(self, a: Array) -> tuple[float, Array]:
+        """s, and max(0, s a - r), to which the maximiser is proportional. 1/s is the constraint's multiplier."""
+        r, largest = self.r, a.max()
+        descending = np.sort(a[a > 0] / largest)[::-1]
+        # If the first k kernels have weight, the constraint holds with equality at this s.
+        s = np.sqrt((4 * (1 - r) + r**2 * np.arange(1, len(descending) + 1)) / np.cumsum(descending**2))
+        best = float(s[max(1, int((s * descending > r).sum())) - 1] / largest)
+        return best, np.maximum(best * a - r, 0)
+
+    def start(self) -> Array:
+        return self.retract(np.ones(len(self.center)))
+
+    def support(self, a: Array) -> float:
+        if not a.max() > 0:
+            return 0.0
+        s, excess = self._excess(a)
+        return float(1 + excess @ excess / (4 * (1 - self.r))) / s  # the Lagrange dual: a ceiling at any s
+
+    def retract(self, theta: Array) -> Array:
+        theta = np.maximum(theta, 0)
+        if not theta.any():
+            return self.start()
+        linear, square = self.r * theta.sum(), (1 - self.r) * (theta @ theta)
+        return theta * (2 / (linear + np.sqrt(linear**2 + 4 * square)))
+
+    @property
+    def sparse(self) -> bool:
+        return True
+
+    def contends(self, theta: Array, a: Array, slack: float) -> Array:
+        return self._excess(a)[0] * a > (1 - slack) * self.r
+
+    @property
+    def floor(self) -> Array:
+        return np.zeros(len(self.center))
+
+    def constraint(self, theta: Array) -> tuple[float, Array, Array]:
+        r = self.r
+        value = r * theta.sum() + (1 - r) * (theta @ theta) - 1
+        return value, r + 2 * (1 - r) * theta, np.full(len(theta), 2 * (1 - r))
+
+    def maximiser(self, a: Array) -> Array:
+        return self._excess(a)[1] / (2 * (1 - self.r)) if a.max() > 0 else self.floor
+
+    def curvature(self, a: Array) -> tuple[Array, Array]:
+        s, excess = self._excess(a)
+        used, scale = np.where(excess > 0, a, 0), s / (2 * (1 - self.r))
+        return scale * (excess > 0), np.sqrt(scale) * used / norm(used, 2)
 
 
 @dataclass(frozen=True)
@@ -136,6 +261,7 @@ class SignedTrace(WeightSet):
 
     costs: Array
     total: float
+    unevenness: float = 1.0  # tr K_θ / n is at most this times the total, if the costs weigh the rows unequally
 
     def start(self) -> Array:
         return np.full(len(self.costs), self.total / self.costs.sum())

@@ -51,6 +51,8 @@ def model_identity(inputs: Inputs, spec: ModelSpec) -> Identity:
         "constraints": digest_of(spec.method.options_for(spec.m)),
         "kernels": inputs.kernel_digests[spec.m - 1],
     }
+    if spec.method.uses_loss and (options := spec.loss.model_dump(exclude_defaults=True)):
+        identity["model"] += digest_of(options)
     if tuned_kernels := spec.kernels.axes(spec.m):
         identity["kernels"] += digest_of([vars(axis) for axis in tuned_kernels])
     if (spec.unwrapped.axes or spec.method.sets_C) and not isinstance(spec.metric, Error):

@@ -6,7 +6,7 @@ from importlib import import_module
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.losses import Dual, Loss
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
+from mklrun.problems.sets import ElasticBall, NormBall, Point, Polytope, SignedTrace, Subsets, WeightSet
 from mklrun.solvers.limits import Limits
 
 SIGNED_ROWS = 600
@@ -50,19 +50,19 @@ class Backend:
 
 class Newton(Backend):
     name, module = "newton", "mklrun.solvers.tuned.backend"
-    duals = (Dual.BOX_QP,)
-    sets = (Point, Polytope, NormBall, Subsets)
+    duals = (Dual.BOX_QP, Dual.TUBE_QP, Dual.ENTROPY)
+    sets = (Point, Polytope, NormBall, ElasticBall, Subsets)
     scope = "weights that are not signed, on a simplex, in a ball or on a subset"
 
 
 class Cvxopt(Backend):
     name, module = "cvxopt", "mklrun.solvers.reference.backend"
-    duals = (Dual.BOX_QP,)
-    sets = (Point, Polytope, NormBall, Subsets, SignedTrace)
+    duals = (Dual.BOX_QP, Dual.TUBE_QP, Dual.ENTROPY)
+    sets = (Point, Polytope, NormBall, ElasticBall, Subsets, SignedTrace)
     scope = "weights on a simplex, in a ball, on a subset or of a fixed trace"
 
     def declines_size(self, size: Size) -> str | None:
-        weights, rows = size.weights, size.n * size.tasks
+        weights, rows = size.weights, size.n * size.tasks * (2 if size.loss.dual is Dual.TUBE_QP else 1)
         if isinstance(weights, NormBall) and weights.p != 2:
             return "it has cones for p = 1, 2 and inf only"
         if isinstance(weights, SignedTrace):
@@ -81,7 +81,7 @@ class Cvxopt(Backend):
 
 class Silp(Backend):
     name, module = "silp", "mklrun.solvers.silp"
-    duals = (Dual.BOX_QP,)
+    duals = (Dual.BOX_QP, Dual.TUBE_QP, Dual.ENTROPY)
     sets = (Point, Polytope)
     scope = "fixed, simplex and trace weights"
 

@@ -24,7 +24,7 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     duals, gains, slopes, lower = [], [], [], -np.inf
     for _ in range(MOST_PLANES):
         duals.append(point.V)
-        gains.append(problem.dual_linear_term(point.V))
+        gains.append(problem.gain(point.V))
         slopes.append(problem.quadratic(point.V) / 2)
         # The unknowns are the move from the best θ and the change in J, magnified so that HiGHS resolves the gap.
         unit = np.clip(best.value - lower, 1e-9 * best.value, best.value) + 1e-300

@@ -30,7 +30,7 @@ def best_single(problem: Problem, single: Callable[[int], Solution], limits: Lim
         best, waiting[t], lower[t] = _better(best, found), False, max(lower[t], found.lower)
         statuses.add(found.status)
         if best is found and np.isfinite(found.upper):
-            lower = np.maximum(lower, problem.dual_linear_term(found.V) - problem.quadratic(found.V) / 2)
+            lower = np.maximum(lower, problem.gain(found.V) - problem.quadratic(found.V) / 2)
             waiting &= lower < best.upper
     assert best is not None
     if statuses == {"not_separable"} and not waiting.any():

@@ -5,6 +5,8 @@ import itertools
 import cvxpy as cp
 import numpy as np
 
+EPSILON = 0.1
+
 
 def roots(Ks):
     for K in Ks:
@@ -25,6 +27,12 @@ def primal(Ks, Y, constraint, loss, C, intercept):
         w = [cp.Variable(factor.shape[1]) for factor in factors]
         f = sum(factor @ part for factor, part in zip(factors, w, strict=True)) + (cp.Variable() if intercept else 0)
         norm += sum(cp.quad_over_lin(part, theta[t]) for t, part in enumerate(w))
+        if loss == "logistic":
+            penalty += cp.sum(cp.multiply(C, cp.logistic(-cp.multiply(y, f))))
+            continue
+        if loss == "epsilon_insensitive":
+            penalty += cp.sum(cp.multiply(C, cp.pos(cp.abs(y - f) - EPSILON)))
+            continue
         slack = 0 if loss == "hard_margin" else cp.Variable(len(y), nonneg=loss == "hinge")
         rules.append(y - f == slack if loss == "squared" else cp.multiply(y, f) >= 1 - slack)
         if loss != "hard_margin":
@@ -55,6 +63,8 @@ def signed(Ks, y, total, loss, C, intercept):
     """Lanckriet's own semidefinite program, in the multipliers of the dual."""
     n, theta, t = len(y), cp.Variable(len(Ks)), cp.Variable((1, 1))
     K = sum(theta[k] * Ks[k] for k in range(len(Ks)))
+    if loss in ("logistic", "epsilon_insensitive"):
+        return _signed_in_scores(K, t, y, total, loss, C, intercept)
     low, high = cp.Variable(n, nonneg=True), cp.Variable(n, nonneg=True)
     edge = y + (cp.Variable() if intercept else 0)
     edge = edge + (0 if loss == "squared" else cp.multiply(y, low - high if loss == "hinge" else low))
@@ -62,6 +72,14 @@ def signed(Ks, y, total, loss, C, intercept):
     block = cp.bmat([[K + ("squared" in loss) * np.eye(n) / C, column], [column.T, t]])
     rules = [K >> 0, block >> 0, cp.trace(K) == total * n]
     return cp.Problem(cp.Minimize(t[0, 0] / 2 + C * cp.sum(high)), rules).solve(solver="CLARABEL", tol_gap_rel=1e-10)
+
+
+def _signed_in_scores(K, t, y, total, loss, C, intercept):
+    f = cp.Variable((len(y), 1))
+    scores = f[:, 0] + (cp.Variable() if intercept else 0)
+    losses = cp.logistic(-cp.multiply(y, scores)) if loss == "logistic" else cp.pos(cp.abs(y - scores) - EPSILON)
+    rules = [cp.bmat([[K, f], [f.T, t]]) >> 0, cp.trace(K) == total * len(y)]
+    return cp.Problem(cp.Minimize(t[0, 0] / 2 + C * cp.sum(losses)), rules).solve(solver="CLARABEL", tol_gap_rel=1e-10)
 
 
 def solve(Ks, y, constraint, *model):
@@ -76,6 +94,9 @@ def solve(Ks, y, constraint, *model):
         "alignment": lambda: aligned(Ks, y),
         "simplex": lambda: lambda theta: [cp.sum(theta) == 1],
         "lp": lambda: lambda theta: [cp.norm(theta, constraint["p"]) <= 1],
+        "elastic_net": lambda: (
+            lambda theta: [(r := constraint["l1_ratio"]) * cp.sum(theta) + (1 - r) * cp.sum_squares(theta) <= 1]
+        ),
         "trace": lambda: lambda theta: [traces @ theta == constraint["total"]],
         "ball": lambda: lambda theta: [cp.norm(theta - np.array(constraint["center"])) <= constraint["radius"]],
     }

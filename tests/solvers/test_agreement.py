@@ -18,6 +18,7 @@ SETS = [
     *({"type": name} for name in ("sum", "uniform", "best_single", "simplex", "alignment")),
     {"type": "fixed", "weights": [0.5, 0, 2, 1]},
     *({"type": "lp", "p": p} for p in (1, 1.25, 2, 4, np.inf)),
+    *({"type": "elastic_net", "l1_ratio": r} for r in (0, 0.1, 0.5, 0.95, 1)),
     {"type": "trace", "total": 3},
     {"type": "ball", "radius": 0.7, "center": [0.2, 0, 1, 0.5]},
     {"type": "subset", "size": 2},
@@ -25,7 +26,7 @@ SETS = [
 
 
 def data_for(loss, n=50):
-    return real_data("diabetes" if loss == "squared" else "heart", n)
+    return real_data("diabetes" if LOSSES[loss].regression else "heart", n)
 
 
 def test_every_constraint_is_covered():
@@ -34,7 +35,9 @@ def test_every_constraint_is_covered():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("constraint", SETS, ids=lambda entry: f"{entry['type']}{entry.get('p', '')}")
+@pytest.mark.parametrize(
+    "constraint", SETS, ids=lambda entry: f"{entry['type']}{entry.get('p', entry.get('l1_ratio', ''))}"
+)
 def test_backends_agree_with_cvxpy(constraint, loss, intercept):
     X, y = data_for(loss)
     bank = make_bank(X, KERNELS, "none")
@@ -65,7 +68,7 @@ def test_signed_weights_agree_with_lanckriets_program(loss, intercept):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("loss", ["hard_margin", "hinge", "squared_hinge"])
+@pytest.mark.parametrize("loss", ["hard_margin", "hinge", "squared_hinge", "logistic"])
 def test_classes_that_share_weights(backend, loss):
     X, codes = real_data("wine", 45)
     Y, bank = np.where(codes == np.arange(3)[:, None], 1.0, -1.0), make_bank(X, KERNELS)
@@ -76,7 +79,10 @@ def test_classes_that_share_weights(backend, loss):
 
 
 @pytest.mark.parametrize("backend", ["newton", "cvxopt"])
-@pytest.mark.parametrize(("loss", "C"), [("hinge", 1), ("hinge", 100), ("hard_margin", 1), ("squared", 10)])
+@pytest.mark.parametrize(
+    ("loss", "C"),
+    [("hinge", 1), ("hinge", 100), ("hard_margin", 1), ("squared", 10), ("logistic", 10), ("epsilon_insensitive", 1)],
+)
 def test_rank_one_kernels(backend, loss, C):
     X, y = real_data("breast_cancer", 80)
     bank = make_bank(X, [{"type": "linear", "features": "each"}])

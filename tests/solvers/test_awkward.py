@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mklrun.problems.certificate import Answer, certify
-from mklrun.problems.losses import LOSSES
+from mklrun.problems.losses import LOSSES, Dual
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.interior import interior_point
 from mklrun.solvers.tuned.newton import _derivatives, evaluate
@@ -72,8 +72,8 @@ def test_inseparable_data_under_the_other_sets(constraint):
     assert solve(make_problem(make_bank(X[:, :5], RANK_ONE), y, constraint, "hard_margin")).status == "not_separable"
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("constraint", ["sum", "simplex", {"type": "lp", "p": 1.5}, "ball"])
+@pytest.mark.parametrize("loss", [name for name, loss in LOSSES.items() if loss.dual is not Dual.ENTROPY])
+@pytest.mark.parametrize("constraint", ["sum", "simplex", {"type": "lp", "p": 1.5}, "ball", "elastic_net"])
 def test_the_safety_net_solves_every_shape_alone(constraint, loss):
     X, y = real_data("heart", 70)
     problem = make_problem(make_bank(X, [random_rbf(5, 6)]), y, constraint, loss, C=10)

@@ -10,7 +10,6 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.methods.job import Job
-from mklrun.methods.nonlinear.common import free_rows
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.problem import Problem
 
@@ -57,10 +56,10 @@ class ActiveSet:
         """Of J in the relative change δ = dζ/ζ, in which dθ = θ∘(κδ)."""
         in_theta = np.zeros((len(point.zeta),) * 2)
         for task, v, w in zip(self.problem.tasks, point.fit.V, point.w, strict=True):
-            if len(rows := free_rows(task, v)):
+            if len(rows := np.flatnonzero(task.free(v))):
                 # ΨᵀM⁻¹Ψ for M = ΨΨᵀ + ridge, from the m×m side. The hinge has no ridge, and gives a projection.
                 Psi = self.features[rows] * np.sqrt(point.fit.theta)
-                ridge = np.maximum(task.ridge[rows], 1e-12 * (Psi**2).sum() + 1e-100)
+                ridge = np.maximum(task.curvature(v)[rows], 1e-12 * (Psi**2).sum() + 1e-100)
                 Psi -= task.intercept * np.average(Psi, axis=0, weights=1 / ridge)
                 Psi /= np.sqrt(ridge)[:, None]
                 identity = np.eye(len(w))

@@ -32,10 +32,16 @@ class Tuning(FromFeatures):
     keep: Count | None = None
     criterion: ClassVar[Criterion]
     reach: ClassVar[float]  # see `descend`
+    losses: ClassVar[tuple[str, ...]] = ("hard_margin", "hinge", "squared_hinge", "squared")
 
     @property
     def sets_C(self) -> bool:
         return True
+
+    def declines(self, loss: Loss, m: int) -> str | None:
+        return (
+            None if loss.name in self.losses else f"its criterion needs one of these losses: {', '.join(self.losses)}"
+        )
 
     def learn(self, job: Job) -> KernelMachine:
         swapped = job.loss.soft and not job.loss.quadratic
@@ -114,7 +120,9 @@ class RadiusMargin(Tuning):
     reach = 0.0
 
     def declines(self, loss: Loss, m: int) -> str | None:
-        return "regression has no margin; `span` tunes the same kernels for it" if loss.regression else None
+        if loss.regression:
+            return "regression has no margin; `span` tunes the same kernels for it"
+        return super().declines(loss, m)
 
 
 class Span(Tuning):

@@ -1,4 +1,4 @@
-"""What the non-linear methods share: warm solves, the rows that curve J, and the verdict on a whole problem."""
+"""What the non-linear methods share: warm solves, their own kernels, and the verdict on a whole problem."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from mklrun.kernels.families import Family, median_distance
 from mklrun.kernels.kernel import Kernel
 from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.problems.certificate import Answer, Solution
-from mklrun.problems.problem import Problem, Task
+from mklrun.problems.problem import Problem
 from mklrun.solvers.limits import Limits
 
 
@@ -54,11 +54,6 @@ def median_gamma(job: Job) -> float:
 
 def stated_C(job: Job) -> float | None:
     return job.C if job.loss.soft else None
-
-
-def free_rows(task: Task, v: Array) -> Array:
-    """The rows strictly inside their box: those whose α moves with the kernel."""
-    return np.flatnonzero((v > task.box[0]) & (v < task.box[1]))
 
 
 def with_bounds(solution: Solution, lower: float, upper: float, limits: Limits, obstacle: str) -> Solution:

@@ -46,7 +46,7 @@ class Continuous(FromFeatures):
             upper = best.solution.upper
             precision = max(job.limits.tol * found.objective / 4, (found.objective - lower) / 1000)
             gamma, ceiling = best_width(*_terms(bank.points.X, found.V), least, most, precision)
-            previous, lower = lower, max(lower, problem.dual_linear_term(found.V) - ceiling / 2)
+            previous, lower = lower, max(lower, problem.gain(found.V) - ceiling / 2)
             if lower >= upper * (1 - job.limits.tol) or (gamma in gammas and lower <= previous):
                 break
             gammas += [gamma] * (gamma not in gammas)

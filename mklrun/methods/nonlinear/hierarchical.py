@@ -71,7 +71,7 @@ class Hierarchical(FromFeatures):
                     break
             nodes += new
             zeta, tol = np.r_[0.9 * zeta, np.zeros(len(new))] + 0.1 / len(nodes), rough
-        lower = active.problem.dual_linear_term(V) - scores.max(initial=point.worth.max()) / 2
+        lower = active.problem.gain(V) - scores.max(initial=point.worth.max()) / 2
         obstacle = "Newton's method stalled"
         if (scores > level).any():
             obstacle = (

@@ -15,7 +15,6 @@ from mklrun.methods.job import Job, KernelMachine
 from mklrun.methods.nonlinear.common import (
     FromFeatures,
     bank_of,
-    free_rows,
     median_gamma,
     stated_C,
     with_bounds,
@@ -82,7 +81,7 @@ def _minimise(job: Job, problem: Problem, H: Array) -> tuple[Solution, float]:
         if current.status == "not_separable" or job.limits.expired:
             break
         beta, a = current.theta, problem.quadratic(current.V)
-        lower = max(lower, problem.dual_linear_term(current.V) - _conjugate(H, a / 2))
+        lower = max(lower, problem.gain(current.V) - _conjugate(H, a / 2))
         # J alone is reported, and it moves with β to first order: the gap is driven well below the tolerance.
         if value(current) - lower <= 1e-4 * job.limits.tol * value(current):
             break
@@ -102,8 +101,9 @@ def _hessian(problem: Problem, fit: Solution) -> Array:
     """Of J in β: GᵀM⁻¹G, where G[:, p] = K_p v on the free rows."""
     bank, hessian = problem.bank, np.zeros((problem.bank.m, problem.bank.m))
     for task, v in zip(problem.tasks, fit.V, strict=True):
-        if len(rows := free_rows(task, v)):
-            inverse = bordered_inverse(bank.block(fit.theta, rows, rows) + np.diag(task.ridge[rows]), task.intercept)
+        if len(rows := np.flatnonzero(task.free(v))):
+            M = bank.block(fit.theta, rows, rows) + np.diag(task.curvature(v)[rows])
+            inverse = bordered_inverse(M, task.intercept)
             G = bank.products(v, rows)
             G -= task.intercept * G.mean(axis=1, keepdims=True)  # M⁻¹ ignores constants, which would cost digits
             hessian += G @ inverse[: len(rows), : len(rows)] @ G.T

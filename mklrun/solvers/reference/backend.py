@@ -7,12 +7,17 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer, Solution, certify
+from mklrun.problems.edges import from_edges, on_edges
+from mklrun.problems.losses import Dual
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import Point, Polytope, SignedTrace
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.reference.cones import ConeFailure, solve_task
+from mklrun.solvers.reference.logistic import quadratic_model, solve_logistic
 from mklrun.solvers.reference.qcqp import cone_program, rank_one_program
 from mklrun.solvers.reference.sdp import signed_program
+
+MOST_MODELS = 15
 
 
 def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
@@ -30,12 +35,16 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
 
 def _fixed(problem: Problem, theta: Array, limits: Limits) -> Array:
     K = problem.bank.block(theta)
-    return np.array([solve_task(K, task, limits) for task in problem.tasks])
+    inner = solve_logistic if problem.loss.dual is Dual.ENTROPY else solve_task
+    return np.array([inner(K, task, limits) for task in problem.tasks])
 
 
 def _answers(problem: Problem, limits: Limits) -> Iterator[Answer]:
     """Answers to try, the cleanest first."""
-    weights, bank = problem.theta_set, problem.bank
+    if problem.loss.dual is Dual.TUBE_QP:
+        yield from map(from_edges, _answers(on_edges(problem), limits))
+        return
+    weights = problem.theta_set
     pilot = Answer(weights.start(), _fixed(problem, weights.start(), limits), route="quadratic program")
     if isinstance(weights, Point):
         yield pilot
@@ -47,15 +56,48 @@ def _answers(problem: Problem, limits: Limits) -> Iterator[Answer]:
             if isinstance(weights, SignedTrace)
             else pilot
         )
+    if problem.loss.dual is Dual.ENTROPY:
+        yield from _by_models(problem, pilot, limits)
+    else:
+        yield from _by_one_program(problem, problem, pilot, limits)
+
+
+def _by_models(problem: Problem, current: Answer, limits: Limits) -> Iterator[Answer]:
+    """The loss's quadratic model at the fit for θ gives J to second order, so its optimum is a Newton step."""
+
+    def value(answer: Answer) -> float:
+        return problem.at(answer.theta).lower_bound(answer.V)
+
+    for _ in range(MOST_MODELS):
+        scores = current.V @ problem.bank.block(current.theta)
+        model = replace(problem, tasks=tuple(map(quadratic_model, problem.tasks, scores)))
+        found = next(_by_one_program(model, problem, current, limits))
+        for _ in range(8):
+            if value(found) <= value(current) * (1 + 1e-9):
+                break
+            theta = problem.theta_set.retract((current.theta + found.theta) / 2)
+            found = replace(found, theta=theta, V=_fixed(problem, theta, limits))
+        # αᵀKα settles later than J.
+        if value(current) - value(found) <= 1e-2 * limits.tol * value(found):
+            yield found
+        current = found
+        if limits.expired:
+            break
+    yield current
+
+
+def _by_one_program(model: Problem, problem: Problem, pilot: Answer, limits: Limits) -> Iterator[Answer]:
+    """Answers to `problem` at the θ that is best for `model`, which is the same problem if its dual is quadratic."""
+    weights, bank = problem.theta_set, problem.bank
     if isinstance(weights, SignedTrace):
         for tolerance in (1e-8, 1e-9, 1e-7):
-            found = replace(signed_program(problem, limits, tolerance), route="semidefinite program")
+            found = replace(signed_program(model, problem, limits, tolerance), route="semidefinite program")
             yield replace(found, V=_fixed(problem, found.theta, limits))
             yield found
         return
     rank_one = bank.ranks is not None and (bank.ranks == 1).all() and len(problem.tasks) == 1
     program = rank_one_program if rank_one and isinstance(weights, Polytope) and weights.is_simplex else cone_program
-    found = replace(program(problem, pilot.V, limits), route="cone program")
+    found = replace(program(model, pilot.V, limits), route="cone program")
     # An interior-point method leaves no weight at exactly zero, and its α proves a lower bound for any predictor.
     lower, theta = problem.lower_bound(problem.feasible(found.V)), weights.retract(found.theta)
     shares = theta * bank.traces

@@ -1,4 +1,4 @@
-"""KernelMachine weights as one program in α: minimise support(s) - gain(α) with s_t >= a_t/2. The multipliers are θ."""
+"""Learned weights as one program in α: minimise support(s) - gain(α) with s_t >= a_t/2. The multipliers are θ."""
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -6,14 +6,14 @@ from scipy.linalg import block_diag
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Polytope, WeightSet
+from mklrun.problems.sets import Curved, Polytope, WeightSet
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.reference.cones import ConeProgram, bound_rows, root
 
 
 def _support_form(weights: WeightSet, m: int) -> tuple[Array, Array, Array, dict]:
     """support(s) as min cᵀu with s = Su and -Gu in cones: (c, S, G, dims)."""
-    if isinstance(weights, NormBall):  # u = (t, s) and t >= ‖s‖₂
+    if isinstance(weights, Curved):  # u = (t, s) and t >= ‖s‖₂
         return np.r_[weights.radius, weights.center], np.eye(m + 1)[1:], -np.eye(m + 1), {"l": 0, "q": [m + 1]}
     assert isinstance(weights, Polytope)  # u holds the multipliers of the total, the upper and the lower bounds
     capped, floored = np.isfinite(weights.upper), weights.lower > 0

@@ -25,6 +25,7 @@ class _Program:
     def __init__(self, problem: Problem, weights: SignedTrace) -> None:
         bank, (task,) = problem.bank, problem.tasks
         self.task, self.start, self.total = task, weights.start(), weights.total
+        self.largest_trace = bank.n * weights.unevenness * weights.total
         values, vectors = np.linalg.eigh(bank.block(self.start))
         kept = values > 1e-9 * values[-1]
         self.basis, whitener = vectors[:, kept] * np.sqrt(values[kept]), vectors[:, kept] / np.sqrt(values[kept])
@@ -40,19 +41,20 @@ class _Program:
         self.dense[:d, :-1, :-1], self.dense[d, -1, -1] = np.tensordot(self.moves.T, self.kernels, 1), 1
         self.g = slice(d + 1, d + side)
 
-        slacks = n if task.loss.soft and not task.loss.regression else 0
+        slacks = n if task.loss.soft and not task.unbounded else 0
         self.scores = np.c_[np.zeros((n, d + 1)), self.basis, np.ones((n, int(task.intercept))), np.zeros((n, slacks))]
         size = self.scores.shape[1]
         self.P, self.q, slack = np.zeros((size, size)), np.zeros(size), np.eye(size)[size - slacks :]
         self.q[d] = 0.5
         self.linear, self.h = np.zeros((0, size)), np.zeros(0)
-        if task.loss.regression:
+        if task.unbounded:
             self.P = self.scores.T * task.cost @ self.scores
             self.q -= (task.cost * task.target) @ self.scores
         else:
-            self.linear, self.h = -task.y[:, None] * self.scores - (slack if slacks else 0), -np.ones(n)
+            self.linear = -task.sides[:, None] * self.scores - (slack if slacks else 0)
+            self.h = -task.sides * task.target
         if slacks and not task.loss.quadratic:
-            self.q += task.cost @ slack
+            self.q += np.abs(task.cost) @ slack
             self.linear, self.h = np.vstack([self.linear, -slack]), np.r_[self.h, np.zeros(n)]
         elif slacks:
             self.P = slack.T * task.cost @ slack
@@ -114,20 +116,22 @@ class _Program:
         correction = np.linalg.lstsq(flat @ flat.T, price * costs - a - flat @ witness.ravel(), rcond=1e-13)[0]
         roots = np.sqrt(np.diagonal(self.identity))
         Z = (witness + np.tensordot(correction, self.kernels, 1)) / np.outer(roots, roots)
-        return (price + len(self.basis) * max(0.0, -np.linalg.eigvalsh(Z)[0])) * self.total
+        return price * self.total + max(0.0, -np.linalg.eigvalsh(Z)[0]) * self.largest_trace
 
 
-def signed_program(problem: Problem, limits: Limits, tolerance: float) -> Answer:
+def signed_program(model: Problem, problem: Problem, limits: Limits, tolerance: float) -> Answer:
+    """Solve `model`, and prove a lower bound for `problem`. They may differ in their loss."""
     weights = problem.theta_set
     assert isinstance(weights, SignedTrace)
-    program = _Program(problem, weights)
+    program = _Program(model, weights)
     task, side = program.task, program.rank + 1
     h = np.r_[program.h, np.diag(np.r_[np.ones(program.rank), 0]).ravel()]
     dims, A = {"l": len(program.h), "q": [], "s": [side]}, as_matrix(np.zeros((0, len(program.q))))
     x, z = run(program.factor, limits, tolerance, as_matrix(program.P), program.q, program.G, h, dims, A)
     multipliers, Z = program.split(z)
     residuals = task.target - program.scores @ x
-    v = task.feasible(task.cost * residuals if task.loss.regression else task.y * multipliers[: len(task.y)])
+    v = task.cost * residuals if task.unbounded else task.sides * multipliers[: len(task.y)]
+    v = problem.tasks[0].feasible(v)
 
     move = program.moves @ x[: program.moves.shape[1]]
     least = np.linalg.eigvalsh(np.tensordot(move, program.kernels, 1))[0]
@@ -135,4 +139,4 @@ def signed_program(problem: Problem, limits: Limits, tolerance: float) -> Answer
     g = v @ program.basis
     a = np.einsum("i,tij,j->t", g, program.kernels, g)
     support = program.support(a, 2 * Z[:-1, :-1] - np.outer(g, g), weights.costs)
-    return Answer(theta, v[None], lower=task.dual_linear_term(v) - support / 2)
+    return Answer(theta, v[None], lower=problem.gain(v[None]) - support / 2)

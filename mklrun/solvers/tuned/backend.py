@@ -8,7 +8,7 @@ from mklrun.problems.certificate import Answer, Solution, certify
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import Point, Polytope
 from mklrun.solvers.limits import Limits
-from mklrun.solvers.tuned.interior import fits_in_memory, interior_point
+from mklrun.solvers.tuned.interior import DUALS, fits_in_memory, interior_point
 from mklrun.solvers.tuned.newton import evaluate, newton
 
 FEW_KERNELS = 128  # above this, a simplex is solved on a working set of kernels
@@ -45,10 +45,10 @@ def _cold_start(problem: Problem, limits: Limits) -> Answer:
 
 
 def _has_kinks(problem: Problem) -> bool:
-    """Whether J is far from smooth: low-rank kernels, sparse weights, and no ridge to make α unique."""
+    """Whether J is far from smooth: low-rank kernels, sparse weights, and an α that need not be unique."""
     ranks = problem.bank.ranks
     low_rank = ranks is not None and ranks.max() < problem.bank.n / 10
-    return low_rank and not problem.loss.quadratic and isinstance(problem.theta_set, Polytope) and problem.bank.m > 1
+    return low_rank and not problem.loss.smooth and isinstance(problem.theta_set, Polytope) and problem.bank.m > 1
 
 
 def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: bool = False) -> Solution:
@@ -57,7 +57,7 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
     def judged(answer: Answer, route: str) -> Solution:
         return certify(problem, replace(answer, route=route), limits.tol)
 
-    has_net, fixed = fits_in_memory(problem), isinstance(problem.theta_set, Point)
+    has_net, fixed = problem.loss.dual in DUALS and fits_in_memory(problem), isinstance(problem.theta_set, Point)
     if has_net and _has_kinks(problem) and problem.bank.n <= 20 * problem.bank.m + 300:
         found = judged(interior_point(problem, start, limits, rough), "interior point")
         if found.status != "not_converged" or limits.expired:
@@ -65,7 +65,7 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
     solves = SOLVES_BEFORE_HANDOVER if has_net else SOLVES_WITHOUT_NET
     answer = newton(problem, start.theta, start.V, limits, solves, screen=True)
     solution = judged(answer, "fixed weights" if fixed else "newton")
-    if solution.status == "not_converged" and isinstance(problem.theta_set, Polytope):  # the screening guessed wrong
+    if solution.status == "not_converged" and problem.theta_set.sparse:  # the screening guessed wrong
         answer = newton(problem, answer.theta, answer.V, limits, solves // 2)
         solution = judged(answer, "newton without screening")
     if solution.status == "not_converged" and not fixed and not np.isfinite(solution.upper):
@@ -75,7 +75,8 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
     if solution.status != "not_converged" or limits.expired:
         return solution
     if not has_net:
-        note = "Newton's method stalled, and the interior-point method does not fit in `solver.memory`"
+        note = "Newton's method stalled"
+        note += ", and the interior-point method does not fit in `solver.memory`" * (problem.loss.dual in DUALS)
         return judged(replace(answer, note=note), solution.route)
     return judged(interior_point(problem, answer, limits, rough), "interior point after newton")
 
@@ -96,7 +97,7 @@ def _by_working_set(problem: Problem, weights: Polytope, start: Answer, limits: 
     for attempt in range(200):
         a = problem.quadratic(V)
         gradient_per_cost = np.where(usable, a / weights.costs, 0)
-        value, previous = problem.dual_linear_term(V) - theta @ a / 2, gap
+        value, previous = problem.gain(V) - theta @ a / 2, gap
         gap = (weights.support(a) - theta @ a) / (2 * max(abs(value), 1e-300))
         better = np.flatnonzero(~chosen & (gradient_per_cost > gradient_per_cost[chosen].max() if attempt else usable))
         if limits.expired or (attempt and (gap <= limits.tol / 2 or not len(better)) and tol <= limits.tol):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg.lapack import dpotrf
 
 from mklrun.base import Array
@@ -39,6 +39,12 @@ class Factor:
     R: Array
     free: Array
     has_equality: bool
+
+    def solve(self, B: Array, tol: float) -> Array:
+        """As `ImplicitSystem.solve`, but exact whatever the tolerance."""
+        columns = np.c_[B, np.ones(len(B))] if self.has_equality else B
+        X = cho_solve((self.R.T, True), columns, check_finite=False)
+        return X[:, :-1] - X[:, -1:] * (X[:, :-1].sum(axis=0) / X[:, -1].sum()) if self.has_equality else X
 
     def whiten(self, G: Array) -> Array:
         """B with BᵀB = Gᵀ Q⁻¹ G, the inverse being over the allowed moves. G is overwritten."""

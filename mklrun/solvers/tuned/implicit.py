@@ -8,7 +8,6 @@ from scipy.linalg import cho_solve
 
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
-from mklrun.problems.problem import Task
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.box import Factor, cholesky
 
@@ -25,7 +24,8 @@ class ImplicitSystem:
 
     bank: Bank
     theta: Array
-    task: Task
+    ridge: Array  # of all rows
+    has_equality: bool
     free: Array
     limits: Limits
 
@@ -61,7 +61,7 @@ class ImplicitSystem:
     def _woodbury(self) -> tuple[Array, Array]:
         """The diagonal D, and the factor of I + Φᵀ D⁻¹ Φ."""
         full = self.bank.diagonal(self.theta)[self.free]
-        diagonal = self.task.ridge[self.free] + 1e-12 * full.max() + 1e-100
+        diagonal = self.ridge[self.free] + 1e-12 * full.max() + 1e-100
         if not self._exact:
             diagonal += np.maximum(full - np.einsum("ki,ki->i", self._landmarks, self._landmarks), 0).mean()
         inner = np.eye(len(self._features(slice(0, 1))))
@@ -86,11 +86,11 @@ class ImplicitSystem:
         else:
             kernel, row_blocks = self.bank.combined(self.theta), self.bank.store.context.row_blocks
             product = np.concatenate([kernel.block(self.free[s], self.free) @ X for s in row_blocks(len(X), len(X))])
-        return product + self.task.ridge[self.free, None] * X
+        return product + self.ridge[self.free, None] * X
 
     def solve(self, B: Array, tol: float, start: Array | None = None) -> Array:
         """X with (K + ridge) X = B. With an intercept, that holds up to a constant, and X sums to zero."""
-        has_equality = self.task.intercept
+        has_equality = self.has_equality
         ones = self._precondition(np.ones((len(B), 1))) if has_equality else np.empty(0)
 
         def precondition(residual: Array) -> Array:
@@ -121,9 +121,9 @@ class ImplicitSystem:
         if not len(G):
             return G
         if len(G) <= (1000 if self._exact else self.bank.budget.block_rows):
-            Q = self.bank.combined(self.theta).block(self.free, self.free) + np.diag(self.task.ridge[self.free])
-            lift = np.diagonal(Q).mean() * self.task.intercept
-            return Factor(cholesky(Q + lift)[0], self.free, self.task.intercept).whiten(G)
+            Q = self.bank.combined(self.theta).block(self.free, self.free) + np.diag(self.ridge[self.free])
+            lift = np.diagonal(Q).mean() * self.has_equality
+            return Factor(cholesky(Q + lift)[0], self.free, self.has_equality).whiten(G)
         basis, coefficients = np.linalg.qr(G)
         values, vectors = np.linalg.eigh(basis.T @ self.solve(basis, 1e-3))
         return (vectors * np.sqrt(np.maximum(values, 0))).T @ coefficients

@@ -16,19 +16,23 @@ from scipy.linalg import lu_factor, lu_solve, solve_triangular
 
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer, certify
+from mklrun.problems.edges import from_edges, on_edges, to_edges
+from mklrun.problems.losses import Dual
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Point, Polytope
+from mklrun.problems.sets import Point, Polytope
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.box import cholesky
 
 MOST_STEPS = 150
 MOST_KERNELS = 4000
+DUALS = (Dual.BOX_QP, Dual.TUBE_QP)
 
 
 def fits_in_memory(problem: Problem) -> bool:
     bank = problem.bank
     small_enough = isinstance(problem.theta_set, Point) or bank.m <= MOST_KERNELS
-    return small_enough and bank.n**2 * (2 + len(problem.tasks)) <= 3 * bank.budget.block_rows**2
+    rows = bank.n * (2 if problem.loss.dual is Dual.TUBE_QP else 1)
+    return small_enough and rows**2 * (2 + len(problem.tasks)) <= 3 * bank.budget.block_rows**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +56,10 @@ class _Saddle:
         self.size = self.theta.stop + self.learned
         self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         self.lower[self.v], self.upper[self.v] = np.hstack([task.box for task in problem.tasks])
+        if self.learned:
+            self.lower[self.theta], self.lower[-1] = weights.floor, 0
         if isinstance(weights, Polytope):
-            self.lower[self.theta], self.upper[self.theta], self.lower[-1] = weights.lower, weights.upper, 0
-        elif isinstance(weights, NormBall):
-            self.lower[self.theta], self.lower[-1] = weights.center, 0
+            self.upper[self.theta] = weights.upper
         self.fixed_kernel = None if self.learned else problem.bank.block(weights.start())
 
     def answer(self, x: Array) -> Answer:
@@ -64,25 +68,15 @@ class _Saddle:
     def start(self, size: float) -> Array:
         """A point well inside the bounds, with every α near `size`."""
         problem, x = self.problem, np.zeros(self.size)
-        if not problem.loss.regression:
-            x[self.v] = np.hstack(
-                [task.feasible(np.clip(task.y * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks]
-            )
+        x[self.v] = np.hstack(
+            [task.feasible(np.clip(task.sides * size, task.box[0] / 2, task.box[1] / 2)) for task in problem.tasks]
+        )
         if self.learned:
             theta = problem.theta_set.start()
             x[self.theta] = theta - 0.05 * (theta - self.lower[self.theta])
-            x[-1] = size * self.v.stop / (self._constraint(x[self.theta])[1] @ (x[self.theta] - self.lower[self.theta]))
+            normal = problem.theta_set.constraint(x[self.theta])[1]
+            x[-1] = size * self.v.stop / (normal @ (x[self.theta] - self.lower[self.theta]))
         return x
-
-    def _constraint(self, theta: Array) -> tuple[float, Array, Array]:
-        """c(θ), its gradient and the diagonal of its Hessian."""
-        weights = self.problem.theta_set
-        if isinstance(weights, Polytope):
-            return weights.costs @ theta / weights.total - 1, weights.costs / weights.total, np.zeros(len(theta))
-        assert isinstance(weights, NormBall)
-        p, radius = weights.p, weights.radius
-        u = np.maximum((theta - weights.center) / radius, 1e-100)
-        return ((u**p).sum() - 1) / p, u ** (p - 1) / radius, (p - 1) * u ** (p - 2) / radius**2
 
     def linearize(self, x: Array) -> _Linearization:
         problem, point, F = self.problem, self.answer(x), np.zeros(self.size)
@@ -97,12 +91,10 @@ class _Saddle:
         products, normal, curvature = [], np.empty(0), np.empty(0)
         if self.learned:
             products = [problem.bank.products(v, np.arange(self.n)) for v in point.V]
-            excess, normal, curvature = self._constraint(point.theta)
+            excess, normal, curvature = problem.theta_set.constraint(point.theta)
             F[self.theta] = x[-1] * normal - sum(P @ v for P, v in zip(products, point.V, strict=True)) / 2
             F[-1], curvature = -excess, x[-1] * curvature
-        return _Linearization(
-            F, K, products, normal, curvature, problem.dual_linear_term(point.V) - (point.V * scores).sum() / 2
-        )
+        return _Linearization(F, K, products, normal, curvature, problem.gain(point.V) - (point.V * scores).sum() / 2)
 
     def factor(self, at: _Linearization, barrier: Array) -> Callable[[Array], Array]:
         """A solver for (∇F + diag(barrier)) dx = right."""
@@ -204,6 +196,8 @@ def _polish(saddle: _Saddle, x: Array, resting: Array) -> Array:
 
 def interior_point(problem: Problem, hint: Answer, limits: Limits, rough: bool = False) -> Answer:
     """The best certified answer along the path, which may be the hint. A `rough` one need have no exact zeros."""
+    if problem.loss.dual is Dual.TUBE_QP:
+        return from_edges(interior_point(on_edges(problem), to_edges(hint), limits, rough))
     saddle, best = _Saddle(problem), certify(problem, hint, limits.tol)
     typical = 1 / (problem.squared_radius(problem.theta_set.start()) or 1.0)
     size = float(np.clip(np.abs(best.V).mean(), 1e-3 * typical, 1e6 * typical))
@@ -217,7 +211,7 @@ def interior_point(problem: Problem, hint: Answer, limits: Limits, rough: bool =
             candidates.append(np.where(np.isnan(resting), x, resting))
         if (
             progress < (1 if rough else 1e-3) * limits.tol
-            or problem.dual_linear_term(saddle.answer(x).V) > problem.inseparable_threshold(best.theta) / 100
+            or problem.gain(saddle.answer(x).V) > problem.inseparable_threshold(best.theta) / 100
         ):
             candidates.append(x)
         for candidate in candidates:

@@ -6,9 +6,11 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.problems.certificate import Answer
+from mklrun.problems.losses import Dual
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import NormBall, Point, Polytope
+from mklrun.problems.sets import Curved, Point
 from mklrun.solvers.limits import Limits
+from mklrun.solvers.tuned.logistic import solve_logistic
 from mklrun.solvers.tuned.steps import newton_target
 from mklrun.solvers.tuned.svm import TaskFit, solve_task
 
@@ -33,29 +35,30 @@ def evaluate(problem: Problem, theta: Array, V: Array, limits: Limits, ceiling: 
     """J(θ), starting from the feasible V. Stops early once the value is known to be above `ceiling`."""
     ceiling = min(ceiling, problem.inseparable_threshold(theta))
     tasks = zip(problem.tasks, V, strict=True)
+    if problem.loss.dual is Dual.ENTROPY:
+        return Iterate(theta, [solve_logistic(problem.bank, theta, task, v, limits) for task, v in tasks])
     return Iterate(theta, [solve_task(problem.bank, theta, task, v, limits, ceiling) for task, v in tasks])
 
 
 def newton(problem: Problem, theta: Array, V: Array, limits: Limits, most_solves: int, screen: bool = False) -> Answer:
     """Descend from θ until the gap closes, the steps stall or the solves run out.
 
-    With `screen`, the last steps on a simplex leave out kernels that are far from being used. That is a guess.
+    With `screen`, the last steps on a sparse set leave out kernels that are far from being used. That is a guess.
     """
     weights = problem.theta_set
     current = evaluate(problem, theta, V, limits)
     if isinstance(weights, Point) or current.value > problem.inseparable_threshold(theta):
         return Answer(theta, current.V)
     # On a curved set the gap is quadratic in the error of θ, and so of αᵀKα: it must be driven further.
-    goal = min(limits.tol / 2, 100 * limits.tol**2) if isinstance(weights, NormBall) else limits.tol / 2
+    goal = min(limits.tol / 2, 100 * limits.tol**2) if isinstance(weights, Curved) else limits.tol / 2
     solves, live = 1, np.ones(problem.bank.m, dtype=bool)
     while True:
         a, slopes = _derivatives(problem, current, live)
         gap = (weights.support(a) - current.theta @ a) / 2
         if gap <= goal * current.value or solves >= most_solves or limits.expired:
             break
-        if screen and isinstance(weights, Polytope) and weights.is_simplex and gap < 0.15 * current.value:
-            gradient_per_cost, slack = a / weights.costs, 0.03 + 2 * gap / (current.theta @ a)
-            live &= (current.theta > 0) | (gradient_per_cost > (1 - slack) * gradient_per_cost[current.theta > 0].min())
+        if screen and weights.sparse and gap < 0.15 * current.value:
+            live &= (current.theta > 0) | weights.contends(current.theta, a, 0.03 + 2 * gap / (current.theta @ a))
         roots = [fit.system.whiten(G) for fit, G in zip(current.fits, slopes, strict=True)]
         step = (
             newton_target(weights, current.theta, a, roots[0] if len(roots) == 1 else np.vstack(roots)) - current.theta

@@ -6,14 +6,14 @@ from scipy.optimize import brentq
 
 from mklrun.base import Array
 from mklrun.gram.storages import chunks
-from mklrun.problems.sets import NormBall, Polytope, WeightSet, norm
+from mklrun.problems.sets import Curved, Polytope, WeightSet
 from mklrun.solvers.tuned.box import BoxProblem, cholesky
 
 
 def newton_target(weights: WeightSet, theta: Array, a: Array, B: Array) -> Array:
     if isinstance(weights, Polytope):
         return _over_polytope(weights, theta, a, B)
-    assert isinstance(weights, NormBall)
+    assert isinstance(weights, Curved)
     return _over_ball(weights, theta, a, np.asarray(np.linalg.qr(B, mode="r")) if len(B) > len(a) else B)
 
 
@@ -30,36 +30,29 @@ def _over_polytope(weights: Polytope, theta: Array, a: Array, B: Array) -> Array
     return box.x / costs
 
 
-def _over_ball(ball: NormBall, theta: Array, a: Array, B: Array) -> Array:
+def _over_ball(ball: Curved, theta: Array, a: Array, B: Array) -> Array:
     """Newton's method on the step's dual, whose size is the number of rows of B, so nothing is m×m.
 
     The dual is ψ(z) = ‖z‖²/2 + zᵀBθ + support(u) with u = a/2 - Bᵀz, and the new weights are ∇support(u).
     """
-    q, anchor, z = ball.q, B @ theta, np.zeros(len(B))
+    anchor, z = B @ theta, np.zeros(len(B))
     value = ball.support(a / 2)
-
-    def direction_of(u: Array) -> Array:
-        u = np.maximum(u, 0)
-        return (u / (norm(u, q) or 1.0)) ** (q - 1)
-
     for _ in range(100):
         u = a / 2 - z @ B
-        direction, size = direction_of(u), norm(np.maximum(u, 0), q)
-        target = ball.center + ball.radius * direction
+        target = ball.maximiser(u)
         gradient = z + anchor - B @ target
-        if not size or gradient @ gradient <= 1e-4 * (z @ z) + 1e-20 * value:
+        if not u.max() > 0 or gradient @ gradient <= 1e-4 * (z @ z) + 1e-20 * value:
             break
-        curvature, image = direction / np.maximum(u / size, 1e-12), B @ direction
-        hessian = -np.outer(image, image)
+        diagonal, direction = ball.curvature(u)
+        image = B @ direction
+        hessian = np.eye(len(z)) - np.outer(image, image)
         for s in chunks(len(a), 2048):
-            scaled = B[:, s] * np.sqrt(curvature[s])
+            scaled = B[:, s] * np.sqrt(diagonal[s])
             hessian += scaled @ scaled.T
-        step = -cho_solve((cholesky(ball.radius * (q - 1) / size * hessian + np.eye(len(z)))[0], False), gradient)
+        step = -cho_solve((cholesky(hessian)[0], False), gradient)
 
         def slope(length: float, z: Array = z, u: Array = u, step: Array = step, shift: Array = step @ B) -> float:
-            return step @ (z + length * step + anchor) - shift @ (
-                ball.center + ball.radius * direction_of(u - length * shift)
-            )
+            return step @ (z + length * step + anchor) - shift @ ball.maximiser(u - length * shift)
 
         if slope(0) >= 0:
             break

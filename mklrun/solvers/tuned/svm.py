@@ -1,4 +1,8 @@
-"""The dual of one task at fixed θ, solved on a working set of rows that is kept dense."""
+"""The quadratic dual of one task at fixed θ, solved on a working set of rows that is kept dense.
+
+A tube's ε‖v‖₁ is linear while no v changes its sign. So each round keeps the signs, and a v at zero takes the sign
+towards which its gradient points.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -27,10 +31,10 @@ class TaskFit:
 def solve_task(bank: Bank, theta: Array, task: Task, v: Array, limits: Limits, ceiling: float = np.inf) -> TaskFit:
     """Improve the feasible v until it is optimal, or until its value shows that J is above `ceiling`."""
     kernel, room = bank.combined(theta), bank.budget.block_rows
-    if task.loss.regression and ImplicitSystem.suits(bank, theta):
-        system = ImplicitSystem(bank, theta, task, np.arange(bank.n), limits)
+    if task.unbounded and ImplicitSystem.suits(bank, theta):
+        system = ImplicitSystem(bank, theta, task.ridge, task.intercept, np.arange(bank.n), limits)
         v = task.feasible(system.solve(task.target[:, None], 1e-10, v[:, None])[:, 0])
-        return TaskFit(v, task.dual_linear_term(v) - v @ kernel.apply(v) / 2, system)
+        return TaskFit(v, task.gain(v) - v @ kernel.apply(v) / 2, system)
 
     ascent = _Ascent(kernel, task, v.copy(), limits, ceiling)
     noise = 2e-16 * float(np.abs(theta) @ bank.squared_radii)
@@ -49,14 +53,13 @@ def solve_task(bank: Bank, theta: Array, task: Task, v: Array, limits: Limits, c
         if idle == MOST_IDLE_ROUNDS or ascent.value > ceiling or limits.expired:
             break
     free = np.flatnonzero(ascent.violations()[0])
-    whole = factor is not None and np.isin(free, factor.free).all()
-    return TaskFit(
-        ascent.v, ascent.value, factor if factor and whole else ImplicitSystem(bank, theta, task, free, limits)
-    )
+    if factor and np.isin(free, factor.free).all():
+        return TaskFit(ascent.v, ascent.value, factor)
+    return TaskFit(ascent.v, ascent.value, ImplicitSystem(bank, theta, task.ridge, task.intercept, free, limits))
 
 
 class _Ascent:
-    """v with the gradient g = (K + ridge) v - y of the negated dual, kept up to date on all rows."""
+    """v with the gradient g = (K + ridge) v - y of the negated dual, less its tube, kept up to date on all rows."""
 
     def __init__(self, kernel: RowCache, task: Task, v: Array, limits: Limits, ceiling: float) -> None:
         self.kernel, self.task, self.v, self.limits, self.ceiling = kernel, task, v, limits, ceiling
@@ -67,19 +70,21 @@ class _Ascent:
 
     @property
     def value(self) -> float:
-        return float(self.v @ (self.task.target - self.g)) / 2
+        return float(self.v @ (self.task.target - self.g) / 2 - self.task.loss.tube * np.abs(self.v).sum())
+
+    def slopes(self) -> tuple[Array, Array]:
+        """The whole gradient just below each v, and just above. They differ at the kink of a tube."""
+        if not (tube := self.task.loss.tube):
+            return self.g, self.g
+        return self.g + np.where(self.v > 0, tube, -tube), self.g + np.where(self.v < 0, -tube, tube)
 
     def violations(self) -> tuple[Array, Array]:
         """Which rows are free, and how much each would gain by moving. Rows content at a bound are negative."""
-        lower, upper = self.task.box
-        can_rise, can_fall = self.v < upper, self.v > lower
-        free = can_rise & can_fall
-        if self.task.intercept and free.any():
-            self.level = float(self.g[free].mean())
-        elif self.task.intercept:
-            self.level = (self.g[can_rise].min() + self.g[can_fall].max()) / 2
-        excess = self.g - self.level
-        return free, np.maximum(np.where(can_fall, excess, -np.inf), np.where(can_rise, -excess, -np.inf))
+        (lower, upper), (below, above), free = self.task.box, self.slopes(), self.task.free(self.v)
+        below, above = np.where(self.v > lower, below, -np.inf), np.where(self.v < upper, above, np.inf)
+        if self.task.intercept:
+            self.level = float(below[free].mean() if free.any() else (above.min() + below.max()) / 2)
+        return free, np.maximum(below - self.level, self.level - above)
 
     def relative_gap(self) -> float:
         task = self.task
@@ -91,15 +96,19 @@ class _Ascent:
         task, start, value = self.task, self.v[rows], self.value
         Q = self.kernel.block(rows, rows)
         Q[np.diag_indices_from(Q)] += task.ridge[rows]
-        gradient = self.g[rows] - self.level
-        box = BoxProblem(Q, gradient.copy(), start.copy(), task.box[0][rows], task.box[1][rows], task.intercept)
+        gradient, lower, upper = self.g[rows] - self.level, task.box[0][rows], task.box[1][rows]
+        if tube := task.loss.tube:
+            positive = np.where(start != 0, start > 0, gradient < 0)
+            gradient += np.where(positive, tube, -tube)
+            lower, upper = np.where(positive, 0, lower), np.where(positive, upper, 0)
+        box = BoxProblem(Q, gradient.copy(), start.copy(), lower, upper, task.intercept)
 
         def hopeless() -> bool:
             return self.limits.expired or value - (box.x - start) @ (gradient + box.g) / 2 > self.ceiling
 
         factor, size = None, len(rows)
         target = min(3e-3, violation / 10) if exactly else violation / 8
-        near = not task.loss.regression and box.approach(max(target, tol), 20 * size + size**2 // 50)
+        near = not task.unbounded and box.approach(max(target, tol), 20 * size + size**2 // 50)
         if (exactly or not near) and not hopeless():
             factor = box.finish(tol / 4, hopeless)
             factor = replace(factor, free=rows[factor.free])
@@ -117,7 +126,8 @@ def _working_set(ascent: _Ascent, free: Array, violation: Array, room: int) -> t
     kept = free if free.sum() <= 0.8 * room else np.zeros(n, dtype=bool)
     violators = int((violation[~kept] > 0).sum())
     each_way = min(max(128, kept.sum() // 2, n // 50), violators + 8, (room - kept.sum()) // 2, 1024)
-    rising = np.where(free, ascent.g < ascent.level, ascent.v <= ascent.task.box[0])
+    (lower, upper), v = ascent.task.box, ascent.v
+    rising = (v <= lower) | ((v < upper) & (np.add(*ascent.slopes()) < 2 * ascent.level))
     rows = [np.flatnonzero(kept)]
     for side in (rising, ~rising):
         candidates = order[(side & ~kept)[order]]
