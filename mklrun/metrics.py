@@ -20,9 +20,14 @@ def class_codes(scores: Array) -> Array:
     return (scores >= scores.max(axis=0) - TIE).argmax(axis=0)
 
 
-def score_columns(classes: Sequence[str] | None) -> list[str]:
-    """What the tables call the rows of the scores."""
-    return [f"score_{name}" for name in classes] if classes and len(classes) > 2 else ["score"]
+def score_columns(classes: Sequence[str] | None, what: str = "score") -> list[str]:
+    """What the tables call the rows of the scores, or of the probabilities."""
+    return [f"{what}_{name}" for name in classes] if classes and len(classes) > 2 else [what]
+
+
+def for_each_class(probabilities: Array) -> Array:
+    """(classes, n), from probabilities that are shaped like the scores."""
+    return np.vstack([1 - probabilities, probabilities]) if len(probabilities) == 1 else probabilities
 
 
 class Measure(Part):
@@ -37,6 +42,7 @@ class Measure(Part):
     two_classes_only: ClassVar[bool] = False
     # A model that always gives one class can be best by it, so that ties in tuning go by balanced accuracy.
     blind_to_one_class: ClassVar[bool] = False
+    reads_probabilities: ClassVar[bool] = False  # `of` is given those in place of the scores
 
     @property
     def column(self) -> str:
@@ -48,6 +54,11 @@ class Measure(Part):
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         """The value for class codes or targets (n,) and scores (tasks, n), or None if these rows do not define it."""
         raise NotImplementedError
+
+    def on(self, y: Array, scores: Array, probabilities: Array | None, regression: bool) -> float | None:
+        """The value for a model that may have no probabilities."""
+        read = probabilities if self.reads_probabilities else scores
+        return None if read is None else self.of(y, read, regression)
 
 
 class Error(Measure):
@@ -153,11 +164,22 @@ class TruePositivesAtOnePercent(Measure):
         return float(np.mean([true[false <= 0.01].max() for false, true in _roc_curves(y, scores)]))
 
 
+class LogLoss(Measure):
+    """The mean of -ln p(true class), with p kept above the machine's precision as scikit-learn keeps it."""
+
+    name, title = "log_loss", "log loss"
+    reads_probabilities = True
+
+    def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
+        of_truth = for_each_class(scores)[y, np.arange(len(y))]
+        return float(-np.log(np.maximum(of_truth, np.finfo(float).eps)).mean())
+
+
 METRICS: dict[str, type[Measure]] = {
     metric.name: metric
     for metric in (
         *(Error, R2, MeanAbsoluteError),
-        *(BalancedAccuracy, RocAuc, Sensitivity, Specificity, TruePositivesAtOnePercent),
+        *(BalancedAccuracy, RocAuc, Sensitivity, Specificity, TruePositivesAtOnePercent, LogLoss),
     )
 }
 

@@ -13,11 +13,11 @@ from mklrun.base import Array, InputError, suggest
 from mklrun.data.spec import Frame, ReadOptions, is_frame
 from mklrun.data.table import to_number
 from mklrun.extensions import Source, load_extensions
-from mklrun.metrics import class_codes
+from mklrun.metrics import class_codes, for_each_class
 from mklrun.model.predictor import Predictor
 from mklrun.results.files import read_csv
 from mklrun.results.run import read_manifest
-from mklrun.runner.predict import Given, predictions, read_model, score_new_rows
+from mklrun.runner.predict import Given, predictions, read_model, required_link, score_new_rows
 
 
 class StoredRun:
@@ -111,6 +111,13 @@ class SavedModel:
             return scores.rename("prediction")
         codes = class_codes(np.atleast_2d(scores.to_numpy().T))
         return pd.Series(_typed(self.classes)[codes], scores.index, name="prediction")
+
+    def predict_proba(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> pd.DataFrame:
+        """The probabilities, with a column for each class. The arguments are `predict`'s."""
+        link = required_link(self._predictor)
+        scores = self.decision_function(table, kernels=kernels)
+        probabilities = for_each_class(link.probabilities(np.atleast_2d(scores.to_numpy().T)))
+        return pd.DataFrame(probabilities.T, scores.index, _typed(self.classes))
 
     def decision_function(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> Any:
         """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""

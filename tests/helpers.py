@@ -11,10 +11,10 @@ from mklrun.cli import main
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
 from mklrun.gram.bank import Bank
+from mklrun.gram.learning import learn_kernels
 from mklrun.kernels.entries import AnyEntry, Columns
 from mklrun.kernels.listing import KernelList
 from mklrun.kernels.points import Points
-from mklrun.kernels.recipes import learn_kernels
 from mklrun.machine import Budget
 from mklrun.methods.catalogue import AnyMethod
 from mklrun.problems.losses import LOSSES
@@ -41,7 +41,7 @@ def real_data(name, n=None):
 def make_kernels(points, entries, normalize="trace"):
     names = tuple(f"x{j}" for j in range(points.X.shape[1]))
     recipes = KernelList(ENTRIES.validate_python(entries), Columns(names, tuple(points.text)), normalize).recipes
-    return learn_kernels(recipes, points, {name: range(j, j + 1) for j, name in enumerate(names)})
+    return learn_kernels(recipes, points, {name: range(j, j + 1) for j, name in enumerate(names)}, Budget())
 
 
 def make_bank(X, entries, normalize="trace", **budget):

@@ -17,7 +17,7 @@ MAY_IMPORT = dict.fromkeys(SHARED, frozenset()) | {
     "gram": {"kernels"},
     "problems": {"kernels", "gram"},
     "solvers": {"kernels", "gram", "problems"},
-    "methods": NUMERICS,
+    "methods": NUMERICS | {"data"},
     "model": NUMERICS | {"data", "methods"},
     "bounds": MODELS,
     "analyses": NUMERICS | {"bounds"},

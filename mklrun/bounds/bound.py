@@ -18,7 +18,7 @@ Names = tuple[str, ...]
 MARGIN_LOSSES: Names = ("hard_margin", "hinge", "squared_hinge")
 CLASSIFIER_LOSSES: Names = (*MARGIN_LOSSES, "logistic")  # for bounds that hold for any predictor of a class
 KNOWN_SETS: Names = ("sum", "uniform", "fixed", "best_single", "simplex", "lp", "elastic_net", "ball", "subset")
-SVM_OPTIMA: Names = (*KNOWN_SETS, "trace", "alignment")
+SVM_OPTIMA: Names = (*KNOWN_SETS, "trace", "alignment", "easymkl")
 COMBINATIONS: Names = (*SVM_OPTIMA, "pac_bayes")
 
 UNCONVERGED = Flaw("it needs the exact optimum", "let the fit converge")
@@ -94,7 +94,7 @@ class Bound(Part):
             return "it is for kernel machines"
         if self.losses is not None and loss.name not in self.losses:
             if self.losses and all(LOSSES[name].regression != loss.regression for name in self.losses):
-                return "it is for classifiers" if loss.regression else "it is for ridge regression"
+                return "it is for classifiers" if loss.regression else "it is for regression"
             return f"it covers only these losses: {', '.join(self.losses)}"
         if self.methods is not None and method.type not in self.methods:
             if not method.combines_base_kernels and set(self.methods) <= set(COMBINATIONS):

@@ -90,7 +90,7 @@ def _half_fit(spec: ModelSpec, workspace: Workspace) -> Fit:
     if len(np.unique(np.asarray(workspace.train.y))) < workspace.classes:
         raise Inapplicable("half of the training rows lack a class")
     try:
-        half = fitting.fit(spec, workspace)
+        half = fitting.fit_scores(spec, workspace)
     except InputError as error:
         raise Inapplicable(f"half of the training rows cannot be fitted: {error}") from None
     if half.status == "not_separable":
@@ -137,7 +137,9 @@ def _half_sample_prior(fit: Evidence) -> Prior:
     """The same method on half of the rows, at a C that the other half had no say in."""
     fit.require_time(max(fit.n / 5000, fit.m / 5000), "fitting the prior")
     job, method = fit.outcome.job, fit.outcome.spec.method
-    job = replace(job, C=float(np.median(fit.spec.candidate_costs(fit.n))), limits=job.solver.limits())
+    job = replace(
+        job, C=float(np.median(fit.spec.candidate_costs(job.bank.row_weights.sum()))), limits=job.solver.limits()
+    )
     nu = fit.theta / (fit.theta.sum() or 1) if method.fixed_beforehand else np.full(fit.m, 1 / fit.m)
     return fit_prior(method, job, prefix_rows(job, 0.5), nu)
 
@@ -167,6 +169,7 @@ class Stability(Bound):
     def evaluate(self, fit: Evidence) -> Value:
         (task, *_), bank = fit.problem.tasks, fit.problem.bank
         fit.require_unsigned()
+        fit.require(Dependence.ROW_WEIGHTS not in fit.depends_on, "it is for rows of equal weight")
         if isinstance(fit.problem.theta_set, NormBall) and fit.p == 2:
             note = (
                 "O(√(m/n) + √(1/n)) for orthogonal kernels (Cortes, Mohri and Rostamizadeh 2009); "

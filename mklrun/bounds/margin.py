@@ -15,11 +15,11 @@ NO_INTERCEPT = "two classes, θ ≥ 0, no intercept"
 
 
 class OnMargins(Bound):
-    """A bound that holds uniformly over a class of predictors, whichever C or class weights picked one of them."""
+    """A bound that holds uniformly over a class of predictors, whichever C or weights picked one of them."""
 
     losses = CLASSIFIER_LOSSES
     methods = COMBINATIONS
-    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})
+    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS})
 
 
 class MarginBound(OnMargins):

@@ -43,11 +43,13 @@ def _score(
 
 @click.command()
 @click.option("--scores", is_flag=True, help="Add the decision values.")
+@click.option("--proba", is_flag=True, help="Add the probabilities of the classes.")
 @new_rows
 def predict(
     model: Path,
     data: tuple[str, ...],
     scores: bool,
+    proba: bool,
     kernels: tuple[Path, ...],
     join: Any,
     extensions: tuple[Path, ...],
@@ -62,9 +64,11 @@ def predict(
     from mklrun.runner.predict import predictions
 
     loaded, scored = _score(model, data, kernels, join, load_extensions(extensions), reading)
-    frame, classes = predictions(loaded, scored, scores), loaded.about["classes"]
+    frame, classes = predictions(loaded, scored, scores, proba), loaded.about["classes"]
     if scores and classes and len(classes) == 2:
         say(f"A positive score means {classes[1]!r}.")
+    if proba and len(classes) == 2:
+        say(f"`probability` is that of {classes[1]!r}.")
     if loaded.about.get("id") or (join or loaded.about.get("join")) in ("inner", "outer"):  # a join can change the rows
         frame = frame.reset_index(names="id")
     click.echo(to_csv(frame).encode(), nl=False)

@@ -49,7 +49,7 @@ def editor_schema(extensions: Sequence[type[Part]] = ()) -> dict[str, Any]:
         }
     schema["$defs"]["FileSpec"]["properties"]["missing"] = entry["missing"]
     schema["$defs"]["FileSpec"] = {"anyOf": [{"type": "string"}, schema["$defs"]["FileSpec"]]}
-    entry["label"] = entry["groups"] = entry["id"] = {"type": ["string", "integer", "null"]}
+    entry["label"] = entry["groups"] = entry["weights"] = entry["id"] = {"type": ["string", "integer", "null"]}
     return schema
 
 

@@ -23,6 +23,7 @@ from mklrun.metrics import AnyMetric, Error, Measure, Metric, every_metric
 from mklrun.model.options import ModelOptions
 from mklrun.parts import Part, required_options
 from mklrun.problems.constraints import Simplex, Sum
+from mklrun.problems.losses import LOSSES
 from mklrun.solvers.dispatch import SolverOptions
 
 Methods = Annotated[list[AnyMethod], Field(min_length=1), ONE_OR_MORE]
@@ -132,6 +133,11 @@ class Config(Spec):
             for key in ("constraints", "baselines")
         }
         return self.model_dump(mode="json", by_alias=True) | sparse | methods
+
+    @property
+    def has_probabilities(self) -> bool:
+        native = any(LOSSES[name].log_odds for name in self.model.losses)
+        return native or self.model.probability or self.metric.reads_probabilities
 
     def relative_to(self, folder: Path) -> "Config":
         """The same with absolute paths."""

@@ -56,7 +56,9 @@ def read_arff(path: Path, options: ReadOptions, hints: Hints) -> Table:
         if other not in hints.headings:  # further outputs are no features
             table.columns.pop(other, None)
     if weighted:
-        table.warnings.append(f"{path} gives its rows weights, which are ignored: every row counts once.")
+        table.warnings.append(
+            f"{path} gives its rows weights, which are ignored. Put them in a column named by `weights`."
+        )
     return table
 
 

@@ -10,10 +10,11 @@ from mklrun.base import Array, InputError, suggest
 from mklrun.data.features import match_columns
 from mklrun.data.formats import read_table
 from mklrun.data.join import Member, Pairing, counted, pair
+from mklrun.data.kept_rows import kept_rows, left_out
 from mklrun.data.label_column import LabelColumn, find_label
-from mklrun.data.labels import unlabelled
 from mklrun.data.names import Match, Roster, match
 from mklrun.data.precomputed import KernelFile
+from mklrun.data.row_weights import unless_all_one
 from mklrun.data.sources import open_source
 from mklrun.data.spec import DataSpec, FileSpec, ReadOptions
 from mklrun.data.synthetic import Draw
@@ -39,6 +40,7 @@ class Assembly:
     reordered: bool
     lead: str  # the view that holds the label, whose order the rows keep
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
+    weights: Array | None
 
 
 def assemble(
@@ -62,9 +64,10 @@ def assemble(
     parts, file_columns = [members], list(next(iter(tables.values())).columns)
     if any(file.test_path or file.test_frame for file in files.values()):
         parts.append(_test_members(spec, files, members, label))
-    pairings = _pair_all(spec, parts, label, kernels)
+    kept = [kept_rows(spec, part[label.key], label.column, part is members) for part in parts]
+    pairings = _pair_all(spec, parts, label, kernels, [own.wanted for own in kept])
     train, *test = (_joined(spec, part, label, pairing) for part, pairing in zip(parts, pairings, strict=True))
-    train.notes += _notes(parts, label, kernels, pairings)
+    train.notes += [*left_out(kept), *_notes(parts, label, kernels, pairings)]
     train.warnings = [*label.warnings, *(text for table in tables.values() for text in table.warnings)]
     train.warnings += dict.fromkeys(text for pairing in pairings for text in pairing.warnings)
     train.warnings += _labelled_elsewhere(members, label, pairings[0]) if spec.join == "outer" else []
@@ -87,6 +90,7 @@ def assemble(
         any(pairing.reorders for pairing in pairings),
         label.key,
         {key: _reading(file, members[key]) for key, file in files.items() if key != LABELS},
+        unless_all_one(np.concatenate([own.weights[p.lead] for own, p in zip(kept, pairings, strict=True)])),
     )
 
 
@@ -139,7 +143,7 @@ def _id(spec: DataSpec, file: FileSpec | None) -> str | None:
 
 
 def _hints(spec: DataSpec, key: str, file: FileSpec | None) -> Hints:
-    given = [spec.label, spec.groups, _id(spec, file), *spec.drop, *spec.categorical, *spec.text]
+    given = [spec.label, _id(spec, file), *spec.set_aside, *spec.categorical, *spec.text]
     named = [name.removeprefix(f"{key}.") for name in given if name]
     return Hints(named, named, _id(spec, file))
 
@@ -150,7 +154,7 @@ def _member(spec: DataSpec, key: str, table: Table, file: FileSpec | None) -> Me
     if file and file.id and not id_column and fold(file.id) != fold(table.row_heading):
         table.find(file.id, "id")
     member = Member(table, view, id_column, stated=bool(wanted) and fold(str(wanted)) == fold(table.row_heading))
-    spare = filter(None, (member.lookup(name) for name in [*spec.drop, spec.groups] if name))
+    spare = filter(None, map(member.lookup, spec.set_aside))
     return replace(member, spare=set(table.columns if key == LABELS else spare))
 
 
@@ -197,16 +201,14 @@ def _test_members(
 
 
 def _pair_all(
-    spec: DataSpec, parts: Sequence[Mapping[str, Member]], label: LabelColumn, kernels: Mapping[str, KernelFile]
+    spec: DataSpec,
+    parts: Sequence[Mapping[str, Member]],
+    label: LabelColumn,
+    kernels: Mapping[str, KernelFile],
+    wanted: Sequence[Array],
 ) -> list[Pairing]:
     """For the training rows, and for the test rows if they have files of their own."""
     leads = [part[label.key] for part in parts]
-    wanted = [np.ones(len(lead.table), dtype=bool) for lead in leads]
-    if spec.drop_unlabelled and label.column:
-        wanted = [~unlabelled(lead.table, label.column, spec.classes) for lead in leads]
-        for lead, rows in zip(leads, wanted, strict=True):
-            if not rows.any():
-                raise InputError(f"{lead.table.source}: no row has a value of {label.column!r}. Check `label`.")
     for file in kernels.values():
         if file.test and len(parts) == 1:
             raise InputError(f"{file.test.source}: it is a kernel's `test_path`, so the data set needs one too.")
@@ -243,7 +245,7 @@ def _match_both(leads: Sequence[Member], roster: Roster, spec: DataSpec, wanted:
 
 
 def _joined(spec: DataSpec, members: Mapping[str, Member], label: LabelColumn, pairing: Pairing) -> Table:
-    """The label, `groups` and what `drop` names without a view keep their own names, whichever files hold them."""
+    """The label and the columns that are set aside without a view keep their own names, whichever files hold them."""
     parts = {key: member.table.take(pairing.rows.get(key, pairing.lead)) for key, member in members.items()}
     lead = parts[label.key]
     if len(parts) == 1 and not spec.views:
@@ -252,7 +254,7 @@ def _joined(spec: DataSpec, members: Mapping[str, Member], label: LabelColumn, p
     joined = Table(title, {}, label=label.column, kernel=lead.kernel)
     if "" in parts:
         joined.zero_based, joined.notes = parts[""].zero_based, list(parts[""].notes)
-    shared = {fold(name): name for name in [*spec.drop, spec.groups] if name}
+    shared = {fold(name): name for name in spec.set_aside}
     for key, part in parts.items():
         copies = set() if part is lead else {part.label, _copy_of_label(part, lead, label.column)}
         for name in part.columns:
@@ -304,11 +306,7 @@ def _notes(
     kernels: Mapping[str, KernelFile],
     pairings: Sequence[Pairing],
 ) -> list[str]:
-    notes = []
-    offered = sum(len(part[label.key].table) for part in parts)
-    if dropped := offered - sum(len(pairing.lead) + pairing.left_out for pairing in pairings):
-        notes.append(f"{dropped:,} unlabelled rows left out")
-    if rosters := _rosters(parts, label, kernels):
-        titles = {key: Path(key).name if key in kernels else key or "the features" for key in rosters}
-        notes.append(counted(pairings, {key: sum(r.size for r in own) for key, own in rosters.items()}, titles))
-    return notes
+    if not (rosters := _rosters(parts, label, kernels)):
+        return []
+    titles = {key: Path(key).name if key in kernels else key or "the features" for key in rosters}
+    return [counted(pairings, {key: sum(r.size for r in own) for key, own in rosters.items()}, titles)]

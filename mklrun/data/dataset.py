@@ -46,6 +46,7 @@ class Dataset:
     group_names: list[str] | None = None
     strata: Array | None = None  # codes of the column that labels are shuffled within
     spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.features)
@@ -71,6 +72,7 @@ class Dataset:
         digest = hashlib.sha256(repr((features.kinds, words, self.classes, self.given_test)).encode())
         for array in (*features.numbers.T, self.y, self.groups):
             digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float).data)
+        digest.update(b"" if self.weights is None else b"weights" + self.weights.tobytes())
         for view in sorted(features.absent.keys() & features.views.values()):
             digest.update(view.encode() + features.absent[view].tobytes())
         return digest.hexdigest()
@@ -113,6 +115,7 @@ def load_dataset(
     table, test = found.train, found.test
     groups = table.find(spec.groups, "groups") if spec.groups else None
     unused = {found.label, groups, *found.unused, *(table.find(name, "drop") for name in spec.drop)}
+    unused |= {table.find(spec.weights, "weights")} if spec.weights else set()
     features = infer_features(
         table,
         [name for name in table.columns if name not in unused],
@@ -144,6 +147,10 @@ def load_dataset(
     if spec.join == "outer":
         features, empty = features.without_empty_views()
         notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
+    if found.weights is not None and needs_label:
+        notes.append(f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training, and alike in errors")
+    elif found.weights is not None:
+        warnings.append("`weights` are for fits. Here each row counts once, unless its weight is 0.")
     given = len(test) if test else 0
     group_names, codes = np.unique(table.words(groups), return_inverse=True) if groups else (None, None)
     return Dataset(
@@ -172,6 +179,7 @@ def load_dataset(
         group_names=None if group_names is None else group_names.tolist(),
         strata=_strata(found, strata) if strata else None,
         spellings=spellings or None,
+        weights=found.weights if needs_label else None,
     )
 
 

@@ -1,13 +1,14 @@
 """Imputation, scaling and one-hot coding, all learned from training rows."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from mklrun.base import Array
 from mklrun.data.features import Features, Kind
+from mklrun.data.row_weights import mean_and_deviation, median
 from mklrun.data.table import spelling_key
 
 Scaling = Literal["none", "standardize", "minmax"]
@@ -25,33 +26,27 @@ class Encoder:
     extremes: Array | None = None  # (2, d): the least and greatest training values. Format 1 has none
 
     @classmethod
-    def learn(cls, train: Features, scaling: Scaling) -> "Encoder":
+    def learn(cls, train: Features, scaling: Scaling, weights: Array | None = None) -> "Encoder":
         d, names = train.numbers.shape[1], train.names("number")
         fill, offset, spread = np.zeros(d), np.zeros(d), np.ones(d)
-        extremes = np.empty((2, d))
+        extremes, repeats = np.empty((2, d)), np.ones(len(train)) if weights is None else weights
         for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
             s = slice(start, start + 256)
             X = train.numbers[:, s]
-            missing = np.isnan(X)
-            fill[s] = (
-                np.nanmedian(np.where(missing.all(axis=0), 0, X), axis=0) if missing.any() else np.median(X, axis=0)
-            )
-            X = np.where(missing, fill[s], X)
+            fill[s] = _medians(X, weights)
+            X = np.where(np.isnan(X), fill[s], X)
             low, high = extremes[:, s] = X.min(axis=0), X.max(axis=0)
             if scaling != "none":
                 middle, width = (high + low) / 2, (high - low) / 2
                 if scaling == "standardize":
-                    counted: Any = True
+                    counted = weights
                     if train.absent:  # a row that lacks a view has no say in its scaling, unless every row does
                         absent = train.absent_cells(names[s])
-                        counted = ~absent | absent.all(axis=0)
-                    middle, width = X.mean(axis=0, where=counted), X.std(axis=0, where=counted)
+                        counted = repeats[:, None] * (~absent | absent.all(axis=0))
+                    middle, width = mean_and_deviation(X, counted)
                 constant = (low == high) | (width == 0)
                 offset[s], spread[s] = np.where(constant, low, middle), np.where(constant, 1, width)
-        counts = {name: Counter(filter(None, train.words[name])) for name in train.names("category")}
-        levels = {
-            name: sorted(count, key=lambda level: (-count[level], level)) or [""] for name, count in counts.items()
-        }
+        levels = {name: _commonest_first(train.words[name], repeats) for name in train.names("category")}
         return cls(train.kinds, fill, offset, spread, levels, extremes)
 
     def layout(self) -> dict[str, range]:
@@ -78,6 +73,22 @@ class Encoder:
             found = level_positions(levels, features.words[name])
             X[found >= 0, layout[name][0] + found[found >= 0]] = 1
         return X, {name: features.words[name] for name in features.names("text")}
+
+
+def _medians(X: Array, weights: Array | None) -> Array:
+    """Of the values that are present in each column, or 0 if none is."""
+    missing = np.isnan(X)
+    if not missing.any():
+        return median(X, weights)
+    X = np.where(missing.all(axis=0), 0, X)
+    return np.nanmedian(X, axis=0) if weights is None else median(np.nan_to_num(X), weights[:, None] * ~np.isnan(X))
+
+
+def _commonest_first(words: Array, weights: Array) -> list[str]:
+    totals: dict[str, float] = defaultdict(float)
+    for word, weight in zip(words, weights.tolist(), strict=True):
+        totals[word] += weight
+    return sorted(filter(None, totals), key=lambda level: (-totals[level], level)) or [""]
 
 
 def level_positions(levels: list[str], words: Array) -> Array:

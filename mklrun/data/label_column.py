@@ -28,7 +28,7 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], labels_key: str, n
     if table.label in table.columns or (table.label and needed and not others):
         return LabelColumn(key, table.find(str(table.label), "label"))
     if not candidates:
-        raise InputError(f"{table.source}: `drop`, `groups` and `id` leave no column to be the label.")
+        raise InputError(f"{table.source}: `drop`, `groups`, `weights` and `id` leave no column to be the label.")
     if fold(candidates[-1]) in LABEL_NAMES:
         return LabelColumn(key, candidates[-1])
     lone = {view: own[0] for view, member in others if len(own := _candidates(spec, member)) == 1}
@@ -104,7 +104,7 @@ def _named(label: str, members: Mapping[str, Member]) -> LabelColumn:
 
 
 def _candidates(spec: DataSpec, member: Member) -> list[str]:
-    reserved = {member.id_column, *(member.lookup(name) for name in [*spec.drop, spec.groups] if name)}
+    reserved = {member.id_column, *map(member.lookup, spec.set_aside)}
     return [name for name in member.table.columns if name not in reserved]
 
 

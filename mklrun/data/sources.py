@@ -84,7 +84,7 @@ def _from_openml(spec: DataSpec) -> tuple[Table, str | None]:
     table = from_frame(source, frame)
     if len(targets) > 1:
         chosen = table.find(spec.label, "label") if spec.label else targets[0]
-        named = {chosen, *(table.lookup(name) for name in [*spec.drop, spec.groups])}
+        named = {chosen, *map(table.lookup, spec.set_aside)}
         table.columns = {name: cells for name, cells in table.columns.items() if name in named or name not in targets}
         table.notes.append(f"it has {len(targets)} targets, and none is a feature")
     if spec.missing:

@@ -166,6 +166,7 @@ class DataSpec(ReadOptions):
     classes: Annotated[list[str], Field(min_length=2), BeforeValidator(_as_words)] | None = None
     positive: Words = []  # these classes against the rest, as a two-class problem
     groups: Word | None = None
+    weights: Word | None = None  # a column: 2 is the row twice in training, and 0 leaves it out
     drop: Words = []
     categorical: Words = []
     text: Words = []
@@ -206,6 +207,11 @@ class DataSpec(ReadOptions):
             if getattr(self, key) is not None and not self.synthetic:
                 raise ValueError(f"`{key}` is for synthetic data; to train on fewer rows, set `split.train_size`")
         return self
+
+    @property
+    def set_aside(self) -> list[str]:
+        """The columns that are named as neither feature nor label."""
+        return [name for name in (*self.drop, self.groups, self.weights) if name]
 
     @property
     def title(self) -> str:

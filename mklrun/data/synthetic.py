@@ -128,7 +128,7 @@ def bayes_error(spec: DataSpec, has_classes: bool) -> float | None:
     from scipy.special import ndtr
 
     generator = GENERATORS.get(str(spec.synthetic))
-    if spec.positive or spec.drop or spec.label or spec.groups or has_classes != (generator in CLASSES):
+    if spec.positive or spec.label or spec.set_aside or has_classes != (generator in CLASSES):
         return None
     if generator is gaussian_mixture:
         # The nearest mean wins: the true one's score leads by separation/√2 over k - 1 standard normal ones.

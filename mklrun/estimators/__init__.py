@@ -1,19 +1,22 @@
 """The scikit-learn face of the same solvers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
 
 from mklrun.base import Array, InputError
 from mklrun.estimators.base import BaseMKL
-from mklrun.metrics import class_codes
+from mklrun.metrics import class_codes, for_each_class
+from mklrun.problems.losses import LOSSES
 
 Kernels = Any  # see the docstrings
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -35,15 +38,17 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         all such numbers are then tuned together by cross-validation inside `fit`.
     reg_lambda : float or dict, optional
         λ in (1/n) Σ loss + λ‖f‖². It replaces C.
-    loss : {"hinge", "squared_hinge", "hard_margin"}, default="hinge"
-        What a margin under 1 costs.
+    loss : {"hinge", "squared_hinge", "hard_margin", "logistic"}, default="hinge"
+        What a small or negative margin costs.
+    probability : bool, default=False
+        Whether to fit `predict_proba` by cross-validation inside `fit`. The logistic loss has it without.
     intercept : bool, default=True
         Whether the predictor has a constant term.
     class_weight : "balanced" or dict, optional
         It multiplies C, and the errors that tuning counts, for each class.
     multiclass : {"shared", "per_class"}, default="shared"
         Whether more than two classes share one θ.
-    normalize : {"trace", "diagonal", "none"}, optional
+    normalize : {"trace", "variance", "diagonal", "none"}, optional
         How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
@@ -98,6 +103,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         C: float | Mapping[str, Any] = 1.0,
         reg_lambda: float | Mapping[str, Any] | None = None,
         loss: str = "hinge",
+        probability: bool = False,
         intercept: bool = True,
         class_weight: str | Mapping[Any, float] | None = None,
         multiclass: str = "shared",
@@ -114,19 +120,34 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on X of shape (n, d), or on m matrices of shape (n, n), and y of shape (n,)."""
-        (sample, order), y = self._training_sample(X, y), _targets(y, None)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on X of shape (n, d), or on m matrices of shape (n, n). A weight of 2 is a row twice, and 0 drops it."""
+        sample, order = self._weighted_rows(X, y, None, sample_weight)
+        y = np.asarray(sample.y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds one class, and a classifier needs two.")
+        sample = replace(sample, y=codes)
         if not isinstance(self.class_weight, Mapping):
-            return self._fit(sample, order, codes, len(self.classes_))
+            return self._fit(sample, order, len(self.classes_))
         if not all(isinstance(weight, Real) and 0 < float(weight) < np.inf for weight in self.class_weight.values()):
             raise InputError("each value of class_weight must be a positive number.")
         weights = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
-        return self._fit(sample, order, codes, len(self.classes_), tuple(weights))
+        return self._fit(sample, order, len(self.classes_), tuple(weights))
+
+    def _has_probabilities(self) -> bool:
+        if self.probability or any(loss.log_odds and name == self.loss for name, loss in LOSSES.items()):
+            return True
+        raise AttributeError('predict_proba needs probability=True, or loss="logistic".')
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (n, classes)."""
+        scores = self._scores(X)
+        if (probabilities := self._model.probabilities(scores)) is None:
+            raise NotFittedError("the model was fitted without probabilities. Fit it again.")
+        return for_each_class(probabilities).T
 
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (n,), positive for the second of two classes, or else (n, classes)."""
@@ -144,7 +165,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
 
 
 class MKLRegressor(RegressorMixin, BaseMKL):
-    """Kernel ridge regression that learns its kernel weights.
+    """Kernel ridge or support vector regression that learns its kernel weights.
 
     Parameters
     ----------
@@ -159,11 +180,13 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         all such numbers are then tuned together by cross-validation inside `fit`.
     reg_lambda : float or dict, optional
         λ in (1/n) Σ loss + λ‖f‖². It replaces C.
-    loss : {"squared"}, default="squared"
+    loss : {"squared", "epsilon_insensitive"}, default="squared"
         What a residual costs.
+    epsilon : float or dict, default=0.1
+        The size of a residual that "epsilon_insensitive" ignores, in the units of y.
     intercept : bool, default=True
         Whether the predictor has a constant term.
-    normalize : {"trace", "diagonal", "none"}, optional
+    normalize : {"trace", "variance", "diagonal", "none"}, optional
         How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
@@ -216,6 +239,7 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         C: float | Mapping[str, Any] = 1.0,
         reg_lambda: float | Mapping[str, Any] | None = None,
         loss: str = "squared",
+        epsilon: float | Mapping[str, Any] = 0.1,
         intercept: bool = True,
         normalize: str | None = None,
         approximation: Mapping[str, Any] | None = None,
@@ -230,9 +254,9 @@ class MKLRegressor(RegressorMixin, BaseMKL):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on X of shape (n, d), or on m matrices of shape (n, n), and y of shape (n,)."""
-        return self._fit(*self._training_sample(X, y), _targets(y, np.float64), 0)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on X of shape (n, d), or on m matrices of shape (n, n). A weight of 2 is a row twice, and 0 drops it."""
+        return self._fit(*self._weighted_rows(X, y, np.float64, sample_weight), 0)
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n,). Precomputed matrices are of new rows by training rows."""
@@ -241,9 +265,3 @@ class MKLRegressor(RegressorMixin, BaseMKL):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with the rows of DataFrames matched by name."""
         return float(r2_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
-
-
-def _targets(y: Any, dtype: Any) -> Array:
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)

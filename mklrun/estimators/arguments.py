@@ -19,7 +19,7 @@ from mklrun.model.options import ModelOptions
 from mklrun.solvers.dispatch import SolverOptions
 from mklrun.validation import plain_data, validated
 
-MODEL_KEYS = ("loss", "intercept", "class_weight", "multiclass")
+MODEL_KEYS = ("loss", "epsilon", "probability", "intercept", "class_weight", "multiclass")
 SOLVER_KEYS = ("backend", "tol", "memory", "threads", "time_limit", "node_limit")
 
 
@@ -35,7 +35,8 @@ class Arguments(Spec):
     @classmethod
     def of(cls, estimator: str, given: Mapping[str, Any], kernels: Any) -> "Arguments":
         """`given` are the estimator's parameters, and `kernels` stands for its own."""
-        model = {key: given[key] for key in MODEL_KEYS if key in given and not isinstance(given[key], Mapping)}
+        model = {key: given[key] for key in MODEL_KEYS if key in given}
+        model |= {"class_weight": None} if isinstance(given.get("class_weight"), Mapping) else {}
         model |= {"C": given["C"]} if given["reg_lambda"] is None else {"lambda": given["reg_lambda"]}
         classes: dict[str, type[Kernel]] = {}
         listed = kernels if isinstance(kernels, list | tuple) else [kernels]

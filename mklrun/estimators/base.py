@@ -3,19 +3,21 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from mklrun.base import Array, InputError
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.frames import from_frame
 from mklrun.data.in_memory import frame_features, match_rows, names_of, rows_of
 from mklrun.data.precomputed import uneven_traces
+from mklrun.data.row_weights import unless_all_one
 from mklrun.estimators.arguments import Arguments
 from mklrun.estimators.given_matrices import GivenMatrices
 from mklrun.kernels.entries import Columns
@@ -77,6 +79,17 @@ class BaseMKL(BaseEstimator):
         )
         return (sample[found.rows], found.rows) if found else (sample, np.arange(len(sample.features)))
 
+    def _weighted_rows(self, X: Any, y: Any, dtype: Any, sample_weight: Any) -> tuple[Sample, Array]:
+        """The rows that have weight, with y as it was given, and the place of each in X."""
+        (sample, order), targets = self._training_sample(X, y), _targets(y, dtype)
+        check_consistent_length(sample.features.numbers, targets)
+        sample = replace(sample, y=targets)
+        if sample_weight is None:
+            return sample, order
+        weights = _row_weights(sample_weight, y, len(targets))
+        kept = np.flatnonzero(weights)
+        return replace(sample[kept], weights=unless_all_one(weights[kept])), order[kept]
+
     def _sample(self, X: Any, fitting: bool) -> Sample:
         if self._precomputed:
             return self._matrices.for_prediction(X, self._model.support.matrices)
@@ -103,11 +116,7 @@ class BaseMKL(BaseEstimator):
         found = match_rows(rows_of("y", y), rows_of("X", first)) if named else None
         return found.rows if found else slice(None)
 
-    def _fit(
-        self, sample: Sample, order: Array, y: Array, classes: int, weights: tuple[float, ...] | None = None
-    ) -> Self:
-        """`y` holds class codes or targets, and `weights` one for each class."""
-        check_consistent_length(sample.features.numbers, y)
+    def _fit(self, sample: Sample, order: Array, classes: int, class_weights: tuple[float, ...] | None = None) -> Self:
         given, features = self._arguments(list(sample.matrices), seeded=True), sample.features
         if not sample.matrices and any(entry.family.reads == "matrix" for entry in given.kernels):
             raise InputError('an estimator reads no files: use kernels="precomputed", and pass the matrices as X.')
@@ -119,15 +128,17 @@ class BaseMKL(BaseEstimator):
             given.constraint,
             not classes,
             approximation=given.approximation,
-            class_weights=weights,
+            class_weights=class_weights,
         )
         if not spec.method.uses_loss:
             raise InputError("an estimator is a kernel machine, and cannot wrap this method.")
         if others:
             raise InputError("an estimator takes one loss and one C. Use C={'cv': [...]}, or GridSearchCV.")
         budget = given.solver.budget()
-        check_model(spec, (len(y), len(columns.features)), classes, given.solver, budget)
-        workspace = Workspace(replace(sample, y=y), classes, Solver(given.solver), budget, (given.random_state, 1))
+        check_model(
+            spec, (len(sample), len(columns.features)), classes, given.solver, budget, sample.weights is not None
+        )
+        workspace = Workspace(sample, classes, Solver(given.solver), budget, (given.random_state, 1))
         with budget.linear_algebra():
             found = fit(spec, workspace)
         if found.status == "not_separable":
@@ -162,3 +173,23 @@ class BaseMKL(BaseEstimator):
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         return self._model.scores(self._sample(X, fitting=False), self._budget)
+
+
+def _targets(y: Any, dtype: Any) -> Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+
+
+def _row_weights(given: Any, y: Any, n: int) -> Array:
+    """In the order of y."""
+    values = np.full(n, given) if isinstance(given, Real) else given
+    weights = check_array(values, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    named = names_of(given) is not None and names_of(y) is not None
+    if found := named and match_rows(rows_of("y", y), rows_of("sample_weight", given)):
+        weights = weights[found.rows]
+    if weights.shape != (n,):
+        raise InputError(f"sample_weight has the shape {weights.shape}. Give one number for each of the {n:,} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise InputError("no sample_weight may be negative, and some weight must be above zero.")
+    return weights

@@ -81,6 +81,12 @@ class Bank:
         left = self.store.context.left
         return left if np.array_equal(self.rows, np.arange(len(left))) else left[self.rows]
 
+    @cached_property
+    def row_weights(self) -> Array:
+        """Of the left points."""
+        weights = self.store.context.left.weights
+        return np.ones(self.n) if weights is None else weights[self.rows]
+
     def select(self, which: Array | slice) -> "Bank":
         """A view of some of the kernels."""
         return replace(self, ids=self.ids[which])
@@ -167,11 +173,11 @@ class Bank:
 
     @cached_property
     def _diagonal_summary(self) -> Array:
-        shape = (2, len(self.store.kernels))
+        shape = (3, len(self.store.kernels))
         known = self.store.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
         for t in self.ids[np.isnan(known[0, self.ids])]:
             diagonal = self._diagonal(t)
-            known[:, t] = diagonal.sum(), diagonal.max()
+            known[:, t] = diagonal.sum(), diagonal.max(), (diagonal * self.row_weights).sum()
         return known[:, self.ids]
 
     @property
@@ -182,6 +188,11 @@ class Bank:
     def squared_radii(self) -> Array:
         """The largest k_t(x, x) of each kernel."""
         return self._diagonal_summary[1]
+
+    @property
+    def mean_diagonals(self) -> Array:
+        """tr K_t / n, with each row counted by its weight."""
+        return self._diagonal_summary[2] / self.row_weights.sum()
 
     @cached_property
     def ranks(self) -> Array | None:

@@ -10,7 +10,7 @@ from mklrun.base import Array
 from mklrun.machine import compiled
 
 TILE = 512  # columns handled at a time, so that the buffers stay in the first-level cache
-SQUARED, ABSOLUTE, STORED = 0, 1, 2  # how a group of kernels gets its distances
+SQUARED, ABSOLUTE, EUCLIDEAN, STORED = range(4)  # how a group of kernels gets its distances
 
 # (2^r - 1) / r on [-1/2, 1/2], interpolated at Chebyshev points. The relative error of 2^r is under 1e-15.
 _NODES = np.cos(np.pi * (np.arange(10) + 0.5) / 10) / 2
@@ -45,6 +45,14 @@ def _reduce(rate: float, distances: Array, fractions: Array, powers: Array) -> N
         fractions[j], powers[j] = t - (rounded - _ROUNDER), _low_bits_as_exponent(rounded)  # type: ignore[call-arg]
 
 
+@compiled(allocates=False)
+def _times_polynomial(rate: float, a: float, b: float, distances: Array, powers: Array) -> None:
+    """powers *= 1 + as + bs², where exp(-s) = 2^(rate · distance)."""
+    for j in range(len(distances)):
+        s = min(-np.log(2) * rate * distances[j], 1000.0)
+        powers[j] *= 1.0 + s * (a + b * s)
+
+
 @compiled()
 def _two_to(r: float) -> float:
     """2^r for |r| <= 1/2, by Estrin's scheme."""
@@ -58,7 +66,7 @@ def _two_to(r: float) -> float:
 def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out: Array) -> None:
     """out[j] = the distance from x to column start + j of Zt, over the given features."""
     size, stop = len(out), start + len(out)
-    fours = len(features) // 4 * 4 if kind == SQUARED else 0
+    fours = len(features) // 4 * 4 if kind != ABSOLUTE else 0
     if fours == 0:
         for j in range(size):
             out[j] = 0.0
@@ -74,12 +82,15 @@ def _distances(x: Array, Zt: Array, features: Array, kind: int, start: int, out:
                 out[j] += (z0[j] - x0) ** 2 + (z1[j] - x1) ** 2 + (z2[j] - x2) ** 2 + (z3[j] - x3) ** 2
     for k in range(fours, len(features)):
         x0, z0 = x[features[k]], Zt[features[k], start:stop]
-        if kind == SQUARED:
+        if kind != ABSOLUTE:
             for j in range(size):
                 out[j] += (z0[j] - x0) ** 2
         else:
             for j in range(size):
                 out[j] += abs(z0[j] - x0)
+    if kind == EUCLIDEAN:
+        for j in range(size):
+            out[j] = np.sqrt(out[j])
 
 
 @compiled(allocates=False)
@@ -108,7 +119,7 @@ def _group_distances(groups: Any, g: int, x: Array, row: int, Zt: Array, cols: A
 def add_exponentials(
     groups: Any,
     group: Array,
-    rates: Array,
+    shapes: Array,
     weights: Array,
     X: Array,
     rows: Array,
@@ -117,7 +128,7 @@ def add_exponentials(
     scratch: Array,
     out: Array,
 ) -> None:
-    """out[i, j] += Σ_t weights[t] 2^(rates[t] distance). Neighbours in one group share their distances."""
+    """out[i, j] += Σ_t weights[t] k_t. `shapes[t]` is k_t's rate, a and b. Neighbours in a group share distances."""
     buffer, fractions, powers = scratch[0], scratch[1], scratch[2]
     for start in range(0, len(cols), TILE):
         distances = buffer[: min(TILE, len(cols) - start)]
@@ -126,7 +137,9 @@ def add_exponentials(
             for t in range(len(group)):
                 if t == 0 or group[t] != group[t - 1]:
                     _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
-                _reduce(rates[t], distances, fractions, powers)
+                _reduce(shapes[t, 0], distances, fractions, powers)
+                if shapes[t, 1]:
+                    _times_polynomial(shapes[t, 0], shapes[t, 1], shapes[t, 2], distances, powers)
                 weight = weights[t]
                 for j in range(len(distances)):
                     target[j] += (weight * powers[j]) * _two_to(fractions[j])
@@ -144,7 +157,7 @@ def _dot(a: Array, b: Array) -> float:
 def exponential_products(
     groups: Any,
     group: Array,
-    rates: Array,
+    shapes: Array,
     v: Array,
     X: Array,
     rows: Array,
@@ -167,7 +180,9 @@ def exponential_products(
             for t in range(len(group)):
                 if t == 0 or group[t] != group[t - 1]:
                     _group_distances(groups, group[t], X[rows[i]], rows[i], Zt, cols, start, distances)
-                _reduce(rates[t], distances, fractions, values)
+                _reduce(shapes[t, 0], distances, fractions, values)
+                if shapes[t, 1]:
+                    _times_polynomial(shapes[t, 0], shapes[t, 1], shapes[t, 2], distances, values)
                 if symmetric:
                     mirrored, weight = out[t, start : start + size], v[i]
                     for j in range(size):

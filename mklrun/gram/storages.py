@@ -18,6 +18,7 @@ from mklrun.machine import Budget
 CALL_ENTRIES = 1 << 25  # work in one compiled call, which Ctrl-C cannot interrupt
 WIDE = 16  # from this many features on, reading a stored distance is cheaper than computing it
 MOST_STORED_DISTANCES = 64
+DISTANCE_KINDS = {"sqeuclidean": loops.SQUARED, "cityblock": loops.ABSOLUTE, "euclidean": loops.EUCLIDEAN}
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Storage:
 
 
 class Exponentials(Storage):
-    """RBF and Laplacian kernels, recomputed on demand: that costs little more than reading a stored matrix."""
+    """RBF, Laplacian and Matérn kernels. Recomputing them on demand costs little more than reading a matrix."""
 
     def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
         super().__init__(kernels, context)
@@ -96,9 +97,9 @@ class Exponentials(Storage):
         keys = [(family.metric, kernel.columns.tobytes()) for family, kernel in zip(families, kernels, strict=True)]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         self.group = np.array([numbers[key] for key in keys])
-        self.rates = -np.log2(np.e) * np.array([family.rate for family in families])
+        self.shapes = np.array([(-np.log2(np.e) * family.rate, *family.factor) for family in families])
         self.scales = np.array([kernel.scale for kernel in kernels])
-        self.kinds = np.array([loops.SQUARED if metric == "sqeuclidean" else loops.ABSOLUTE for metric, _ in numbers])
+        self.kinds = np.array([DISTANCE_KINDS[metric] for metric, _ in numbers])
         self.features = [np.frombuffer(columns, dtype=int) for _, columns in numbers]
         self.widths = np.array([len(features) for features in self.features])
         self.X = np.ascontiguousarray(context.left.X, dtype=float)
@@ -135,7 +136,7 @@ class Exponentials(Storage):
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
         order = np.argsort(self.group[which], kind="stable")
         which, Zt = which[order], self._columns(cols)
-        kernels = self.groups, self.group[which], self.rates[which], weights[order] * self.scales[which]
+        kernels = self.groups, self.group[which], self.shapes[which], weights[order] * self.scales[which]
 
         def add(s: slice) -> None:
             loops.add_exponentials(*kernels, self.X, rows[s], Zt, cols, loops.new_scratch(), out[s])
@@ -155,7 +156,7 @@ class Exponentials(Storage):
 
         def multiply(job: tuple[Array, tuple[int, int, bool]]) -> Array:
             t, share = which[job[0]], np.zeros((len(job[0]), len(rows)))
-            kernels = groups, self.group[t], self.rates[t]
+            kernels = groups, self.group[t], self.shapes[t]
             loops.exponential_products(*kernels, v, self.X, rows, Zt, cols, job[1], loops.new_scratch(), share)
             return share
 

@@ -102,7 +102,12 @@ class Entry(Tunable):
     def _options(self, columns: Columns) -> dict[str, list[Any]]:
         """The values listed for each of the family's options that was given."""
         given = {key: getattr(self, key) for key in self._built.model_fields if key in self.model_fields_set}
-        return {key: value if self._lists_kernels(key, value) else [value] for key, value in given.items()}
+        listed = {key: value if self._lists_kernels(key, value) else [value] for key, value in given.items()}
+        options = self.family.spread(listed)
+        for key in (str(axis.place[0]) for axis in self.axes):
+            if key in listed and options[key] is not listed[key]:
+                raise InputError(f"`{key}` decides how many kernels there are here, so it cannot be tuned.")
+        return options
 
     def _lists_kernels(self, key: str, value: Any) -> bool:
         return isinstance(value, list)

@@ -3,14 +3,17 @@
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from mklrun.base import Array, Count, Floats, InputError, NonNegative, Positive, Spec
 from mklrun.data.kernel_checks import negative_eigenvalue, rounding_error
+from mklrun.data.row_weights import median
 from mklrun.kernels.points import MatrixRows, Points
+from mklrun.kernels.sequences import Sequences
 from mklrun.kernels.text import Counts, Unit, count_grams
 
 MEDIAN_ROWS = 3000  # a median distance is taken over at most this many training rows
+MATERN_FACTORS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
 
 
 class Family(Spec):
@@ -32,17 +35,22 @@ class Family(Spec):
     @property
     def compiled(self) -> bool:
         """Whether the bank evaluates it in compiled loops, which never call `block`. Then k(x, x) = 1."""
-        return type(self) in (RBF, Laplacian)
+        return type(self) in (RBF, Laplacian, Matern)
 
     @property
     def bounded(self) -> bool:
         """Whether k(x, x) <= 1 everywhere."""
-        return type(self) in (RBF, Laplacian, ChiSquared, Cosine)
+        return type(self) in (RBF, Laplacian, Matern, ChiSquared, Cosine)
 
     @property
     def vouched_for(self) -> bool:
         """Whether it is known to see no rows but those that `learn` is given."""
         return True
+
+    @classmethod
+    def spread(cls, options: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        """From the values that an entry lists for each option, those of which each combination is a kernel."""
+        return options
 
     def learn(self, points: Points, columns: Array) -> "Family":
         """This kernel with whatever it takes from the training rows filled in."""
@@ -132,12 +140,17 @@ class Exponential(Family):
 
     gamma: Positive | Literal["median"] = "median"
     multiplier: Positive = 1.0
-    varied = ("gamma", "multiplier")
+    varied: ClassVar[tuple[str, ...]] = ("gamma", "multiplier")
     metric: ClassVar[str]
 
     @property
     def rate(self) -> float:
         return float(self.gamma) * self.multiplier
+
+    @property
+    def factor(self) -> tuple[float, float]:
+        """(a, b), where the kernel is (1 + as + bs²) exp(-s) at s = rate · distance."""
+        return 0.0, 0.0
 
     def depends_on_data(self) -> bool:
         return self.gamma == "median"
@@ -146,32 +159,35 @@ class Exponential(Family):
         if self.gamma != "median":
             return self
         key = ("median", self.metric, columns.tobytes())
-        median = points.remember(key, lambda: median_distance(points.X[:, columns], self.metric))
-        return self.model_copy(update={"gamma": 1 / median})
+        width = points.remember(key, lambda: median_distance(points.X[:, columns], self.metric, points.weights))
+        return self.model_copy(update={"gamma": 1 / width})
 
     def block(self, A: Array, B: Array) -> Array:
         from scipy.spatial.distance import cdist
 
-        return np.exp(-self.rate * cdist(A, B, self.metric))
+        s, (a, b) = np.minimum(self.rate * cdist(A, B, self.metric), 1000), self.factor
+        return (1 + s * (a + b * s)) * np.exp(-s)
 
     def diagonal(self, A: Array) -> Array:
         return np.ones(len(A))
 
 
-def median_distance(X: Array, metric: str = "sqeuclidean") -> float:
-    """The median non-zero distance between rows, or 1 if all rows are equal."""
-    from scipy.spatial.distance import pdist
+def median_distance(X: Array, metric: str = "sqeuclidean", weights: Array | None = None) -> float:
+    """The median non-zero distance between rows, or 1 if all rows are equal. A pair weighs as its two rows' product."""
+    from scipy.spatial.distance import pdist, squareform
 
-    return _median(pdist(X[_median_rows(len(X))], metric))
+    rows = _median_rows(len(X))
+    pairs = None if weights is None else squareform(np.outer(weights[rows], weights[rows]), checks=False)
+    return _median(pdist(X[rows], metric), pairs)
 
 
 def _median_rows(n: int) -> Array:
     return np.random.default_rng(0).choice(n, MEDIAN_ROWS, replace=False) if n > MEDIAN_ROWS else np.arange(n)
 
 
-def _median(distances: Array) -> float:
-    distances = distances[(distances > 0) & (distances < np.inf)]
-    return float(np.median(distances, overwrite_input=True)) if len(distances) else 1.0
+def _median(distances: Array, weights: Array | None) -> float:
+    counted = (distances > 0) & (distances < np.inf)
+    return float(median(distances[counted], None if weights is None else weights[counted])) if counted.any() else 1.0
 
 
 class RBF(Exponential):
@@ -186,6 +202,29 @@ class Laplacian(Exponential):
 
     type: Literal["laplacian"] = "laplacian"
     metric = "cityblock"
+
+
+def _half_integer(nu: float) -> float:
+    if nu not in MATERN_FACTORS:
+        raise ValueError("give 0.5, 1.5 or 2.5; for an infinite one, use `rbf`")
+    return nu
+
+
+class Matern(Exponential):
+    """exp(-s), (1 + s) exp(-s) or (1 + s + s²/3) exp(-s) for nu of 0.5, 1.5 or 2.5, with s = √(2 nu) gamma ‖x-z‖"""
+
+    type: Literal["matern"] = "matern"
+    nu: Annotated[float, AfterValidator(_half_integer)] = 1.5
+    varied = ("nu", "gamma", "multiplier")
+    metric = "euclidean"
+
+    @property
+    def rate(self) -> float:
+        return (2 * self.nu) ** 0.5 * super().rate
+
+    @property
+    def factor(self) -> tuple[float, float]:
+        return MATERN_FACTORS[self.nu]
 
 
 class Histogram(Family):
@@ -283,11 +322,46 @@ class NGram(OnText, InnerProduct):
         return [f"k={self.k}", self.gram or f"#{self.position + 1}"]
 
     def learn(self, points: Points, columns: Array) -> Family:
-        grams = self.counts(points).by_frequency
+        key = ("commonest", self.column, self.k, self.unit)
+        grams = points.remember(key, lambda: self.counts(points).by_frequency(points.weights))
         return self.model_copy(update={"gram": grams[self.position]}) if self.position < len(grams) else self
 
     def inputs(self, points: Points, columns: Array) -> Array:
         return self.counts(points).of(self.gram)
+
+
+class WeightedDegree(Family):
+    """Σ_k β_k × the positions at which the k-grams agree, for k up to `degree` (Rätsch and Sonnenburg 2004)"""
+
+    type: Literal["weighted_degree"] = "weighted_degree"
+    column: str | None = None
+    degree: Annotated[int, Field(ge=1, le=1000)] = 3
+    orders: Literal["sum", "each"] = "sum"  # under `each`, this kernel is the term k = degree alone, without β
+    varied = ("degree",)
+    reads = "text"
+    fixed_beforehand = True
+
+    @classmethod
+    def spread(cls, options: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if options.get("orders") != ["each"]:
+            return options
+        return options | {"degree": list(range(1, max(options.get("degree", [cls().degree])) + 1))}
+
+    def describe(self) -> list[str]:
+        return [f"{'k' if self.orders == 'each' else 'degree'}={self.degree}", str(self.column)]
+
+    def inputs(self, points: Points, columns: Array) -> Sequences:
+        return points.remember(("sequences", self.column), lambda: Sequences.of(points.text[str(self.column)]))
+
+    def block(self, A: Sequences, B: Sequences) -> Array:
+        if self.orders == "each":
+            return A.agreements(B, self.degree, alone=True)
+        return A.agreements(B, self.degree, alone=False) / (self.degree * (self.degree + 1))
+
+    def diagonal(self, A: Sequences) -> Array:
+        d, k = self.degree, np.arange(1, self.degree + 1)
+        beta = 1.0 * (k == d) if self.orders == "each" else 2 * (d - k + 1) / (d * (d + 1))
+        return np.maximum(A.lengths[:, None] - k + 1, 0) @ beta
 
 
 class Noise(InnerProduct):
@@ -397,8 +471,10 @@ class FromDistances(Family):
     def learn(self, points: Points, columns: Array) -> Family:
         rows, learned = points.matrices[self.path], self
         if self.gamma == "median":
-            index = rows.index[_median_rows(len(rows))]
-            learned = self.model_copy(update={"gamma": 1 / _median(rows.matrix[np.ix_(index, index)])})
+            chosen = _median_rows(len(rows))
+            distances = rows.matrix[np.ix_(rows.index[chosen], rows.index[chosen])]
+            pairs = None if points.weights is None else np.outer(points.weights[chosen], points.weights[chosen])
+            learned = self.model_copy(update={"gamma": 1 / _median(distances, pairs)})
         square = MatrixRows.whole(rows.matrix)[: rows.matrix.shape[1]]
         if (least := negative_eigenvalue(learned.block(square, square))) is not None:
             raise InputError(
@@ -426,11 +502,13 @@ FAMILIES: tuple[type[Family], ...] = (
     Polynomial,
     RBF,
     Laplacian,
+    Matern,
     Cosine,
     ChiSquared,
     Intersection,
     Spectrum,
     NGram,
+    WeightedDegree,
     Noise,
     Conditioned,
     Precomputed,

@@ -9,7 +9,7 @@ from mklrun.base import Array, InputError
 from mklrun.kernels.families import Family
 from mklrun.kernels.points import Points
 
-Normalization = Literal["trace", "diagonal", "none"]
+Normalization = Literal["trace", "variance", "diagonal", "none"]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -27,13 +27,15 @@ class Kernel:
     def normalized(
         cls, name: str, family: Family, columns: Array, how: Normalization, train: Points, view: str | None = None
     ) -> "Kernel":
+        """`variance` starts as `trace`: it needs the whole matrix, so the bank completes it."""
         if family.compiled:  # its diagonal is 1 already
             return cls(name, family, columns, view=view)
         with np.errstate(over="ignore"):
-            mean = float(family.diagonal(family.inputs(train, columns)).mean())
+            mean = float(np.average(family.diagonal(family.inputs(train, columns)), weights=train.weights))
         if not np.isfinite(mean):
             raise InputError(f"kernel {name} overflows on this data. Scale the features, or lower its degree or gamma.")
-        return cls(name, family, columns, 1 / mean if how == "trace" and mean > 0 else 1.0, how == "diagonal", view)
+        scale = 1 / mean if how in ("trace", "variance") and mean > 0 else 1.0
+        return cls(name, family, columns, scale, how == "diagonal", view)
 
     def inputs(self, points: Points) -> Any:
         return self.family.inputs(points, self.columns)

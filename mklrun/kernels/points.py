@@ -42,6 +42,7 @@ class Points:
     text: dict[str, Array] = field(default_factory=dict)
     matrices: dict[str, MatrixRows] = field(default_factory=dict)
     absent: dict[str, Array] = field(default_factory=dict)  # for a view or matrix that some rows lack, which rows
+    weights: Array | None = None  # of training rows
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -53,6 +54,7 @@ class Points:
             {name: column[rows] for name, column in self.text.items()},
             {name: matrix[rows] for name, matrix in self.matrices.items()},
             {view: lacking[rows] for view, lacking in self.absent.items()},
+            None if self.weights is None else self.weights[rows],
         )
 
     def present(self, view: str | None) -> Array:

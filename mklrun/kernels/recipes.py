@@ -1,14 +1,9 @@
-"""Base kernels before they have seen the training rows, and fitting them to those."""
+"""Base kernels before they have seen the training rows."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from mklrun.base import Array
 from mklrun.kernels.families import Family, InnerProduct, Precomputed
-from mklrun.kernels.kernel import Kernel, Normalization
-from mklrun.kernels.points import Points
+from mklrun.kernels.kernel import Normalization
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,20 +33,5 @@ class Recipe:
         return not (self.family.compiled or isinstance(self.family, InnerProduct | Precomputed))
 
     def depends_on_data(self) -> bool:
-        return self.family.depends_on_data() or (self.normalize == "trace" and not self.family.compiled)
-
-
-def learn_kernels(recipes: Sequence[Recipe], train: Points, layout: Mapping[str, range]) -> list[Kernel]:
-    """Fit widths and normalisation on `train`. `layout` gives each feature's columns in `train.X`."""
-    positions: dict[tuple[str, ...] | None, Array] = {None: np.arange(train.X.shape[1])}
-    kernels = []
-    for position, recipe in enumerate(recipes):
-        if recipe.features not in positions:
-            chosen = [column for feature in recipe.features or () for column in layout[feature]]
-            positions[recipe.features] = np.array(chosen, dtype=int)
-        columns = positions[recipe.features]
-        rows = train.having(recipe.view)
-        family = recipe.family.learn(rows, columns)
-        name = recipe.name(position, family)
-        kernels.append(Kernel.normalized(name, family, columns, recipe.normalize, rows, recipe.view))
-    return kernels
+        scaled = self.normalize == "variance" or (self.normalize == "trace" and not self.family.compiled)
+        return scaled or self.family.depends_on_data()

@@ -26,9 +26,9 @@ class Counts:
     def __getitem__(self, rows: Array | slice) -> "Counts":
         return Counts(self.table[rows], self.grams)
 
-    @cached_property
-    def by_frequency(self) -> Array:
-        return self.grams[np.argsort(-self.table.sum(axis=0), kind="stable")]
+    def by_frequency(self, weights: Array | None) -> Array:
+        totals = self.table.sum(axis=0) if weights is None else weights @ self.table
+        return self.grams[np.argsort(-totals, kind="stable")]
 
     @cached_property
     def _by_gram(self) -> Any:

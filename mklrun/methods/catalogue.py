@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mklrun.base import BARE_TYPE, Count, by_type
 from mklrun.methods.baselines import BASELINES, VIEW_BASELINES
+from mklrun.methods.easymkl import EasyMKL
 from mklrun.methods.nonlinear.chapelle import RadiusMargin, Span
 from mklrun.methods.nonlinear.continuous import Continuous
 from mklrun.methods.nonlinear.hierarchical import Hierarchical
@@ -16,7 +17,17 @@ from mklrun.methods.pac_bayes import PacBayes
 from mklrun.problems.constraints import CONSTRAINTS, Method, Simplex
 from mklrun.problems.losses import Loss
 
-LEARNERS = (PacBayes, RadiusMargin, Span, Product, PolynomialCombination, Continuous, Hierarchical, Hyperkernel)
+LEARNERS = (
+    EasyMKL,
+    PacBayes,
+    RadiusMargin,
+    Span,
+    Product,
+    PolynomialCombination,
+    Continuous,
+    Hierarchical,
+    Hyperkernel,
+)
 
 Wrapped: Any = Annotated[by_type((*CONSTRAINTS, *LEARNERS, *BASELINES)), BARE_TYPE]
 

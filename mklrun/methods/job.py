@@ -34,7 +34,7 @@ class Job:
     groups: Array | None = None
     feature_names: tuple[str, ...] = ()  # of the columns of the points
     start: Answer | None = None
-    row_weights: Array | None = None  # multiply C
+    row_weights: Array | None = None  # multiply C: the bank's, times any that are stated for the classes
     metric: Measure = field(default_factory=Error)  # what a method that tunes itself goes by
 
     def rng(self, purpose: int) -> np.random.Generator:
@@ -53,9 +53,10 @@ class Job:
 
     def weights_for(self, y: Array) -> Array:
         """Each row's weight in the task with these targets."""
+        weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
         if not self.balanced:
-            return np.ones(len(y)) if self.row_weights is None else self.row_weights
-        return len(y) / (2 * np.where(y > 0, (y > 0).sum(), (y < 0).sum()))
+            return weights
+        return weights * weights.sum() / (2 * np.where(y > 0, weights[y > 0].sum(), weights[y < 0].sum()))
 
     def solve(self, problem: Problem, start: Answer | None = None) -> Solution:
         return self.solver.solve(problem, start, self.limits)

@@ -31,11 +31,12 @@ def learn(method: Method, job: Job) -> KernelMachine:
 def _with_identity(method: Constraint, job: Job) -> KernelMachine:
     """The squared hinge is a hard margin on K + I/C, so 1/C can be learned as the weight of one more kernel."""
     bank, key = job.bank, "\0identity"
-    ridge = np.diag(replace(job, C=1.0).problem().tasks[0].ridge)
-    points = replace(bank.points, matrices=bank.points.matrices | {key: MatrixRows.whole(ridge)})
+    ridge, weights = replace(job, C=1.0).problem().tasks[0].ridge, bank.row_weights
+    traces = np.r_[bank.mean_diagonals, np.average(weights * ridge, weights=weights)]  # as if the rows were repeated
+    points = replace(bank.points, matrices=bank.points.matrices | {key: MatrixRows.whole(np.diag(ridge))})
     extended = Bank.of([*bank.kernels, Kernel("identity", Precomputed(path=key), np.arange(0))], points, bank.budget)
     hard = replace(job, loss=LOSSES["hard_margin"])
-    joint = job.solve(hard.problem(method.weight_set(extended, job.targets), extended))
+    joint = job.solve(hard.problem(method.feasible_set(extended.m, traces), extended))
     theta, tau = joint.theta[:-1], float(joint.theta[-1])
     problem = (replace(job, C=1 / tau) if tau else hard).problem().at(theta)
     plain = certify(problem, Answer(theta, joint.V), job.limits.tol)

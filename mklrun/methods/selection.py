@@ -1,5 +1,6 @@
 """Choosing among candidates by cross-validation inside the training rows."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -10,6 +11,7 @@ from pydantic import Field
 from mklrun.base import Array, InputError
 from mklrun.methods.job import Job
 from mklrun.methods.linear import learn
+from mklrun.methods.link import Link
 from mklrun.metrics import Measure, class_codes
 from mklrun.problems.constraints import Method
 from mklrun.solvers.limits import Limits
@@ -17,7 +19,8 @@ from mklrun.solvers.limits import Limits
 INNER_TOL = 1e-4  # the fits only rank candidates
 FOLD_STREAM = 2
 Folds = Annotated[int, Field(ge=2)]
-# For the rows to train on and the rows held out: each candidate's scores of the latter, or None if it has no fit.
+Fold = tuple[Array, Array]  # the rows to train on, and the rows held out
+# For a fold: each candidate's scores of the rows held out, or None if it has no fit.
 Trial = Callable[[Array, Array], Iterable[Array | None]]
 
 
@@ -31,17 +34,20 @@ class CrossValidation:
     seed: tuple[int, ...]
     groups: Array | None = None
     balanced: bool = False
-    row_weights: Array | None = None
+    row_weights: Array | None = None  # with those of the classes
+    own_weights: Array | None = None  # without
+    log_odds: bool = False  # the candidates' scores give probabilities as they are
 
     @classmethod
-    def of(cls, job: Job) -> "CrossValidation":
-        return cls(job.targets, job.loss.regression, job.metric, job.seed, job.groups, job.balanced, job.row_weights)
+    def of(cls, job: Job, log_odds: bool = False) -> "CrossValidation":
+        weights = job.balanced, job.row_weights, job.bank.row_weights
+        return cls(job.targets, job.loss.regression, job.metric, job.seed, job.groups, *weights, log_odds)
 
     @property
     def y(self) -> Array:
         return self.targets[0] if self.regression else class_codes(self.targets)
 
-    def folds(self, count: int) -> list[tuple[Array, Array]]:
+    def folds(self, count: int) -> list[Fold]:
         """Those whose training part holds every class. They keep groups together, or else are stratified."""
         from sklearn.model_selection import GroupKFold
 
@@ -66,11 +72,24 @@ class CrossValidation:
     def _has_every_class(self, rows: Array) -> bool:
         return self.regression or bool((np.ptp(self.targets[:, rows], axis=1) > 0).all())
 
+    def link(self, folds: Sequence[Fold], scores: Sequence[Array | None]) -> Link | None:
+        """Fitted to the scores of each fold's held-out rows, if every fold has some."""
+        found = [own for own in scores if own is not None]
+        if len(found) < len(folds):
+            return None
+        rows = np.concatenate([rows for _, rows in folds])
+        weights = np.ones(len(rows)) if self.own_weights is None else self.own_weights[rows]
+        return Link.fitted(self.y[rows], np.hstack(found), weights)
+
+    def _probabilities(self, folds: Sequence[Fold], scores: Sequence[Array | None]) -> list[Array | None]:
+        link = Link() if self.log_odds else self.link(folds, scores)
+        return [link.probabilities(own) if link and own is not None else None for own in scores]
+
     def losses(self, count: int, trial: Trial) -> Array:
         """(candidates, 2): the metric summed over the folds by weight, and what breaks its ties. Less is better."""
         y, sign = self.y, -1 if self.metric.greater_is_better else 1
         weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
-        weights = 1 / np.bincount(y)[y] if self.balanced else weights
+        weights = weights / np.bincount(y, weights)[y] if self.balanced else weights
 
         def loss(rows: Array, scores: Array | None) -> tuple[float, float]:
             if scores is None:
@@ -80,7 +99,12 @@ class CrossValidation:
             balanced_error = (1 / np.bincount(y)[missed]).sum() if len(missed) else 0.0
             return np.nan if value is None else sign * value * weights[rows].sum(), balanced_error
 
-        table = np.array([[loss(rows, scores) for scores in trial(train, rows)] for train, rows in self.folds(count)])
+        folds = self.folds(count)
+        held_out: Iterable[Iterable[Array | None]] = itertools.starmap(trial, folds)
+        if self.metric.reads_probabilities:
+            by_candidate = zip(*map(list, held_out), strict=True)
+            held_out = zip(*(self._probabilities(folds, scores) for scores in by_candidate), strict=True)
+        table = np.array([[loss(rows, own) for own in every] for (_, rows), every in zip(folds, held_out, strict=True)])
         undefined = np.isnan(table[..., 0]).all(axis=1)  # such as a fold of one class, which has no AUC
         if undefined.all():
             cause = "Use fewer `folds`, or" if self.groups is None else "Folds keep groups whole. Tune nothing, or use"
@@ -113,4 +137,4 @@ def losses_along_C(method: Method, job: Job, costs: Sequence[float], folds: int)
             inner = replace(inner, start=machine.resume)
             yield None if machine.solution.status == "not_separable" else machine.scores(job.bank, rows)
 
-    return CrossValidation.of(job).losses(folds, trial)
+    return CrossValidation.of(job, job.loss.log_odds).losses(folds, trial)

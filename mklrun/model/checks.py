@@ -12,12 +12,21 @@ from mklrun.solvers.dispatch import SolverOptions
 from mklrun.tunable import MAX_CANDIDATES
 
 
-def check_model(spec: ModelSpec, shape: tuple[int, int], classes: int, options: SolverOptions, budget: Budget) -> None:
+def check_model(
+    spec: ModelSpec,
+    shape: tuple[int, int],
+    classes: int,
+    options: SolverOptions,
+    budget: Budget,
+    weighted: bool = False,
+) -> None:
     """`shape` is that of the training features, and `classes` is 0 for regression."""
     (n, d), stated, spec = shape, spec, spec.unwrapped
     try:
         if reason := stated.method.inner and stated.method.declines(spec.loss, spec.m):
             raise InputError(reason)
+        if weighted and not stated.method.takes_weights:
+            raise InputError("it takes no row weights; remove them, or this method")
         _check_grid(spec)
         rank_one = all(recipe.vectors(n, d) == 1 for recipe in spec.recipes)
         tasks = classes if classes > 2 and spec.shared else 1

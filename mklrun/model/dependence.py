@@ -20,4 +20,5 @@ class Dependence(Enum):
     OWN_KERNELS = Flaw("the method built its kernels from the training rows", "use a constraint on the listed kernels")
     OPTIONS = Flaw("an option of a kernel or constraint was tuned on the same rows", "give each option one value")
     COST = Flaw("C was chosen on the same rows", "give C one value")
+    ROW_WEIGHTS = Flaw("the rows have weights", "remove `weights`")
     CLASS_WEIGHTS = Flaw("the class weights were counted on the same rows", "remove `class_weight`")

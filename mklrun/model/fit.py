@@ -1,7 +1,7 @@
 """A fit of all tasks, and the figures that describe it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
 from mklrun.methods.job import Job, KernelMachine, Rule
+from mklrun.methods.link import Link
 from mklrun.model.dependence import Dependence
 from mklrun.model.predictor import Predictor
 from mklrun.model.spec import ModelSpec
@@ -49,6 +50,7 @@ class Fit:
     depends_on: frozenset[Dependence] = frozenset(Dependence)  # a fit that declares nothing has looked at everything
     chosen: dict[str, Any] = field(default_factory=dict)  # what cross-validation picked
     picks: Picks | None = None  # if it is set, the job and the machines have only the start rows and these
+    link: Link | None = None  # from scores to probabilities
     remark: str = ""
     seconds: float = 0.0  # these three count the tuning too
     solves: int = 0
@@ -61,7 +63,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor.of(self.prepared.encoder, self.machines, self.rule)
+        return replace(Predictor.of(self.prepared.encoder, self.machines, self.rule), link=self.link)
 
     @property
     def worst(self) -> KernelMachine:
@@ -122,7 +124,7 @@ class Fit:
             "stationarity": max(local, default=None),
             "aKa": aKa,
             "aKa_scaled": sum(
-                s.aKa * float(s.theta @ bank.traces) / bank.n for bank, s in zip(banks, solutions, strict=True)
+                s.aKa * float(s.theta @ bank.mean_diagonals) for bank, s in zip(banks, solutions, strict=True)
             ),
             "margin": 1 / math.sqrt(aKa) if aKa > 0 else None,
             "n_support": int(np.vstack([solution.V for solution in solutions]).any(axis=0).sum()),

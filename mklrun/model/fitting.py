@@ -7,18 +7,27 @@ from typing import Any
 from mklrun.methods.catalogue import PickToLearn
 from mklrun.methods.job import Job, KernelMachine, RuleLearner
 from mklrun.methods.linear import learn
+from mklrun.methods.link import Link
 from mklrun.model.dependence import Dependence
 from mklrun.model.fit import Fit
 from mklrun.model.picking import pick_to_learn, start_rows
 from mklrun.model.spec import ModelSpec
-from mklrun.model.tuning import choose
+from mklrun.model.tuning import calibrated, choose
 from mklrun.model.workspace import Workspace
 
 
 def fit(spec: ModelSpec, workspace: Workspace) -> Fit:
+    """A model of the workspace's training rows, with probabilities if it is to have any."""
+    found = fit_scores(spec, workspace)
+    if spec.calibrates and found.status != "not_separable":
+        return calibrated(found, spec, workspace, fit_scores)
+    return replace(found, link=Link()) if spec.log_odds else found
+
+
+def fit_scores(spec: ModelSpec, workspace: Workspace) -> Fit:
     """Choose every `{cv: [...]}` value inside the workspace's training rows, and fit on all of them."""
     if isinstance(spec.method, PickToLearn):
-        return pick_to_learn(spec, workspace, start_rows(spec.method, workspace), fit)
+        return pick_to_learn(spec, workspace, start_rows(spec.method, workspace), fit_scores)
     if not spec.axes:
         return _fit_as_stated(spec, workspace)
     began = time.perf_counter()
@@ -53,6 +62,7 @@ def _fit_as_stated(spec: ModelSpec, workspace: Workspace) -> Fit:
         Dependence.OWN_KERNELS: spec.method.builds_kernels,
         Dependence.COST: spec.method.sets_C,
         Dependence.CLASS_WEIGHTS: spec.balanced,
+        Dependence.ROW_WEIGHTS: workspace.train.weights is not None,
     }
     return Fit(
         spec,

@@ -25,6 +25,7 @@ class ModelOptions(Spec):
     C: Positive | Values | CrossValidated | None = None
     lambda_: Positive | Values | CrossValidated | None = Field(None, alias="lambda")
     epsilon: NonNegative | TubeWidths = 0.1
+    probability: bool = False
     intercept: bool = True
     class_weight: Literal["balanced"] | None = None
     multiclass: Literal["shared", "per_class"] = "shared"
@@ -65,6 +66,7 @@ class ModelOptions(Spec):
         ]
         rest |= {
             "intercept": self.intercept,
+            "probability": self.probability,
             "balanced": bool(self.class_weight) and not regression,
             "shared": self.multiclass == "shared",
         }

@@ -18,6 +18,7 @@ from mklrun.kernels.points import MatrixRows, Points
 from mklrun.machine import Budget
 from mklrun.methods.baselines import RULES
 from mklrun.methods.job import KernelMachine, Rule
+from mklrun.methods.link import Link
 from mklrun.model.sample import Sample
 
 
@@ -48,6 +49,7 @@ class Predictor:
     expansions: list[Expansion]
     about: dict[str, Any] = field(default_factory=dict)  # the classes, and what reading a new file needs
     rule: Rule | None = None  # in place of the expansions
+    link: Link | None = None
 
     @classmethod
     def of(cls, encoder: Encoder, machines: list[KernelMachine], rule: Rule | None) -> "Predictor":
@@ -79,6 +81,10 @@ class Predictor:
             )
         return out
 
+    def probabilities(self, scores: Array) -> Array | None:
+        """Shaped like the scores, if the model has any."""
+        return self.link.probabilities(scores) if self.link else None
+
     def in_support(self, sample: Sample) -> Array:
         """Whether each row equals a support row in all the features that the kernels read, or in their matrices."""
         read, texts = self._read_columns(), self.support.text
@@ -106,6 +112,7 @@ class Predictor:
         return {
             "about": self.about,
             "rule": self.rule and self.rule.model_dump(),
+            "link": self.link and self.link.model_dump(exclude_unset=True),
             "encoder": vars(self.encoder),
             "X": support.X if len(read) == support.X.shape[1] else support.X[:, read],  # the columns that are read
             "columns": read,
@@ -143,7 +150,8 @@ class Predictor:
                 raise ValueError("its arrays do not fit each other")
         support = Points(X, text, matrices, plain.get("absent", {}))
         rule = plain.get("rule") and TypeAdapter(by_type(RULES)).validate_python(plain["rule"])
-        return cls(Encoder(**plain["encoder"]), support, expansions, plain["about"], rule)
+        link = None if plain.get("link") is None else Link(**plain["link"])
+        return cls(Encoder(**plain["encoder"]), support, expansions, plain["about"], rule, link)
 
 
 def _on_support(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:

@@ -18,6 +18,7 @@ class Sample:
     matrices: dict[str, MatrixRows] = field(default_factory=dict)
     y: Array | None = None
     groups: Array | None = None
+    weights: Array | None = None  # all positive
 
     def __len__(self) -> int:
         return len(self.features)
@@ -25,8 +26,12 @@ class Sample:
     def __getitem__(self, rows: Array) -> "Sample":
         if np.array_equal(rows, np.arange(len(self.features))):
             return self
-        y, groups = (None if values is None else values[rows] for values in (self.y, self.groups))
-        return Sample(self.features[rows], {key: matrix[rows] for key, matrix in self.matrices.items()}, y, groups)
+        columns = (None if values is None else values[rows] for values in (self.y, self.groups, self.weights))
+        return Sample(self.features[rows], {key: matrix[rows] for key, matrix in self.matrices.items()}, *columns)
+
+    @property
+    def total_weight(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum())
 
     def points(self, encoder: Encoder) -> Points:
-        return Points(*encoder.encode(self.features), self.matrices, self.features.absent)
+        return Points(*encoder.encode(self.features), self.matrices, self.features.absent, self.weights)

@@ -32,6 +32,7 @@ class ModelSpec:
     balanced: bool = False
     class_weights: tuple[float, ...] | None = None  # by class code; they multiply C
     shared: bool = True  # one θ for all classes
+    probability: bool = False
     preprocess: Scaling = "none"
     approximation: Approximation | None = None
     metric: Measure = field(default_factory=Error)  # what tuning goes by
@@ -49,13 +50,24 @@ class ModelSpec:
     def approximates(self) -> bool:
         return bool(self.approximation) and self.method.takes_approximation
 
-    def stated_C(self, n: int) -> float | None:
-        """C for n training rows, or None if it is tuned or has no use."""
+    @property
+    def log_odds(self) -> bool:
+        """Whether its scores give probabilities as they are."""
+        return self.loss.log_odds and self.method.uses_loss
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether probabilities are to be fitted to its scores."""
+        wanted = self.probability or self.metric.reads_probabilities
+        return wanted and not (self.log_odds or self.loss.regression)
+
+    def stated_C(self, n: float) -> float | None:
+        """C for n training rows, counted by their weights, or None if it is tuned or has no use."""
         if isinstance(self.lambda_, int | float):
             return self.loss.cost_from_lambda(self.lambda_, n)
         return self.C if isinstance(self.C, int | float) else None
 
-    def candidate_costs(self, n: int) -> list[float]:
+    def candidate_costs(self, n: float) -> list[float]:
         """Every C that a fit on n rows may take, ascending."""
         if isinstance(self.lambda_, CrossValidated):
             return sorted(self.loss.cost_from_lambda(value, n) for value in self.lambda_.cv)

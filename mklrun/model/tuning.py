@@ -1,13 +1,14 @@
-"""Choosing a model's `{cv: [...]}` values, jointly, by cross-validation inside the training rows."""
+"""Cross-validation inside the training rows: it chooses the `{cv: [...]}` values jointly, and fits probabilities."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from mklrun.base import Array
+from mklrun.base import Array, InputError
 from mklrun.methods.selection import CrossValidation, first_least, ranking_limits
 from mklrun.model.fit import Fit
 from mklrun.model.spec import ModelSpec
@@ -45,7 +46,44 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Work
             del found  # it holds its kernels, and the next fit may learn others
             yield scores
 
-    validation = CrossValidation(
+    losses = _validation(spec, workspace).losses(_fold_count(spec), trial)
+    costs = len(spec.cost_axis.values) if spec.cost_axis else 1
+    by_cost = np.arange(len(grid)).reshape(-1, costs).T.ravel()
+    choice.values = grid[by_cost[first_least(losses[by_cost])]]
+    return choice
+
+
+def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Workspace], Fit]) -> Fit:
+    """The fit, with a link from the held-out scores of the same model on each fold."""
+    began, validation = time.perf_counter(), _validation(stated, workspace)
+    limits = ranking_limits(workspace.limits or workspace.solver.limits())
+    if not stated.method.inner:  # a wrapped method learns its kernels from some of the rows
+        workspace = replace(workspace, fixed=found.prepared)
+    folds, scores, unconverged = validation.folds(_fold_count(stated)), [], 0
+    for train, rows in folds:
+        inner = fit(found.spec, workspace.subset(train, limits))
+        if inner.status == "not_separable":
+            raise InputError(
+                "no hard margin separates a fold of the training rows. For probabilities, use a soft loss."
+            )
+        scores.append(_held_out_scores(inner, workspace, rows))
+        unconverged += inner.status == "not_converged"
+        found = replace(found, solves=found.solves + inner.solves, queries=found.queries + inner.queries)
+    remark = f"{unconverged} of the fits that gave the probabilities did not converge" if unconverged else ""
+    return replace(
+        found,
+        link=validation.link(folds, scores),
+        remark="; ".join(filter(None, (found.remark, remark))),
+        seconds=found.seconds + time.perf_counter() - began,
+    )
+
+
+def _fold_count(spec: ModelSpec) -> int:
+    return next((axis.folds for axis in spec.axes if axis.folds), DEFAULT_FOLDS)
+
+
+def _validation(spec: ModelSpec, workspace: Workspace) -> CrossValidation:
+    return CrossValidation(
         workspace.targets,
         spec.loss.regression,
         spec.metric,
@@ -53,12 +91,9 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Work
         workspace.train.groups,
         spec.balanced,
         workspace.row_weights(spec),
+        workspace.train.weights,
+        spec.log_odds,
     )
-    losses = validation.losses(next((axis.folds for axis in axes if axis.folds), DEFAULT_FOLDS), trial)
-    costs = len(spec.cost_axis.values) if spec.cost_axis else 1
-    by_cost = np.arange(len(grid)).reshape(-1, costs).T.ravel()
-    choice.values = grid[by_cost[first_least(losses[by_cost])]]
-    return choice
 
 
 def _held_out_scores(found: Fit, workspace: Workspace, rows: Array) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.data.encoding import Encoder
 from mklrun.gram.bank import Bank
+from mklrun.gram.learning import learn_kernels
 from mklrun.gram.nystrom import Approximated
-from mklrun.kernels.recipes import learn_kernels
 from mklrun.machine import Budget
 from mklrun.methods.job import Job
 from mklrun.model.dependence import Dependence
@@ -86,14 +86,18 @@ class Workspace:
         return np.where(y == codes[:, None], 1.0, -1.0)
 
     def row_weights(self, spec: ModelSpec) -> Array | None:
-        return None if spec.class_weights is None else np.array(spec.class_weights)[np.asarray(self.train.y)]
+        """The rows' own weights, times those that are stated for their classes."""
+        if spec.class_weights is None:
+            return self.train.weights
+        by_class = np.array(spec.class_weights)[np.asarray(self.train.y)]
+        return by_class if self.train.weights is None else by_class * self.train.weights
 
     def job(self, spec: ModelSpec, prepared: Prepared) -> Job:
         return Job(
             prepared.bank,
             self.targets,
             spec.loss,
-            spec.stated_C(len(self.train)) or 1.0,
+            spec.stated_C(self.train.total_weight) or 1.0,
             spec.intercept,
             self.solver,
             self.limits or self.solver.limits(),
@@ -151,10 +155,12 @@ class Workspace:
         return held
 
     def _learn(self, spec: ModelSpec, m: int) -> tuple[Encoder, Bank]:
-        encoder = Encoder.learn((self.calibration or self.train).features, spec.preprocess)
+        rows = self.calibration or self.train
+        encoder = Encoder.learn(rows.features, spec.preprocess, rows.weights)
         points = self.train.points(encoder)
         seen = self.calibration.points(encoder) if self.calibration else points
-        return encoder, Bank.of(learn_kernels(spec.kernels.recipes[:m], seen, encoder.layout()), points, self.budget)
+        kernels = learn_kernels(spec.kernels.recipes[:m], seen, encoder.layout(), self.budget)
+        return encoder, Bank.of(kernels, points, self.budget)
 
     def _approximated(self, spec: ModelSpec, bank: Bank) -> Approximated:
         assert spec.approximation
@@ -162,7 +168,8 @@ class Workspace:
         if epsilon := spec.approximation.epsilon:
             # K_θ - K̂_θ ⪯ (ε/C) I, which gives ‖α̂ - α‖ <= ε‖α‖ in ridge regression.
             bank = bank.select(slice(spec.m))
-            ridge = epsilon / (spec.candidate_costs(bank.n)[-1] * spec.method.largest_total(bank.traces / bank.n))
+            largest_cost = spec.candidate_costs(self.train.total_weight)[-1] * float(bank.row_weights.max())
+            ridge = epsilon / (largest_cost * spec.method.largest_total(bank.mean_diagonals))
         if not cache.approximated or (cache.approximated.ridge, cache.approximated.exact.m) != (ridge, bank.m):
             cache.approximated = None  # so that two sets of features are not held at once
             self.solver.forget()

@@ -8,20 +8,23 @@ from mklrun.gram.bank import Bank
 
 
 def centred_inner_products(bank: Bank) -> Array:
-    """M[s, t] = <H K_s H, H K_t H>, where H subtracts the mean."""
+    """M[s, t] = <H K_s H, H K_t H>, where H subtracts the mean. Rows count by their weights."""
     n, m, rows = bank.n, bank.m, np.arange(bank.n)
+    shares, roots = bank.row_weights / bank.row_weights.sum(), np.sqrt(bank.row_weights)
     if bank.ranks is not None and bank.ranks.sum() ** 2 <= bank.budget.stored_entries:
         features = bank.features(np.ones(m), rows)
-        features -= features.mean(axis=1, keepdims=True)
+        features -= (features @ shares)[:, None]
+        features *= roots
         starts = np.cumsum(bank.ranks) - bank.ranks
         return np.add.reduceat(np.add.reduceat((features @ features.T) ** 2, starts), starts, axis=1)
-    means = bank.products(np.full(n, 1 / n), rows)
-    offsets = means - means.mean(axis=1, keepdims=True) / 2
+    means = bank.products(shares, rows)
+    offsets = means - (means @ shares)[:, None] / 2
     singles, products = [bank.select(slice(t, t + 1)) for t in range(m)], np.zeros((m, m))
     for s in bank.store.context.row_blocks(n, n * m // 4):
         stripe = np.stack([single.block(np.ones(1), rows[s]) for single in singles])
         stripe -= offsets[:, s, None]
         stripe -= offsets[:, None, :]
+        stripe *= np.outer(roots[s], roots)
         products += stripe.reshape(m, -1) @ stripe.reshape(m, -1).T
     return products
 
@@ -29,9 +32,10 @@ def centred_inner_products(bank: Bank) -> Array:
 def aligned_weights(bank: Bank, targets: Array) -> Array:
     """u/‖u‖ for the u >= 0 that minimises uᵀMu - 2uᵀa, where a_t = <H K_t H, y yᵀ> summed over the targets."""
     products = centred_inner_products(bank)
-    agreement = np.sum([bank.quadratic(y - y.mean()) for y in targets], axis=0)
+    w = bank.row_weights
+    agreement = np.sum([bank.quadratic(w * (y - np.average(y, weights=w))) for y in targets], axis=0)
     lengths = np.sqrt(np.diagonal(products))
-    useful = lengths > 1e-12 * bank.traces  # a constant kernel centres to rounding noise
+    useful = lengths > 1e-12 * bank.mean_diagonals * w.sum()  # a constant kernel centres to rounding noise
     weights = np.zeros(bank.m)
     if useful.any():
         scale = 1 / lengths[useful]

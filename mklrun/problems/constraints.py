@@ -1,6 +1,7 @@
 """Constraints on θ, as a config names them. List a new one in CONSTRAINTS."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -27,6 +28,7 @@ class Method(Tunable):
     reads_features: ClassVar[bool] = True
     takes_approximation: ClassVar[bool] = False  # it can work on Nyström approximations of the base kernels
     ignores_approximation: ClassVar[bool] = False  # it may stand in such a study all the same, and stays exact
+    takes_weights: ClassVar[bool] = False  # it treats a row of weight 2 as that row twice
     two_classes_only: ClassVar[bool] = False
     dense: ClassVar[bool] = False  # it holds whole n×n matrices
 
@@ -115,6 +117,7 @@ class Constraint(Method):
 
     combines_base_kernels = True
     takes_approximation = True
+    takes_weights = True
 
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         """The set for m kernels, given their mean diagonals tr K_t / n."""
@@ -122,7 +125,7 @@ class Constraint(Method):
 
     def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
         """The set that the solver searches. `targets` has a row for each problem that shares θ."""
-        return self.feasible_set(bank.m, bank.traces / bank.n)
+        return self.feasible_set(bank.m, bank.mean_diagonals)
 
     def set_known_beforehand(self, m: int) -> WeightSet | None:
         """A set that holds θ and was chosen before the data, if there is one."""
@@ -255,6 +258,10 @@ class Trace(Constraint):
             if self.signed and m > 1 and traces.any()
             else Polytope.simplex(traces, self.total)
         )
+
+    def weight_set(self, bank: Bank, targets: Array) -> WeightSet:
+        found, weights = super().weight_set(bank, targets), bank.row_weights
+        return replace(found, unevenness=weights.mean() / weights.min()) if isinstance(found, SignedTrace) else found
 
 
 class Ball(Constraint):

@@ -1,4 +1,4 @@
-"""The methods side by side at the largest m: each split's metric, ROC and precision-recall curves, and confusions."""
+"""The methods side by side at the largest m: each split's metric, ROC and other curves, and confusions."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from mklrun.base import Array
-from mklrun.metrics import RocAuc, rankings
+from mklrun.metrics import LogLoss, RocAuc, rankings
 from mklrun.report import text
 from mklrun.report.canvas import WIDTH, Plot, add_axes, dots, panels, strips, titled_figure
 from mklrun.report.predictions import Tested
@@ -19,6 +19,8 @@ from mklrun.results.pooling import HeldOut, mean_metric
 MOST_METHODS = 30
 MOST_CURVES = 12
 MOST_CLASSES = 12
+MOST_BINS = 10
+BIN_ROWS = 15  # distinct test rows for each bin of a calibration curve
 GRID = np.linspace(0, 1, 201)
 
 
@@ -32,6 +34,7 @@ def method_plots(study: Study) -> Iterator[Plot]:
         if named := dict(list(named.items())[:MOST_CURVES]):
             cut = f" The first {len(named)} of {len(tested)} settings are shown." * (len(named) < len(tested))
             yield from _rankings(dataset, named, cut)
+            yield from _calibration(dataset, named, cut)
             yield from _confusions(dataset, named, cut)
 
 
@@ -105,6 +108,37 @@ def _rankings(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot
     for axes, heading in ((left, "ROC"), (right, "precision and recall")):
         axes.set_title(f"{heading}, {how}; dotted is chance", loc="left", y=1.0)
     yield Plot(f"{dataset}-roc", dataset, f"{title}: ROC and precision-recall curves, {how}.{cut}", figure)
+
+
+def reliability(rows: HeldOut) -> tuple[Array, Array]:
+    """In bins of equally many predictions: the mean probability, and how often the class was the true one."""
+    from sklearn.calibration import calibration_curve
+
+    truths, probabilities = map(np.concatenate, zip(*rankings(rows.y, np.asarray(rows.probabilities)), strict=True))
+    bins = int(np.clip(len(set(rows.ids)) // BIN_ROWS, 2, MOST_BINS))
+    observed, stated = calibration_curve(truths, probabilities, pos_label=True, n_bins=bins, strategy="quantile")
+    return stated, observed
+
+
+def _calibration(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot]:
+    tested = {name: own.everything for name, own in named.items() if own.everything.probabilities is not None}
+    if not tested:
+        return
+    classes, looks = next(iter(named.values())).classes or [], styles(named)
+    title = f"{dataset}: calibration of the probability of {classes[1] if len(classes) == 2 else 'each class'}"
+    names = {n: f"{text.shortened(n, 30)} (log loss {own.value(LogLoss(), False):.2f})" for n, own in tested.items()}
+    figure, (left, right) = panels(title, 2, [Line2D([], [], label=names[n], ms=4, **looks[n]) for n in tested])
+    left.plot([0, 1], [0, 1], ls=":", c="0.5", lw=1)
+    for name, own in tested.items():
+        look: Any = looks[name] | {"lw": 1.3, "ms": 3.5, "clip_on": False}
+        left.plot(*reliability(own), gid="calibration", **look)
+        counts, edges = np.histogram(np.asarray(own.probabilities), MOST_BINS, (0, 1))
+        right.plot((edges[1:] + edges[:-1]) / 2, counts / counts.sum(), **look)
+    left.set(xlim=(0, 1), ylim=(0, 1), xlabel="predicted probability", ylabel="observed frequency")
+    right.set(xlim=(0, 1), ylim=(0, None), xlabel="predicted probability", ylabel="share of predictions")
+    left.set_title("test rows of all splits; dotted is perfect", loc="left", y=1.0)
+    right.set_title("how sure the models are", loc="left", y=1.0)
+    yield Plot(f"{dataset}-calibration", dataset, f"{title}, in bins of equally many test predictions.{cut}", figure)
 
 
 def _confusions(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot]:

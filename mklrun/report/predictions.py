@@ -38,7 +38,8 @@ class Tested:
 
     @property
     def metrics(self) -> list[Measure]:
-        return [metric() for metric in METRICS.values() if metric().suits(not self.classes)]
+        suited = [metric() for metric in METRICS.values() if metric().suits(not self.classes)]
+        return [m for m in suited if self.everything.probabilities is not None or not m.reads_probabilities]
 
     def pooled(self) -> dict[str, float | None]:
         values = {f"pooled_{m.name}": mean_metric(m, self.repeats, not self.classes) for m in self.metrics}
@@ -48,8 +49,8 @@ class Tested:
         """Counts of (true class, predicted class), over all splits."""
         from sklearn.metrics import confusion_matrix
 
-        _, y, scores = self.everything
-        return confusion_matrix(y, class_codes(scores), labels=range(len(self.classes or ())))
+        rows = self.everything
+        return confusion_matrix(rows.y, class_codes(rows.scores), labels=range(len(self.classes or ())))
 
 
 def tested_settings(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> list[Tested]:
@@ -64,8 +65,10 @@ def tested_settings(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> lis
         setting, first = summary.loc[position], own.iloc[0]
         classes = _classes(run, own)
         y = (own["label"].map(classes.index) if classes else own["label"].astype(float)).to_numpy()
-        ids, scores = own["id"].to_numpy(), own[score_columns(classes)].to_numpy(float).T
-        splits = [HeldOut(ids[i], y[i], scores[:, i]) for i in own.groupby("split").indices.values()]
+        scores = own[score_columns(classes)].to_numpy(float).T
+        probabilities = own.reindex(columns=score_columns(classes, "probability")).to_numpy(float).T
+        whole = HeldOut(own["id"].tolist(), y, scores, None if np.isnan(probabilities).any() else probabilities)
+        splits = list(map(whole.take, own.groupby("split").indices.values()))
         named = own["group"].to_numpy() if "group" in own and own["group"].notna().all() else None
         size = first["n_train"] + first["n_test"] if len(splits) == setting["splits"] else None
         found.append(Tested(position, setting[[*keys, "method"]].to_dict(), classes, splits, named, size))
@@ -97,10 +100,9 @@ def by_group(tested: Sequence[Tested]) -> pd.DataFrame:
 def _group_rows(tested: Tested) -> Iterator[dict[str, Any]]:
     if tested.groups is None or len(set(tested.groups)) > MOST_GROUPS:
         return
-    ids, y, scores = tested.everything
-    for names, rows in groups(pd.DataFrame({"group": tested.groups, "id": ids}), ["group"]):
-        own = rows.index.to_numpy()
-        values = {metric.column: metric.of(y[own], scores[:, own], not tested.classes) for metric in tested.metrics}
+    for names, rows in groups(pd.DataFrame({"group": tested.groups, "id": tested.everything.ids}), ["group"]):
+        own = tested.everything.take(rows.index.to_numpy())
+        values = {metric.column: own.value(metric, not tested.classes) for metric in tested.metrics}
         yield tested.setting | names | {"rows": rows["id"].nunique()} | values
 
 

@@ -8,6 +8,7 @@ RESULT_COLUMNS = (
     *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
     *("task", "multiclass", "baseline", "model", "chosen", "route", "generalization_gap"),
     *("sensitivity", "specificity", "mae", "positive_class", "predicts_only", "theta_sum", "theta_norm", "theta_p"),
+    "log_loss",
 )
 BOUND_COLUMNS = (
     "bound",
@@ -24,7 +25,7 @@ BOUND_COLUMNS = (
     "gibbs",
 )
 WEIGHT_COLUMNS = ("class", "kernel", "theta", "index", "name", "view")
-PREDICTION_COLUMNS = ("id", "label", "prediction")  # then the scores, and the group
+PREDICTION_COLUMNS = ("id", "label", "prediction")  # then the scores, any probabilities, and the group
 PERMUTED_COLUMNS = ("permutation", "statistic", "value", "splits")
 CLASS_COLUMNS = ("class", "aKa", "n_support", "test_error", "bound_holdout", "standing_holdout")
 KERNEL_COLUMNS = (

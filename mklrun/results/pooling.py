@@ -15,11 +15,21 @@ class HeldOut(NamedTuple):
     ids: Sequence[str]
     y: Array  # class codes or targets
     scores: Array  # (tasks, n)
+    probabilities: Array | None = None  # likewise
+
+    def take(self, rows: Array) -> "HeldOut":
+        probabilities = None if self.probabilities is None else self.probabilities[:, rows]
+        return HeldOut([self.ids[row] for row in rows], self.y[rows], self.scores[:, rows], probabilities)
+
+    def value(self, metric: Measure, regression: bool) -> float | None:
+        return metric.on(self.y, self.scores, self.probabilities, regression)
 
 
 def together(parts: Sequence[HeldOut]) -> HeldOut:
     ids = [name for part in parts for name in part.ids]
-    return HeldOut(ids, np.concatenate([part.y for part in parts]), np.hstack([part.scores for part in parts]))
+    y, scores = np.concatenate([part.y for part in parts]), np.hstack([part.scores for part in parts])
+    probabilities = [part.probabilities for part in parts if part.probabilities is not None]
+    return HeldOut(ids, y, scores, np.hstack(probabilities) if len(probabilities) == len(parts) else None)
 
 
 def repeats(splits: Iterable[HeldOut], rows: int) -> Iterator[HeldOut]:
@@ -37,5 +47,5 @@ def repeats(splits: Iterable[HeldOut], rows: int) -> Iterator[HeldOut]:
 
 def mean_metric(metric: Measure, parts: Iterable[HeldOut], regression: bool) -> float | None:
     """Over the parts that define it."""
-    values = [value for part in parts if (value := metric.of(part.y, part.scores, regression)) is not None]
+    values = [value for part in parts if (value := part.value(metric, regression)) is not None]
     return float(np.mean(values)) if values else None

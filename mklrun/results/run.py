@@ -151,6 +151,8 @@ def _prediction_columns(stored: dict[str, Any]) -> dict[str, Any]:
         labels, predicted = list(map(repr, y)), list(map(repr, scores[0]))
     columns = {"id": stored["id"], "label": labels, "prediction": predicted}
     columns |= dict(zip(score_columns(classes), scores, strict=True))
+    if probabilities := stored.get("probabilities"):
+        columns |= dict(zip(score_columns(classes, "probability"), probabilities, strict=True))
     return columns | ({"group": stored["group"]} if stored["group"] else {})
 
 

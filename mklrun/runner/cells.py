@@ -122,14 +122,15 @@ class SplitRunner:
         if found.status == "not_separable":
             return replace(result, assessment=not_assessed(wanted.bounds, NOT_SEPARABLE))
         scores = self.scorer.scores(found) if len(self.test) else None
-        self._score(found, scores, wanted, result)
+        probabilities = found.link.probabilities(scores) if found.link and scores is not None else None
+        self._score(found, scores, probabilities, wanted, result)
         data = self.inputs.data
         # A shuffle's predictions are needed only where the metric has to be pooled.
         needed = not self.batch.permuted or result.row.get(cell.spec.metric.column) is None
         if "predictions" in wanted.details:
             kept = needed and scores is not None
             result.details["predictions"] = (
-                prediction_record(data, self.test_rows, np.asarray(scores)) if kept else None
+                prediction_record(data, self.test_rows, np.asarray(scores), probabilities) if kept else None
             )
         if self.batch.permuted:
             return result
@@ -176,7 +177,9 @@ class SplitRunner:
             self._same_for_every_m[key] = self.compute(cell, wanted, finished_row)
         return self._same_for_every_m[key]
 
-    def _score(self, found: Fit, scores: Array | None, wanted: Wanted, result: Result) -> None:
+    def _score(
+        self, found: Fit, scores: Array | None, probabilities: Array | None, wanted: Wanted, result: Result
+    ) -> None:
         regression, y = not self.inputs.classes, np.asarray(self.test.y)
         result.row["train_error"] = Error().of(np.asarray(self.workspace.train.y), found.training_scores, regression)
         if scores is None:
@@ -185,7 +188,7 @@ class SplitRunner:
         result.row["test_error"] = Error().of(y, scores, regression)
         for metric in wanted.metrics:
             try:
-                result.row[metric.column] = metric.of(y, scores, regression)
+                result.row[metric.column] = metric.on(y, scores, probabilities, regression)
                 result.metrics.append(metric.column)
             except ExtensionError as fault:
                 result.faults.append(fault)

@@ -14,8 +14,8 @@ from mklrun.base import Array, InputError
 from mklrun.config.load import Study
 from mklrun.data.encoding import Encoder
 from mklrun.gram.bank import Bank
+from mklrun.gram.learning import learn_kernels
 from mklrun.gram.leverage import Oracle
-from mklrun.kernels.recipes import learn_kernels
 from mklrun.results.files import read_csv, write_atomically, write_csv, write_json
 from mklrun.results.folder import RunFolder
 from mklrun.results.run import read_manifest
@@ -51,7 +51,7 @@ class Case:
             raise InputError(f"`cluster.weights` must list a weight for each of the {m:,} kernels, not all of them 0.")
         encoder = Encoder.learn(data.features, config.preprocess)
         points = inputs.sample.points(encoder)
-        bank = Bank.across(learn_kernels(inputs.recipes, points, encoder.layout()), points, points, budget)
+        bank = Bank.across(learn_kernels(inputs.recipes, points, encoder.layout(), budget), points, points, budget)
         methods = list(dict.fromkeys(options.method or ["nystrom" if config.approximation else "exact"]))
         case = cls(inputs, bank, theta, ks, methods)
         for method in methods:

@@ -42,7 +42,10 @@ def evaluate(
     scores = scored.scores[:, rows]
     figures: dict[str, Any] = {"n_test": len(y)}
     figures |= {"positive_class": classes[1]} if classes and len(classes) == 2 else {}
-    figures |= {metric.column: metric.of(y, scores, not classes) for metric in metrics if metric.suits(not classes)}
+    suited = [
+        metric for metric in metrics if metric.suits(not classes) and (model.link or not metric.reads_probabilities)
+    ]
+    figures |= {metric.column: metric.on(y, scores, model.probabilities(scores), not classes) for metric in suited}
     if classes and len(y) > 1 and np.ptp(y) and not np.ptp(predicted := class_codes(scores)):
         warn(f"warning: the model predicts only {classes[predicted[0]]!r}.")
     limit = model.about.get("target_range")

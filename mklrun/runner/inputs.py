@@ -57,7 +57,9 @@ class Inputs:
         absent = self.data.features.absent | {
             key: placed.absent for key, placed in self.matrices.items() if placed.absent.any()
         }
-        return Sample(replace(self.data.features, absent=absent), rows, self.data.y, self.data.groups)
+        return Sample(
+            replace(self.data.features, absent=absent), rows, self.data.y, self.data.groups, self.data.weights
+        )
 
     @property
     def classes(self) -> int:

@@ -37,7 +37,7 @@ def located(study: Study, error: InputError, dataset: int) -> InputError:
     return InputError(f"{document.where(('datasets', dataset))}: {error}")
 
 
-def _columns(inputs: Inputs, split: int, spec: ModelSpec, n: int) -> dict[str, Any]:
+def _columns(inputs: Inputs, split: int, spec: ModelSpec, n: float) -> dict[str, Any]:
     return {
         "dataset": inputs.data.name,
         "split": split,
@@ -195,7 +195,7 @@ class Plan:
             try:
                 if spec.method.options_for(len(inputs.kernels)) != spec.method.options_for(MAX_KERNELS):
                     raise InputError(f"{spec.method.label} lists more values than the {len(inputs.kernels)} kernels.")
-                check_model(spec, (n, d), inputs.classes, config.solver, budget)
+                check_model(spec, (n, d), inputs.classes, config.solver, budget, data.weights is not None)
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         return need(vectors + sum(recipe.vectors(n, d) for recipe in inputs.recipes[:m]))
@@ -209,8 +209,9 @@ class Plan:
         for split in [*range(inputs.split_count), *([REFIT] if refit else [])]:
             rows = split_rows(inputs, split)
             shared = split_identity(inputs, rows, delta)
+            n = len(rows[0]) if inputs.data.weights is None else float(inputs.data.weights[rows[0]].sum())
             cells = [
-                Cell(spec, _columns(inputs, split, spec, len(rows[0])), shared | own)
+                Cell(spec, _columns(inputs, split, spec, n), shared | own)
                 for spec, own in zip(specs, identities, strict=True)
             ]
             batch = Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)

@@ -19,6 +19,7 @@ from mklrun.data.spec import Frame, Join, MatrixSpec, ReadOptions
 from mklrun.data.table import Hints
 from mklrun.data.unfamiliar import unfamiliar
 from mklrun.kernels.points import MatrixRows
+from mklrun.methods.link import Link
 from mklrun.metrics import class_codes, score_columns
 from mklrun.model.predictor import Predictor
 from mklrun.model.sample import Sample
@@ -86,13 +87,25 @@ def score_new_rows(
     return Scored(new, sample, model.scores(sample, SolverOptions().budget()))
 
 
-def predictions(model: Predictor, scored: Scored, scores: bool) -> pd.DataFrame:
+def predictions(model: Predictor, scored: Scored, scores: bool, proba: bool = False) -> pd.DataFrame:
     """A row for each new sample, indexed by the rows' names if they have any."""
     values, classes, names = scored.scores, model.about["classes"], scored.rows.names
     frame = pd.DataFrame({"prediction": np.array(classes, dtype=object)[class_codes(values)] if classes else values[0]})
     if scores:
         frame[score_columns(classes)] = values.T
+    if proba:
+        frame[score_columns(classes, "probability")] = required_link(model).probabilities(values).T
     return frame if names is None else frame.set_axis(pd.Index(names, dtype=object))
+
+
+def required_link(model: Predictor) -> Link:
+    if model.link:
+        return model.link
+    if not model.about["classes"]:
+        raise InputError("the model is a regression, which has no probabilities.")
+    raise InputError(
+        "the model has no probabilities. Fit it with `probability: true` under `model`, or `loss: logistic`."
+    )
 
 
 def _read_data(

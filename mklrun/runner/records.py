@@ -31,6 +31,7 @@ class Wanted:
         config = inputs.config
         bounds = config.wanted_bounds
         metrics = [metric for metric in config.wanted_metrics if metric.suits(not inputs.classes)]
+        metrics = [metric for metric in metrics if config.has_probabilities or not metric.reads_probabilities]
         identities = {metric.column: metric.identity() for metric in metrics}
         identities |= {bound.column: bound.identity() + _circumstances(bound, inputs) for bound in bounds}
         details = {"feature_weights": ""} if feature_weights else {}

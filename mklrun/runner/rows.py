@@ -80,13 +80,14 @@ def class_rows(
     return rows
 
 
-def prediction_record(data: Dataset, rows: Array, scores: Array) -> dict[str, Any]:
+def prediction_record(data: Dataset, rows: Array, scores: Array, probabilities: Array | None) -> dict[str, Any]:
     """`y` holds positions in `classes`, or targets."""
     groups = None
     if data.groups is not None and data.group_names:
         groups = [data.group_names[code] if code >= 0 else None for code in data.groups[rows]]
     y = np.asarray(data.y)[rows].tolist()
-    return {"id": data.ids[rows].tolist(), "y": y, "scores": scores.tolist(), "classes": data.classes, "group": groups}
+    record = {"id": data.ids[rows].tolist(), "y": y, "scores": scores.tolist(), "classes": data.classes}
+    return record | {"group": groups} | ({} if probabilities is None else {"probabilities": probabilities.tolist()})
 
 
 def feature_record(fit: Fit, classes: Sequence[str] | None) -> dict[str, Any] | None:

@@ -21,9 +21,10 @@ from mklrun.data.repeats import find_repeats
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Hints
 from mklrun.gram.bank import Bank
+from mklrun.gram.learning import learn_kernels
 from mklrun.gram.nystrom import Approximated, most_landmarks
 from mklrun.kernels.points import Points
-from mklrun.kernels.recipes import Recipe, learn_kernels
+from mklrun.kernels.recipes import Recipe
 from mklrun.runner.inputs import Loader
 
 DEFAULT_KERNELS = [{"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]}]
@@ -101,7 +102,8 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
     encoder = Encoder.learn(features, config.preprocess)
     points = Points(*encoder.encode(features))
     with budget.linear_algebra():
-        bank, approximated = Bank.across(learn_kernels(recipes, points, encoder.layout()), points, points, budget), None
+        kernels = learn_kernels(recipes, points, encoder.layout(), budget)
+        bank, approximated = Bank.across(kernels, points, points, budget), None
         if config.approximation:
             if min(bank.n, config.approximation.rank or 1) > (most := most_landmarks(bank.n, bank.m, budget)):
                 raise InputError(

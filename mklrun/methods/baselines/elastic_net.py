@@ -13,6 +13,7 @@ from pydantic import Field
 from scipy.special import expit
 
 from mklrun.base import Array, Floats, Positive
+from mklrun.data.row_weights import mean_and_deviation
 from mklrun.methods.job import Job, Rule, RuleLearner
 from mklrun.methods.selection import INNER_TOL, CrossValidation, Folds, first_least
 
@@ -56,6 +57,7 @@ class PenalizedLinear(RuleLearner):
     l1_ratio: Annotated[float, Field(gt=0, le=1)] = 0.5
     strengths: Annotated[list[Positive], Field(min_length=1)] = [0.8, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002]
     folds: Folds = 5
+    takes_weights = True
 
     def learn(self, job: Job) -> Rule:
         X, strengths = job.bank.points.X, sorted(self.strengths, reverse=True)
@@ -67,10 +69,11 @@ class PenalizedLinear(RuleLearner):
         return self._path(job, strengths[: best + 1], TOLERANCE)[-1]
 
     def _path(self, job: Job, strengths: Sequence[float], tol: float) -> list[Coefficients]:
-        X = job.bank.points.X
-        middle, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        X, weights = job.bank.points.X, job.bank.points.weights
+        middle, spread = mean_and_deviation(X, weights)
+        spread[np.ptp(X, axis=0) == 0] = np.inf
         Z = np.asfortranarray((X - middle) / spread)
-        unit = float(job.targets.std() or 1) if job.loss.regression else 1.0
+        unit = float(mean_and_deviation(job.targets[0], weights)[1] or 1) if job.loss.regression else 1.0
         paths = [
             _Task(Z, y / unit, job.weights_for(y), self.l1_ratio, not job.loss.regression, tol).path(strengths)
             for y in job.targets

@@ -48,6 +48,7 @@ class RandomForest(RuleLearner):
     type: Literal["random_forest"] = "random_forest"
     trees: Annotated[int, Field(ge=1, le=10_000)] = 500
     min_leaf: Count | None = None  # by default 1 for classes, and 5 for regression
+    takes_weights = True
 
     def learn(self, job: Job) -> Rule:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor

@@ -27,6 +27,7 @@ class KernelSearch(Learner):
     costs: Grid = [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
     folds: Folds = 5
     chooses: ClassVar[str] = "kernel"
+    takes_weights = True
 
     @property
     def sets_C(self) -> bool:

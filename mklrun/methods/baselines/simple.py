@@ -24,9 +24,10 @@ class Majority(RuleLearner):
 
     type: Literal["majority"] = "majority"
     reads_features = False
+    takes_weights = True
 
     def learn(self, job: Job) -> Rule:
-        means = job.targets.mean(axis=1)
+        means = np.average(job.targets, axis=1, weights=job.bank.row_weights)
         if job.loss.regression:
             return Constant(values=means)
         # Class shares as scores would differ between folds, against the held-out class, and pool to an AUC of 0.

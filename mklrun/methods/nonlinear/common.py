@@ -49,7 +49,7 @@ def feature_names(job: Job) -> Sequence[str]:
 
 
 def median_gamma(job: Job) -> float:
-    return 1 / median_distance(job.bank.points.X)
+    return 1 / median_distance(job.bank.points.X, weights=job.bank.points.weights)
 
 
 def stated_C(job: Job) -> float | None:

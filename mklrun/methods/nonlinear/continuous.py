@@ -23,6 +23,7 @@ class Continuous(FromFeatures):
 
     type: Literal["continuous"] = "continuous"
     gamma: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+    takes_weights = True
 
     @field_validator("gamma")
     @classmethod

@@ -29,7 +29,7 @@ class PolynomialCombination(Learner):
     degree: Annotated[int, Field(ge=1, le=10)] = 2
     radius: Positive = 1.0
     center: Weights | NonNegative = 1.0
-    dense = True
+    dense = takes_weights = True
 
     @property
     def ball(self) -> Ball:

@@ -1,0 +1,62 @@
+"""Which rows of the label's file a study keeps, and their weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mklrun.base import Array, InputError, suggest
+from mklrun.data.join import Member
+from mklrun.data.labels import unlabelled
+from mklrun.data.spec import DataSpec
+
+WEIGHT = "A row's weight is a number from 0 upward."
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    labelled: Array
+    weights: Array
+
+    @property
+    def wanted(self) -> Array:
+        return self.labelled & (self.weights > 0)
+
+
+def kept_rows(spec: DataSpec, lead: Member, label: str | None, training: bool) -> Kept:
+    """A test file need not have the weights."""
+    table = lead.table
+    labelled, weights = np.ones(len(table), dtype=bool), np.ones(len(table))
+    if spec.drop_unlabelled and label:
+        labelled = ~unlabelled(table, label, spec.classes)
+        if not labelled.any():
+            raise InputError(f"{table.source}: no row has a value of {label!r}. Check `label`.")
+    if spec.weights and (column := _weights_column(spec.weights, lead, label, training)):
+        weights = table.numbers(column, WEIGHT)
+        if (faulty := labelled & ~(weights >= 0)).any():
+            row = int(faulty.argmax())
+            fault = "missing" if np.isnan(weights[row]) else "negative"
+            raise InputError(f"{table.place(column, row)}: the weight is {fault}. {WEIGHT}")
+        if not weights[labelled].any():
+            raise InputError(f"{table.source}: every weight in {column!r} is 0, which leaves no row. Check `weights`.")
+    return Kept(labelled, weights)
+
+
+def _weights_column(name: str, lead: Member, label: str | None, training: bool) -> str | None:
+    column = lead.lookup(name)
+    if training and not column:
+        raise InputError(
+            f"{lead.table.source}: `weights` names the column {name!r}, which is not in this file, that of the label. "
+            f"{suggest(name, lead.table.columns)}"
+        )
+    if column and column == label:
+        raise InputError(f"{lead.table.source}: {column!r} cannot be both `label` and `weights`. Name another column.")
+    return column
+
+
+def left_out(parts: Sequence[Kept]) -> list[str]:
+    counts = {
+        "unlabelled rows": sum((~part.labelled).sum() for part in parts),
+        "rows of weight 0": sum((part.labelled & ~part.wanted).sum() for part in parts),
+    }
+    return [f"{count:,} {what} left out" for what, count in counts.items() if count]

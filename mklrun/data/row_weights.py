@@ -1,0 +1,23 @@
+"""Row weights. A row of weight 2 counts as that row twice."""
+
+import numpy as np
+
+from mklrun.base import Array
+
+
+def median(values: Array, weights: Array | None) -> Array:
+    """Along the first axis. Where the weights divide evenly it is the mean of the two middle values, as for repeats."""
+    if weights is None:
+        return np.median(values, axis=0)
+    either_side = [0.5 - 1e-12, 0.5 + 1e-12]
+    return np.quantile(values, either_side, axis=0, weights=weights, method="inverted_cdf").mean(axis=0)
+
+
+def mean_and_deviation(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Along the first axis."""
+    mean = np.average(values, axis=0, weights=weights)
+    return mean, np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
+
+
+def unless_all_one(weights: Array) -> Array | None:
+    return None if (weights == 1).all() else weights
