@@ -24,8 +24,8 @@ def load(name: str, n: int, seed: int = 0) -> tuple[str, np.ndarray, np.ndarray]
         data = load_dataset(DataSpec(name=name))
     except InputError:
         d = STAND_INS.get(name, 20)
-        data = load_dataset(DataSpec(synthetic="gaussian_mixture", n=n, d=d))
-        name = name if name == "synthetic" else f"synthetic (no {name})"
+        data = load_dataset(DataSpec(synthetic="friedman" if name == "friedman" else "gaussian_mixture", n=n, d=d))
+        name = name if name in ("synthetic", "friedman") else f"synthetic (no {name})"
     rows = np.random.default_rng(seed).permutation(len(data))[:n]
     X = data.features.numbers[rows]
     X = np.ascontiguousarray((X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1))

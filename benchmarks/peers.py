@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 
 def matrices(kernels: list[dict[str, Any]], X: np.ndarray, Z: np.ndarray | None = None) -> np.ndarray:
@@ -26,26 +26,37 @@ def svc(K: np.ndarray, y: np.ndarray, C: float, tol: float) -> tuple[np.ndarray,
     return v, v @ f / 2 + C * np.maximum(0, 1 - y * (f + model.intercept_[0])).sum()
 
 
+def svr(K: np.ndarray, y: np.ndarray, C: float, tol: float, epsilon: float) -> tuple[np.ndarray, float]:
+    model = SVR(kernel="precomputed", C=C, epsilon=epsilon, tol=tol, cache_size=1000).fit(K, y)
+    v = np.zeros(len(y))
+    v[model.support_] = model.dual_coef_[0]
+    f = K @ v
+    return v, v @ f / 2 + C * np.maximum(0, np.abs(y - f - model.intercept_[0]) - epsilon).sum()
+
+
 def svc_gap(K: np.ndarray, y: np.ndarray, v: np.ndarray, primal: float) -> float:
     return 1 - (y @ v - v @ K @ v / 2) / primal
 
 
-def _solve(Ks: np.ndarray, theta: np.ndarray, y: np.ndarray, C: float, tol: float) -> tuple[float, np.ndarray, float]:
-    """Σα, a and the primal objective. Both passes over the kernels are single BLAS calls."""
-    v, primal = svc(np.tensordot(theta, Ks, 1), y, C, tol)
-    return y @ v, (Ks.reshape(-1, len(y)) @ v).reshape(len(Ks), -1) @ v, primal
+def _solve(
+    Ks: np.ndarray, theta: np.ndarray, y: np.ndarray, C: float, tol: float, epsilon: float | None = None
+) -> tuple[float, np.ndarray, float]:
+    """The dual's linear part, a and the primal objective. Both passes over the kernels are single BLAS calls."""
+    K = np.tensordot(theta, Ks, 1)
+    v, primal = svc(K, y, C, tol) if epsilon is None else svr(K, y, C, tol, epsilon)
+    return y @ v - (epsilon or 0) * np.abs(v).sum(), (Ks.reshape(-1, len(y)) @ v).reshape(len(Ks), -1) @ v, primal
 
 
 class _Closed(Exception):
     pass
 
 
-def slsqp_simplex(Ks: np.ndarray, y: np.ndarray, C: float, tol: float) -> float:
+def slsqp_simplex(Ks: np.ndarray, y: np.ndarray, C: float, tol: float, epsilon: float | None = None) -> float:
     """SLSQP on θ with the exact gradient. It stops at the gap, or after 15 solves that fail to improve it."""
     m, gaps, scale = len(Ks), [], []
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        total, a, primal = _solve(Ks, np.maximum(theta, 0), y, C, tol)
+        total, a, primal = _solve(Ks, np.maximum(theta, 0), y, C, tol, epsilon)
         gaps.append(1 - (total - a.max() / 2) / primal)
         if gaps[-1] <= tol or (min(gaps) < 1e-4 and len(gaps) - np.argmin(gaps) > 15):
             raise _Closed

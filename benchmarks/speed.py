@@ -1,5 +1,6 @@
 """mklrun beside its peers, on one thread. Kernel construction counts on both sides, except in `precomputed`."""
 
+import itertools
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -67,6 +68,53 @@ def l2() -> None:
     row("lp: geometric mean", *[""] * 4, f"{geometric_mean(ratios):.1f}×")
 
 
+def regressor(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[float, MKLRegressor]:
+    return timed(lambda: MKLRegressor(kernels, threads=1, **options).fit(X, y))
+
+
+def tube() -> None:
+    for name, C in itertools.product(("abalone", "friedman"), (1, 100)):
+        title, X, y = load(name, 2000)
+        kernels, y = random_kernels(64, X.shape[1]), (y - y.mean()) / y.std()
+        theirs, reached = timed(lambda: peers.slsqp_simplex(peers.matrices(kernels, X), y, C, TOL, 0.1), 0.1)  # noqa: B023
+        own, model = regressor(X, y, kernels, C=C, loss="epsilon_insensitive")
+        compare(f"epsilon_insensitive, {title}, C={C}; SLSQP and SVR", own, model.gap_, theirs, reached)
+
+
+def logistic() -> None:
+    """Both losses give every row a coefficient. The squared one is fitted to the labels ±1."""
+    for name, C in CASES:
+        title, X, y = load(name, 2000)
+        kernels = random_kernels(64, X.shape[1])
+        (own, model), (theirs, squared) = ours(X, y, kernels, C=C, loss="logistic"), regressor(X, y, kernels, C=C)
+        compare(f"logistic, {title}, C={C}; our squared loss", own, model.gap_, theirs, squared.gap_)
+
+
+def elastic_net() -> None:
+    for name, C in CASES:
+        title, X, y = load(name, 2000)
+        kernels = random_kernels(64, X.shape[1])
+        (own, model), (theirs, sparse) = (ours(X, y, kernels, C=C, constraint=c) for c in ("elastic_net", "simplex"))
+        compare(f"elastic_net, {title}, C={C}; our simplex", own, model.gap_, theirs, sparse.gap_)
+
+
+def easymkl() -> None:
+    """MKLpy solves with LIBSVM at a loose tolerance by default, and exactly with cvxopt."""
+    if not find_spec("MKLpy"):
+        return row("MKLpy is not installed", *[""] * 5)
+    from sklearn.svm import SVC
+
+    title, X, y = load("spambase", 1500)
+    kernels = random_kernels(32, X.shape[1])
+    for strength, solver in itertools.product((0.1, 0.9), ("libsvm", "cvxopt")):
+        own, model = ours(X, y, kernels, constraint={"type": "easymkl", "lambda": strength})
+        options = {"lam": strength, "solver": solver, "learner": SVC(C=1)}
+        theirs, theta = timed(lambda: peers.mklpy("EasyMKL", kernels, X, y, **options))  # noqa: B023
+        difference = f"θ differs by {np.abs(theta / model.weights_ - 1).max():.0e} of itself"
+        compare(f"easymkl, λ={strength}, {title}, n=1500, m=32; MKLpy, {solver}", own, model.gap_, theirs, difference)
+    return None
+
+
 def cvxopt() -> None:
     title, X, y = load("synthetic", 500)
     kernels = random_kernels(64, X.shape[1])
@@ -90,11 +138,6 @@ def mklpy() -> None:
     fixed = {"type": "fixed", "weights": theta / theta.sum()}
     excess = 1 - model.objective_ / ours(X, y, kernels, loss="hard_margin", constraint=fixed)[1].objective_
     compare(f"hard margin, {title}, n=500, m=16; MEMO", own, model.gap_, theirs, f"J is {excess:.0e} too high")
-    title, X, y = load("spambase", 1500)
-    kernels = random_kernels(32, X.shape[1])
-    own, model = ours(X, y, kernels)
-    theirs, _ = timed(lambda: peers.mklpy("EasyMKL", kernels, X, y, lam=0.1, learner=SVC(C=1)))
-    compare(f"simplex, {title}, n=1500, m=32; EasyMKL", own, model.gap_, theirs, "a heuristic")
     return None
 
 
@@ -150,7 +193,8 @@ def one_svm() -> None:
 
 if __name__ == "__main__":
     _, *small = load("synthetic", 300)
-    ours(*small, random_kernels(4, 20))  # compiling is not timed
+    for loss in ("hinge", "logistic"):  # compiling is not timed
+        ours(*small, random_kernels(4, 20), loss=loss)
     heading("work; peer", "ours, s", "gap", "peer, s", "peer's gap", "speed-up")
     with threadpool_limits(1):
-        run_named([simplex, l2, cvxopt, mklpy, ridge, sweep, one_svm])
+        run_named([simplex, l2, tube, logistic, elastic_net, easymkl, cvxopt, mklpy, ridge, sweep, one_svm])

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pytest
 from pydantic_core import PydanticUndefined, to_jsonable_python
+from scipy.special import expit
 
 from mklrun.base import InputError
 from mklrun.bounds.assessment import assess
@@ -105,16 +106,16 @@ def test_every_loss_and_constraint_has_a_backend(constraint, loss):
 def test_a_metric_knows_which_way_is_better(metric):
     for regression in filter(metric().suits, (False, True)):
         y = np.arange(10) % 2
-        right, wrong = (metric().of(y, sign * (y[None] - 0.25), regression) for sign in (1, -1))
+        right, wrong = (metric().on(y, f, expit(f), regression) for f in (y[None] - 0.25, 0.25 - y[None]))
         assert right != wrong
         assert (right > wrong) == metric.greater_is_better
 
 
 def test_a_loss_that_names_no_dual_gets_no_backend():
-    class Logistic(Loss):
+    class Stub(Loss):
         name = "stub"
 
-    assert all("the loss stub" in b.declines(Size(Sum().solved_set(2), Logistic(), N, 2)) for b in BACKENDS.values())
+    assert all("the loss stub" in b.declines(Size(Sum().solved_set(2), Stub(), N, 2)) for b in BACKENDS.values())
 
 
 @pytest.mark.parametrize("known", [Squared, SquaredHinge])
@@ -145,12 +146,12 @@ def test_a_new_kernel_is_evaluated_by_its_own_formula_and_counts_as_having_seen_
     class Stub(Family):
         type: Literal["stub"] = "stub"
 
-    class Matern(Exponential):
+    class Euclidean(Exponential):
         type: Literal["stub"] = "stub"
         metric = "euclidean"
 
     X = real_data("heart", N)[0]
-    family, columns = Matern(gamma=0.2), np.arange(X.shape[1])
+    family, columns = Euclidean(gamma=0.2), np.arange(X.shape[1])
     bank = Bank.of([Kernel.normalized("stub", family, columns, "trace", Points(X))], Points(X), Budget())
     assert bank.matrix(0) == pytest.approx(np.exp(-0.2 * np.linalg.norm(X[:, None] - X, axis=2)))
     assert not family.bounded
@@ -163,13 +164,14 @@ def test_a_standing_follows_from_what_the_fit_looked_at(stage):
     clean, looked = certified(spec), certified(spec, depends_on=frozenset({stage}))
     assert {"pac_bayes", "moment_certified", "rademacher_certified"} < clean
     assert looked == {name for name in clean if stage in BOUNDS[name].tolerates}
-    assert stage in (Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.OPTIONS) or looked == {"holdout"}
+    paid_for = Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS, Dependence.OPTIONS
+    assert stage in paid_for or looked == {"holdout"}
 
 
 def test_no_default_that_a_stored_cell_relies_on_has_changed():
     now = {
         f"{part.__name__}.{key}": to_jsonable_python(field.default, serialize_unknown=True)
-        for part in (*FAMILIES, *METHODS, BoundOptions, Approximation)
+        for part in (*FAMILIES, *METHODS, *map(type, LOSSES.values()), BoundOptions, Approximation)
         for key, field in part.model_fields.items()
         if field.default is not PydanticUndefined and key not in ("type", "name")
     }

@@ -15,7 +15,9 @@ from tests.helpers import random_rbf, real_data
 X, Y = real_data("heart", 90)
 
 
-@parametrize_with_checks([MKLClassifier(), MKLRegressor()])
+@parametrize_with_checks(
+    [MKLClassifier(), MKLClassifier(loss="logistic"), MKLRegressor(), MKLRegressor(loss="epsilon_insensitive")]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

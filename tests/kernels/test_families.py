@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics import pairwise
 
 from mklrun import InputError
@@ -30,6 +32,14 @@ def spectrum(a, b):
     return sum(count * second[gram] for gram, count in first.items())
 
 
+def agreeing(a, b, k):
+    return sum(a[i : i + k] == b[i : i + k] for i in range(min(len(a), len(b)) - k + 1))
+
+
+def weighted_degree(a, b, d):
+    return sum(2 * (d - k + 1) / (d * (d + 1)) * agreeing(a, b, k) for k in range(1, d + 1))
+
+
 @pytest.mark.parametrize(
     ("entry", "expected"),
     [
@@ -42,6 +52,9 @@ def spectrum(a, b):
         ({"type": "chi_squared", "gamma": 0.3}, np.exp(-0.3 * ((X[:, None] - X) ** 2 / (X[:, None] + X)).sum(axis=2))),
         ({"type": "intersection"}, np.minimum(X[:, None], X).sum(axis=2)),
         ({"type": "spectrum", "k": 2}, [[spectrum(a, b) for b in TEXTS] for a in TEXTS]),
+        ({"type": "weighted_degree", "degree": 4}, [[weighted_degree(a, b, 4) for b in TEXTS] for a in TEXTS]),
+        *(({"type": "matern", "nu": nu, "gamma": 0.3}, Matern(1 / 0.3, nu=nu)(X)) for nu in (0.5, 1.5, 2.5)),
+        ({"type": "matern", "features": [1, 5, 7]}, Matern(np.median(pdist(X[:, [1, 5, 7]])))(X[:, [1, 5, 7]])),
     ],
 )
 def test_formulas(entry, expected):
@@ -55,7 +68,7 @@ def test_the_vectorised_exponential(distance):
     assert (K[0, 0], K[0, 2]) == (1, 0)
 
 
-@pytest.mark.parametrize("normalize", ["trace", "diagonal", "none"])
+@pytest.mark.parametrize("normalize", ["trace", "variance", "diagonal", "none"])
 @pytest.mark.parametrize("budget", [Budget(threads=2), Budget(memory=10_000)], ids=["ample", "tiny"])
 def test_the_bank_agrees_with_each_formula(budget, normalize):
     train, new = POINTS[np.arange(70)], POINTS[np.arange(70, 90)]
@@ -77,12 +90,16 @@ def test_the_bank_agrees_with_each_formula(budget, normalize):
     assert np.linalg.eigvalsh(Ks)[:, 0].min() > -1e-9
     diagonals = np.diagonal(Ks, axis1=1, axis2=2)
     assert normalize != "trace" or diagonals.mean(axis=1) == pytest.approx(1)
+    assert normalize != "variance" or diagonals.mean(axis=1) - Ks.mean(axis=(1, 2)) == pytest.approx(1)
     assert normalize != "diagonal" or np.isin(diagonals.round(12), (0, 1)).all()
 
 
 def test_blocks_wider_than_a_tile_on_two_threads():
     wide = RNG.normal(size=(2 * loops.TILE + 37, 6))
-    bank, v = make_bank(wide, [random_rbf(2), {"type": "laplacian"}], threads=2), RNG.normal(size=len(wide))
+    bank, v = (
+        make_bank(wide, [random_rbf(1), {"type": "matern", "nu": 2.5}, {"type": "laplacian"}], threads=2),
+        RNG.normal(size=len(wide)),
+    )
     np.testing.assert_allclose(bank.products(v, np.arange(len(v))), matrices(bank) @ v, atol=1e-11)
     np.testing.assert_allclose(bank.block(np.ones(3)), matrices(bank).sum(axis=0), atol=1e-13)
 
@@ -102,11 +119,13 @@ def test_a_tiny_budget_gives_the_same_answer_for_every_kernel(entry):
     same_under_a_tiny_budget([entry, random_rbf(2)], "simplex", "hinge")
 
 
-@pytest.mark.parametrize("loss", ["hard_margin", "hinge", "squared_hinge", "squared"])
+@pytest.mark.parametrize(
+    "loss", ["hard_margin", "hinge", "squared_hinge", "squared", "logistic", "epsilon_insensitive"]
+)
 @pytest.mark.parametrize(
     "constraint",
     [
-        *("sum", "uniform", "best_single", "simplex", "lp", "trace", "ball", "alignment"),
+        *("sum", "uniform", "best_single", "simplex", "lp", "elastic_net", "trace", "ball", "alignment"),
         *({"type": "subset", "size": 2}, {"type": "fixed", "weights": [1, 0, 2]}),
     ],
     ids=str,
@@ -163,3 +182,33 @@ def test_all_the_ngrams_add_up_to_the_spectrum_kernel():
 def test_histogram_kernels_refuse_negative_features():
     with pytest.raises(InputError, match="preprocess: none"):
         make_bank(X - 0.5, [{"type": "intersection"}])
+
+
+@given(st.lists(st.text("aAcé𝔸", max_size=9), min_size=1, max_size=5), st.integers(1, 5))
+def test_each_order_counts_its_own_grams_in_any_letter_case(texts, degree):
+    points = Points(np.empty((len(texts), 0)), {"text": np.array(texts, dtype=object)})
+    bank = make_bank(points, [{"type": "weighted_degree", "degree": degree, "orders": "each"}], "none")
+    expected = [[[agreeing(a.lower(), b.lower(), k + 1) for b in texts] for a in texts] for k in range(degree)]
+    assert matrices(bank).tolist() == expected
+    assert bank.traces.tolist() == np.trace(expected, axis1=1, axis2=2).tolist()
+
+
+def test_more_sequences_than_a_tile():
+    texts = np.tile(TEXTS, 7)
+    K = make_bank(Points(np.empty((len(texts), 0)), {"dna": texts}), [{"type": "weighted_degree"}]).matrix(0)
+    assert pytest.approx(np.tile(make_bank(POINTS, [{"type": "weighted_degree"}]).matrix(0), (7, 7))) == K
+
+
+def test_a_degree_that_counts_the_kernels_cannot_be_tuned():
+    with pytest.raises(InputError, match="cannot be tuned"):
+        make_bank(POINTS, [{"type": "weighted_degree", "degree": {"cv": [2, 3]}, "orders": "each"}])
+
+
+def test_variance_is_of_the_rows_that_have_the_view_and_spares_a_constant_kernel():
+    absent = np.arange(90) % 3 == 0
+    given = Points(X, matrices=POINTS.matrices, absent={"K": absent})
+    K = make_bank(given, [{"type": "precomputed", "path": "K", "normalize": "variance"}]).matrix(0)[~absent][:, ~absent]
+    assert np.diagonal(K).mean() - K.mean() == pytest.approx(1)
+    assert matrices(make_bank(np.full((5, 2), 3), [{"type": "rbf"}, {"type": "linear"}], "variance")) == pytest.approx(
+        1
+    )

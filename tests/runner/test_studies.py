@@ -177,17 +177,18 @@ OPTIONS = {
     "constraint": [
         *("sum", "uniform", "best_single", "simplex", "trace", "ball", "alignment", {"type": "lp", "p": 1.5}),
         *({"type": "fixed", "weights": [1, 2, 0]}, {"type": "subset", "size": 2}, {"type": "trace", "signed": True}),
+        "elastic_net",
     ],
     "problem": [
         *itertools.product(["ionosphere", "wine"], ["hard_margin", "hinge", "squared_hinge"]),
-        ("diabetes", "squared"),
+        *(("wine", "logistic"), ("diabetes", "squared"), ("diabetes", "epsilon_insensitive")),
     ],
     "intercept": [True, False],
     "strength": [{"C": 2}, {"lambda": 0.01}, {"C": {"cv": [1, 3], "folds": 2}}],
     "class_weight": [None, "balanced"],
     "multiclass": ["shared", "per_class"],
     "backend": ["auto", "cvxopt", "silp"],
-    "normalize": ["trace", "diagonal", "none"],
+    "normalize": ["trace", "variance", "diagonal", "none"],
     "preprocess": ["standardize", "minmax"],
 }
 
