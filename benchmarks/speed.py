@@ -99,7 +99,7 @@ def elastic_net() -> None:
 
 
 def easymkl() -> None:
-    """MKLpy solves with LIBSVM at a loose tolerance by default, and exactly with cvxopt."""
+    """Both of MKLpy's solvers stop at a loose tolerance, which the weights show."""
     if not find_spec("MKLpy"):
         return row("MKLpy is not installed", *[""] * 5)
     from sklearn.svm import SVC

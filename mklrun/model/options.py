@@ -48,6 +48,16 @@ class ModelOptions(Spec):
         """The task that the stated loss implies."""
         return ("regression" if LOSSES[self.losses[0]].regression else "classification") if self.losses else None
 
+    @property
+    def idle_options(self) -> list[str]:
+        """A warning for each option of a loss that is set while the loss is not."""
+        return [
+            f"`model.{key}` has no effect without `loss: {name}`."
+            for name, loss in LOSSES.items()
+            for key, default in loss
+            if name not in self.losses and getattr(self, key) != default
+        ]
+
     def overridden_by(self, other: "ModelOptions | None") -> "ModelOptions":
         changes = {key: getattr(other, key) for key in other.model_fields_set} if other else {}
         return self.model_copy(

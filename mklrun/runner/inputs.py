@@ -178,6 +178,7 @@ class Inputs:
     def warnings(self) -> list[str]:
         found = [*self.file_warnings, *self.data.warnings, *self._uneven_traces(), *self.config.idle_extensions]
         found += filter(None, [self.independence.warning])
+        found += [] if self.classes else self.config.model.idle_options
         if self.listed and (used := len(np.unique(np.r_[*itertools.chain(*self.listed)]))) < len(self.data):
             found.append(f"only {used:,} of its {len(self.data):,} rows are in a split of `split.file`.")
         limit = self.config.bounds.target_range

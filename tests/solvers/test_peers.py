@@ -49,3 +49,5 @@ def test_epsilon_is_tuned_and_decides_the_fit():
     assert json.loads(tuned["chosen"]) == {"epsilon": 10}
     assert tuned["objective"] == pytest.approx(row(10)["objective"], rel=1e-6)
     assert row(1000)["n_support"] == 0
+    with pytest.warns(UserWarning, match="`model.epsilon` has no effect without `loss: epsilon_insensitive`"):
+        run_study(small_study(datasets=["diabetes"], model={"epsilon": 5}))
