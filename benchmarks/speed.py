@@ -73,7 +73,7 @@ def regressor(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[floa
 
 
 def tube() -> None:
-    for name, C in itertools.product(("abalone", "friedman"), (1, 100)):
+    for name, C in itertools.product(("abalone", "friedman"), (1, 10)):
         title, X, y = load(name, 2000)
         kernels, y = random_kernels(64, X.shape[1]), (y - y.mean()) / y.std()
         theirs, reached = timed(lambda: peers.slsqp_simplex(peers.matrices(kernels, X), y, C, TOL, 0.1), 0.1)  # noqa: B023
