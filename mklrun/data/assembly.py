@@ -41,6 +41,7 @@ class Assembly:
     lead: str  # the view that holds the label, whose order the rows keep
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
     weights: Array | None
+    positions: Array  # of the rows in the label's file, and then in its test file
 
 
 def assemble(
@@ -91,6 +92,7 @@ def assemble(
         label.key,
         {key: _reading(file, members[key]) for key, file in files.items() if key != LABELS},
         unless_all_one(np.concatenate([own.weights[p.lead] for own, p in zip(kept, pairings, strict=True)])),
+        np.concatenate([p.lead + number * len(kept[0].wanted) for number, p in enumerate(pairings)]),
     )
 
 

@@ -47,6 +47,7 @@ class Dataset:
     strata: Array | None = None  # codes of the column that labels are shuffled within
     spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
     weights: Array | None = None
+    positions: Array | None = None  # in the file, from which some rows may have been left out
 
     def __len__(self) -> int:
         return len(self.features)
@@ -62,7 +63,7 @@ class Dataset:
         """The rows' names if they tell every row apart, and else their positions from 0."""
         if self.names is not None and len(set(self.names) - {""}) == len(self):
             return self.names
-        return np.arange(len(self)).astype(str).astype(object)
+        return (np.arange(len(self)) if self.positions is None else self.positions).astype(str).astype(object)
 
     @cached_property
     def digest(self) -> str:
@@ -148,7 +149,9 @@ def load_dataset(
         features, empty = features.without_empty_views()
         notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
     if found.weights is not None and needs_label:
-        notes.append(f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training, and alike in errors")
+        notes.append(
+            f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training; errors count each once"
+        )
     elif found.weights is not None:
         warnings.append("`weights` are for fits. Here each row counts once, unless its weight is 0.")
     given = len(test) if test else 0
@@ -180,6 +183,7 @@ def load_dataset(
         strata=_strata(found, strata) if strata else None,
         spellings=spellings or None,
         weights=found.weights if needs_label else None,
+        positions=found.positions,
     )
 
 
@@ -215,16 +219,18 @@ def _labels(spec: DataSpec, found: Assembly, task: str | None, needed: bool) -> 
         return np.concatenate([read_targets(part, label) for part in (table, test) if part]), None
     y, classes = read_classes(table, label, spec.classes)
     if needed:
-        _check_classes(table, label, y, classes)
+        _check_classes(table, label, y, classes, bool(spec.weights))
     return np.concatenate([y, read_classes(test, label, classes)[0]]) if test else y, classes
 
 
-def _check_classes(table: Table, label: str, y: Array, classes: list[str]) -> None:
+def _check_classes(table: Table, label: str, y: Array, classes: list[str], weighted: bool) -> None:
     sizes = np.bincount(y, minlength=len(classes))
+    among = ", in the rows whose weight is above 0" if weighted else ""
     if len(classes) == 1:
         raise InputError(
-            f"{table.source}: the label column {label!r} holds one class, {classes[0]!r}. A classifier needs two. "
-            "If another column is the label, name it with `label`."
+            f"{table.source}: the label column {label!r} holds one class, {classes[0]!r}{among}. "
+            "A classifier needs two. If another column is the label, name it with `label`."
         )
     if not sizes.all():
-        raise InputError(f"{table.source}: no row has the class {classes[sizes.argmin()]!r}. Remove it from `classes`.")
+        absent = classes[sizes.argmin()]
+        raise InputError(f"{table.source}: no row has the class {absent!r}{among}. Remove it from `classes`.")

@@ -24,15 +24,16 @@ class Kept:
 
 
 def kept_rows(spec: DataSpec, lead: Member, label: str | None, training: bool) -> Kept:
-    """A test file need not have the weights."""
+    """Weights in a test file are ignored."""
     table = lead.table
     labelled, weights = np.ones(len(table), dtype=bool), np.ones(len(table))
     if spec.drop_unlabelled and label:
         labelled = ~unlabelled(table, label, spec.classes)
         if not labelled.any():
             raise InputError(f"{table.source}: no row has a value of {label!r}. Check `label`.")
-    if spec.weights and (column := _weights_column(spec.weights, lead, label, training)):
-        weights = table.numbers(column, WEIGHT)
+    if spec.weights and training:
+        column = _weights_column(spec.weights, lead, label)
+        weights = table.numbers(column, WEIGHT, "write 0 to leave the row out")
         if (faulty := labelled & ~(weights >= 0)).any():
             row = int(faulty.argmax())
             fault = "missing" if np.isnan(weights[row]) else "negative"
@@ -42,14 +43,14 @@ def kept_rows(spec: DataSpec, lead: Member, label: str | None, training: bool) -
     return Kept(labelled, weights)
 
 
-def _weights_column(name: str, lead: Member, label: str | None, training: bool) -> str | None:
+def _weights_column(name: str, lead: Member, label: str | None) -> str:
     column = lead.lookup(name)
-    if training and not column:
+    if not column:
         raise InputError(
             f"{lead.table.source}: `weights` names the column {name!r}, which is not in this file, that of the label. "
             f"{suggest(name, lead.table.columns)}"
         )
-    if column and column == label:
+    if column == label:
         raise InputError(f"{lead.table.source}: {column!r} cannot be both `label` and `weights`. Name another column.")
     return column
 

@@ -68,7 +68,7 @@ def _rows(table: Table, data: Dataset, id_column: str | None) -> Array:
         line = int(rows.argmin())
         remedy = near_misses([ids[line]], set(data.ids), "The data")
         if data.ids is not data.names:
-            remedy = f"Its rows go by position, from 0 to {len(data) - 1}. To go by a column, name that with `id`."
+            remedy = f"Its rows go by position, from {data.ids[0]} to {data.ids[-1]}. To go by a column, set `id`."
         place = table.place(column, line) if column else table.source
         raise InputError(f"{place}: {data.name} has no row {ids[line]!r}. {remedy or 'Correct or remove the line.'}")
     return rows

@@ -160,7 +160,7 @@ class Table:
             self.numbers(names[j], remedy)  # names the cell
         return numbers
 
-    def numbers(self, name: str, remedy: str) -> Array:
+    def numbers(self, name: str, remedy: str, otherwise: str = "empty the cell") -> Array:
         """The column as finite numbers, with NaN where a cell is missing."""
         values, stray = self.parse(name)
         if stray.any():
@@ -171,7 +171,7 @@ class Table:
         if (huge := np.abs(values) > LARGEST).any():
             row = int(huge.argmax())
             fault = "infinite" if np.isinf(values[row]) else "too large to square"
-            raise InputError(f"{self.place(name, row)}: the value is {fault}. Correct it, or empty the cell.")
+            raise InputError(f"{self.place(name, row)}: the value is {fault}. Correct it, or {otherwise}.")
         return values
 
     def words(self, name: str) -> Array:

@@ -134,6 +134,8 @@ class BaseMKL(BaseEstimator):
             raise InputError("an estimator is a kernel machine, and cannot wrap this method.")
         if others:
             raise InputError("an estimator takes one loss and one C. Use C={'cv': [...]}, or GridSearchCV.")
+        for text in () if classes else given.model.idle_options:
+            warnings.warn(text, stacklevel=3)
         budget = given.solver.budget()
         check_model(
             spec, (len(sample), len(columns.features)), classes, given.solver, budget, sample.weights is not None
@@ -145,7 +147,7 @@ class BaseMKL(BaseEstimator):
             raise InputError(f"no hard margin separates the data: {found.message}. Use a soft loss.")
         if found.status != "ok":
             warnings.warn(found.message, ConvergenceWarning, stacklevel=3)
-        elif found.rounding_decides:
+        elif found.rounding_decides or found.remark:
             warnings.warn(found.message, stacklevel=3)
         self._model, self._budget = found.predictor, budget
         self._describe(found, order[found.rows])

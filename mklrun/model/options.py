@@ -50,8 +50,8 @@ class ModelOptions(Spec):
 
     @property
     def idle_options(self) -> list[str]:
-        """A warning for each option of a loss that is set while the loss is not."""
-        return [
+        """For a regression: a warning for each option that is set and has no use."""
+        return ["`model.probability` has no effect on a regression."] * self.probability + [
             f"`model.{key}` has no effect without `loss: {name}`."
             for name, loss in LOSSES.items()
             for key, default in loss

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from mklrun.base import Array, InputError
+from mklrun.methods.link import Link
 from mklrun.methods.selection import CrossValidation, first_least, ranking_limits
+from mklrun.metrics import class_codes, for_each_class
 from mklrun.model.fit import Fit
 from mklrun.model.spec import ModelSpec
 from mklrun.model.workspace import Workspace
 from mklrun.tunable import Place
 
 DEFAULT_FOLDS = 5
+
+MOST_DISAGREEMENT = 0.15
 
 
 @dataclass
@@ -66,16 +70,30 @@ def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Callabl
             raise InputError(
                 "no hard margin separates a fold of the training rows. For probabilities, use a soft loss."
             )
-        scores.append(_held_out_scores(inner, workspace, rows))
+        # A method that tunes itself may choose otherwise on a fold, and so give its scores another scale.
+        stretch = _spread(found) / _spread(inner) if stated.method.sets_C else 1.0
+        scores.append(stretch * _held_out_scores(inner, workspace, rows))
         unconverged += inner.status == "not_converged"
         found = replace(found, solves=found.solves + inner.solves, queries=found.queries + inner.queries)
     remark = f"{unconverged} of the fits that gave the probabilities did not converge" if unconverged else ""
+    link = validation.link(folds, scores)
+    assert link
     return replace(
         found,
-        link=validation.link(folds, scores),
-        remark="; ".join(filter(None, (found.remark, remark))),
+        link=link,
+        remark="; ".join(filter(None, (found.remark, remark, _disagreement(link, found.training_scores)))),
         seconds=found.seconds + time.perf_counter() - began,
     )
+
+
+def _spread(fit: Fit) -> float:
+    return float(fit.training_scores.std(axis=1).max()) or 1.0
+
+
+def _disagreement(link: Link, scores: Array) -> str:
+    share = np.mean(for_each_class(link.probabilities(scores)).argmax(axis=0) != class_codes(scores))
+    text = f"on {share:.0%} of the training rows the predicted class is not the most probable one; try a larger C"
+    return text if share > MOST_DISAGREEMENT else ""
 
 
 def _fold_count(spec: ModelSpec) -> int:

@@ -182,11 +182,16 @@ def caution_sentences(study: Study) -> list[str]:
     approximate = int(study.cells["approximation"].notna().sum()) if "approximation" in study.cells else 0
     warning = f"{text.counted(approximate, 'cell')} used a Nyström approximation: gaps and bounds refer to it."
     cells = study.cells[study.cells["status"] == "ok"]
-    noisy = cells.loc[cells["objective"].notna() & cells["aKa"].isna(), "message"].dropna()
-    rounding = [f"In {text.counted(len(noisy), 'cell')}, {noisy.iloc[0]}."] if len(noisy) else []
+    noisy = cells["objective"].notna() & cells["aKa"].isna()
+    remarks = [own["message"].replace("", None).dropna() for own in (cells[noisy], cells[~noisy])]
+    said = [f"In {text.counted(len(own), 'cell')}{_such_as(own)}, {own.iloc[0]}." for own in remarks if len(own)]
     old = any(source["format"] == 1 for source in study.run.manifest.get("sources", [study.run.manifest]))
     stale = [UNCHECKED] * bool(old and (study.run.bounds["standing"] == "certified").any())
-    return _problem_sentences(study) + [warning] * bool(approximate) + rounding + stale + _metric_sentences(study)
+    return _problem_sentences(study) + [warning] * bool(approximate) + said + stale + _metric_sentences(study)
+
+
+def _such_as(messages: pd.Series) -> str:
+    return " there is a remark under `message`. In the first" if messages.nunique() > 1 else ""
 
 
 def _metric_sentences(study: Study) -> list[str]:

@@ -20,7 +20,8 @@ MOST_METHODS = 30
 MOST_CURVES = 12
 MOST_CLASSES = 12
 MOST_BINS = 10
-BIN_ROWS = 15  # distinct test rows for each bin of a calibration curve
+ROWS_FOR_MOST_BINS = 300  # distinct test rows; with fewer, a calibration curve has half the bins
+FEWEST_IN_BIN = 5
 GRID = np.linspace(0, 1, 201)
 
 
@@ -111,13 +112,13 @@ def _rankings(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot
 
 
 def reliability(rows: HeldOut) -> tuple[Array, Array]:
-    """In bins of equally many predictions: the mean probability, and how often the class was the true one."""
-    from sklearn.calibration import calibration_curve
-
-    truths, probabilities = map(np.concatenate, zip(*rankings(rows.y, np.asarray(rows.probabilities)), strict=True))
-    bins = int(np.clip(len(set(rows.ids)) // BIN_ROWS, 2, MOST_BINS))
-    observed, stated = calibration_curve(truths, probabilities, pos_label=True, n_bins=bins, strategy="quantile")
-    return stated, observed
+    """In each bin of equal width that holds enough predictions: their mean, and how often the class was true."""
+    truths, stated = map(np.concatenate, zip(*rankings(rows.y, np.asarray(rows.probabilities)), strict=True))
+    bins = MOST_BINS if len(set(rows.ids)) >= ROWS_FOR_MOST_BINS else MOST_BINS // 2
+    which = np.minimum(stated * bins, bins - 1).astype(int)
+    counts = np.bincount(which)
+    shown = counts >= FEWEST_IN_BIN
+    return np.bincount(which, stated)[shown] / counts[shown], np.bincount(which, truths)[shown] / counts[shown]
 
 
 def _calibration(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot]:
@@ -138,7 +139,8 @@ def _calibration(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[P
     right.set(xlim=(0, 1), ylim=(0, None), xlabel="predicted probability", ylabel="share of predictions")
     left.set_title("test rows of all splits; dotted is perfect", loc="left", y=1.0)
     right.set_title("how sure the models are", loc="left", y=1.0)
-    yield Plot(f"{dataset}-calibration", dataset, f"{title}, in bins of equally many test predictions.{cut}", figure)
+    caption = f"{title}, in bins of equal width. Those with fewer than {FEWEST_IN_BIN} predictions are left out.{cut}"
+    yield Plot(f"{dataset}-calibration", dataset, caption, figure)
 
 
 def _confusions(dataset: str, named: dict[str, Tested], cut: str) -> Iterator[Plot]:

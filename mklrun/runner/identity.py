@@ -54,7 +54,7 @@ def model_identity(inputs: Inputs, spec: ModelSpec) -> Identity:
     if spec.method.uses_loss and (options := spec.loss.model_dump(exclude_defaults=True)):
         identity["model"] += digest_of(options)
     if spec.calibrates:
-        identity["model"] += " with probabilities"
+        identity["probabilities"] = "calibrated"
     if tuned_kernels := spec.kernels.axes(spec.m):
         identity["kernels"] += digest_of([vars(axis) for axis in tuned_kernels])
     if (spec.unwrapped.axes or spec.method.sets_C) and not isinstance(spec.metric, Error):

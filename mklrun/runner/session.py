@@ -158,6 +158,7 @@ def _change(record: Record, planned: tuple[Batch, Cell] | None) -> str:
         return f"this study no longer has some of them ({cell_title(record)})"
     old, new = record["identity"], planned[1].identity
     phrases = {"data": "the data", "delta": "each row's share of δ"}
+    phrases["probabilities"] = "whether probabilities are fitted (`model.probability`, `metric: log_loss`)"
     if planned[0].inputs.config.extensions:
         phrases |= {"kernels": "`kernels` or an extension's code", "metric": "`metric` or its code"}
     changed = [phrases.get(part, f"`{part}`") for part in new | old if old.get(part) != new.get(part)]

@@ -125,3 +125,24 @@ def test_the_calibration_curve_of_true_probabilities_is_the_diagonal():
     assert observed == pytest.approx(stated, abs=0.03)
     stated, observed = reliability(HeldOut(range(20_000), y, scores, expit(3 * scores)))
     assert np.abs(observed - stated).max() > 0.15
+
+
+def test_the_calibration_curve_of_few_rows_shows_overconfidence():
+    y, scores = np.arange(45) % 3, RNG.normal(size=(3, 45))
+    stated, observed = reliability(HeldOut(range(45), y, scores, softmax(20 * scores, axis=0)))
+    assert stated[-1] > 0.95 > 0.6 > observed[-1]
+
+
+def test_a_method_whose_scores_change_scale_between_folds_is_calibrated():
+    X, y = real_data("pima", 600)
+    for rows in (slice(200), slice(400, 600)):
+        model = MKLClassifier(constraint="pac_bayes", probability=True).fit(X[rows], y[rows])
+        assert log_loss(y[200:400], model.predict_proba(X[200:400])) < 0.6
+
+
+def test_predictions_that_contradict_the_probabilities_are_pointed_out(tmp_path):
+    X, y = real_data("pima", 200)
+    with pytest.warns(UserWarning, match="not the most probable"):
+        MKLClassifier(C=0.01, probability=True).fit(X, y)
+    study_of(pd.DataFrame(X).assign(y=y), tmp_path, {"id": None}, model={"C": 0.01, "probability": True})
+    assert "not the most probable" in (tmp_path / "report.html").read_text()

@@ -161,3 +161,11 @@ def test_bounds_that_count_each_row_once_are_not_certified(classes, bound):
     )
     assert plain[f"standing_{bound}"] == weighted["standing_holdout"] == "certified"
     assert pd.isna(weighted[f"bound_{bound}"]) or weighted[f"standing_{bound}"] == "plug-in"
+
+
+def test_ids_are_positions_in_the_files_and_a_test_file_keeps_every_row(tmp_path):
+    table, test = (cohort(40, seed, classes=None).drop(columns="id").assign(w=WEIGHTS) for seed in (0, 1))
+    found = study_of(table, tmp_path / "folds", {"id": None, "weights": "w"}).predictions
+    assert found["label"].astype(float).tolist() == pytest.approx(table["y"][found["id"].astype(int)].tolist())
+    found = study_of(table, tmp_path / "given", {"id": None, "weights": "w", "test_frame": test}, split={}).predictions
+    assert found["id"].astype(int).tolist() == list(range(40, 80))

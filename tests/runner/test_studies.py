@@ -227,7 +227,8 @@ def test_every_pair_of_options_runs_or_is_refused_by_name(o):
     study |= {"kernels": ["rbf", "laplacian", "polynomial"], "solver": {"backend": o["backend"]}}
     study |= {key: o[key] for key in ("normalize", "preprocess")}
     kind = o["constraint"] if isinstance(o["constraint"], str) else o["constraint"]["type"]
-    unsupported = {"auto": (), "cvxopt": ("lp",), "silp": ("lp", "ball", "best_single", "subset")}[o["backend"]]
+    beyond_silp = ("lp", "elastic_net", "ball", "best_single", "subset")
+    unsupported = {"auto": (), "cvxopt": ("lp",), "silp": beyond_silp}[o["backend"]]
     if kind in unsupported or (signed and (o["backend"] == "silp" or (dataset, o["multiclass"]) == ("wine", "shared"))):
         with pytest.raises(InputError, match=rf"{kind}.* with loss {loss}"):
             run_study(study)
