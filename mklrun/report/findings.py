@@ -15,6 +15,7 @@ from mklrun.report.weights import learned_shares
 from mklrun.results.reference import DEFAULT, find_reference
 
 Row = dict[str, Any]
+MOST_REMARKS = 5
 UNCHECKED = (
     "This folder is of format 1, whose bounds were certified with no check for copied rows or ID columns. "
     "Repeat its command to check them: the numbers stay."
@@ -182,16 +183,12 @@ def caution_sentences(study: Study) -> list[str]:
     approximate = int(study.cells["approximation"].notna().sum()) if "approximation" in study.cells else 0
     warning = f"{text.counted(approximate, 'cell')} used a Nyström approximation: gaps and bounds refer to it."
     cells = study.cells[study.cells["status"] == "ok"]
-    noisy = cells["objective"].notna() & cells["aKa"].isna()
-    remarks = [own["message"].replace("", None).dropna() for own in (cells[noisy], cells[~noisy])]
-    said = [f"In {text.counted(len(own), 'cell')}{_such_as(own)}, {own.iloc[0]}." for own in remarks if len(own)]
+    messages = cells.loc[cells["stationarity"].isna(), "message"].dropna().astype(str)  # a local optimum always has one
+    kinds = messages[messages != ""].groupby(messages.str.replace(r"\d+", "", regex=True), sort=False)
+    said = [f"In {text.counted(len(own), 'cell')}, {own.iloc[0]}." for _, own in kinds][:MOST_REMARKS]
     old = any(source["format"] == 1 for source in study.run.manifest.get("sources", [study.run.manifest]))
     stale = [UNCHECKED] * bool(old and (study.run.bounds["standing"] == "certified").any())
     return _problem_sentences(study) + [warning] * bool(approximate) + said + stale + _metric_sentences(study)
-
-
-def _such_as(messages: pd.Series) -> str:
-    return " there is a remark under `message`. In the first" if messages.nunique() > 1 else ""
 
 
 def _metric_sentences(study: Study) -> list[str]:

@@ -134,14 +134,14 @@ def test_the_calibration_curve_of_few_rows_shows_overconfidence():
 
 
 def test_a_method_whose_scores_change_scale_between_folds_is_calibrated():
-    X, y = real_data("pima", 600)
-    for rows in (slice(200), slice(400, 600)):
+    X, y = real_data("heart", 270)
+    for rows in (slice(90), slice(180, 270)):
         model = MKLClassifier(constraint="pac_bayes", probability=True).fit(X[rows], y[rows])
-        assert log_loss(y[200:400], model.predict_proba(X[200:400])) < 0.6
+        assert log_loss(y[90:180], model.predict_proba(X[90:180])) < 0.6
 
 
 def test_predictions_that_contradict_the_probabilities_are_pointed_out(tmp_path):
-    X, y = real_data("pima", 200)
+    X, y = real_data("heart", 200)
     with pytest.warns(UserWarning, match="not the most probable"):
         MKLClassifier(C=0.01, probability=True).fit(X, y)
     study_of(pd.DataFrame(X).assign(y=y), tmp_path, {"id": None}, model={"C": 0.01, "probability": True})
