@@ -68,5 +68,5 @@ $(VENV)/.dev: pyproject.toml
 
 $(PEERS)/.peers: pyproject.toml
 	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install -q -e . torch==2.13.0 MKLpy himalaya packaging
+	$(PEERS)/bin/pip install -q -e . torch==2.13.0 MKLpy himalaya celer packaging
 	touch $@

@@ -3,16 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mklrun.base import Array
 from mklrun.gram.row_cache import RowCache
-from mklrun.gram.storages import Context, Masked, Storage, Vectors, storage_for
-from mklrun.kernels.families import Precomputed
+from mklrun.gram.storages import Context, Exponentials, Masked, Matrices, Storage
+from mklrun.gram.vectors import HeldVectors, Implicit, StreamedVectors, Vectors
+from mklrun.kernels.families import InnerProduct, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
+
+
+def storage_for(kernel: Kernel, context: Context) -> tuple[type[Storage], str | None]:
+    """How the kernel is held, and the view by which that storage is to be masked. Vectors mask themselves."""
+    family = kernel.family
+    if isinstance(family, InnerProduct):
+        return StreamedVectors if isinstance(family, Implicit) and family.streamed else HeldVectors, None
+    return Exponentials if family.compiled else Matrices, kernel.view if context.masks(kernel) else None
 
 
 class KernelStore:
@@ -30,6 +40,7 @@ class KernelStore:
             self.storages.append(storage if view is None else Masked(storage, view))
         self.diagonal_summaries: dict[bytes, Array] = {}
         self.combined: RowCache | None = None
+        self.grams: dict[int, Any] = {}  # of the features, for each task: fits along a path share them
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,25 +170,25 @@ class Bank:
 
     def diagonal(self, theta: Array) -> Array:
         """k_θ(x, x) of each left point."""
-        out = np.zeros(self.n)
-        for t in np.flatnonzero(theta):
-            out += theta[t] * self._diagonal(self.ids[t])
-        return out
+        return sum((theta[mine] @ block for mine, block in self._diagonals(np.flatnonzero(theta))), np.zeros(self.n))
 
-    def _diagonal(self, t: int) -> Array:
-        """Vectors that are held already are not computed again."""
-        storage = self.store.storages[self.store.storage[t]]
-        if isinstance(storage, Vectors):
-            return storage.diagonal(self.store.position[t])[self.rows]
-        return self.store.kernels[t].diagonal(self.points)
+    def _diagonals(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
+        """A few of the chosen kernels at a time, and their k_t(x, x) as rows."""
+        for storage, mine, which in self._by_storage(chosen):
+            for s in self.store.context.row_blocks(len(mine), self.n):
+                if isinstance(storage, Vectors):
+                    yield mine[s], storage.diagonals(which[s], self.rows)
+                else:
+                    yield mine[s], np.array([storage.kernels[t].diagonal(self.points) for t in which[s]])
 
     @cached_property
     def _diagonal_summary(self) -> Array:
-        shape = (3, len(self.store.kernels))
-        known = self.store.diagonal_summaries.setdefault(self.rows.tobytes(), np.full(shape, np.nan))
-        for t in self.ids[np.isnan(known[0, self.ids])]:
-            diagonal = self._diagonal(t)
-            known[:, t] = diagonal.sum(), diagonal.max(), (diagonal * self.row_weights).sum()
+        summaries, key = self.store.diagonal_summaries, self.rows.tobytes()
+        if key not in summaries:
+            summaries[key] = np.full((3, len(self.store.kernels)), np.nan)
+        known = summaries[key]
+        for mine, block in self._diagonals(np.flatnonzero(np.isnan(known[0, self.ids]))):
+            known[:, self.ids[mine]] = block.sum(axis=1), block.max(axis=1), (block * self.row_weights).sum(axis=1)
         return known[:, self.ids]
 
     @property
@@ -195,10 +206,16 @@ class Bank:
         return self._diagonal_summary[2] / self.row_weights.sum()
 
     @cached_property
+    def _vectors(self) -> tuple[Any, Array]:
+        """The storage of vectors that holds all the kernels, or None, and their positions in it."""
+        (storage, _, which), *others = self._by_storage(np.arange(self.m))
+        return storage if isinstance(storage, Vectors) and not others else None, which
+
+    @cached_property
     def ranks(self) -> Array | None:
         """The number of vectors that each kernel is held as, or None unless all are held so."""
-        (storage, _, which), *others = self._by_storage(np.arange(self.m))
-        return storage.ranks[which] if isinstance(storage, Vectors) and not others else None
+        storage, which = self._vectors
+        return storage.ranks[which] if storage else None
 
     def is_direct(self, theta: Array) -> bool:
         """Whether K_θ is as quick to use in place as through a cache: few vectors, or one precomputed matrix."""
@@ -209,16 +226,21 @@ class Bank:
 
     def features(self, theta: Array, rows: Array) -> Array:
         """Φᵀ, with K_θ[rows, rows] = Φ Φᵀ, for a bank that has `ranks`."""
-        ((storage, mine, which),) = self._by_storage(np.flatnonzero(theta))
-        assert isinstance(storage, Vectors)
-        features, owner = storage.owned(which)
-        rows = self.rows[rows]
-        if len(rows) and (np.diff(rows) == 1).all():  # a slice is read several times faster than listed columns
-            out = storage.left[features, rows[0] : rows[-1] + 1]
-        else:
-            out = storage.left[np.ix_(features, rows)]
-        out *= np.sqrt(theta[mine] * storage.scales[which])[owner, None]
+        (storage, which), used = self._vectors, theta != 0
+        out: Array = storage.features(which[used], self.rows[rows])
+        if (theta[used] != 1).any():
+            out *= np.sqrt(theta[used])[storage.owners(which[used]), None]
         return out
+
+    def project(self, v: Array) -> Array:
+        """Φᵀv, with the features of one kernel after another, for a bank that has `ranks`."""
+        (storage, which), cols = self._vectors, np.flatnonzero(v)
+        return storage.project(which, v[cols], self.cols[cols]) if len(cols) else np.zeros(storage.ranks[which].sum())
+
+    def expand(self, w: Array) -> Array:
+        """Φw, for a bank that has `ranks`."""
+        storage, which = self._vectors
+        return storage.expand(which, w, self.rows)
 
     def combined(self, theta: Array) -> RowCache:
         """K_θ with a cache of its rows. There is one cache for all views: asking for another θ reuses it."""

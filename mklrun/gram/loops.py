@@ -240,3 +240,39 @@ def combine_rows(matrix: Array, rows: Array, weights: Array) -> Array:
         for j in range(len(out)):
             out[j] += weight * row[j]
     return out
+
+
+@compiled(reorder=True)
+def row_products(matrix: Array, rows: Array, v: Array) -> Array:
+    """matrix[rows] v."""
+    out = np.empty(len(rows))
+    for i in range(len(rows)):
+        out[i] = _dot(matrix[rows[i]], v)
+    return out
+
+
+@compiled()
+def scaled_entries(matrix: Array, rows: Array, weights: Array, cols: Array) -> Array:
+    """diag(weights) matrix[rows, cols]."""
+    out = np.empty((len(rows), len(cols)))
+    for i in range(len(rows)):
+        row, weight, target = matrix[rows[i]], weights[i], out[i]
+        for j in range(len(cols)):
+            target[j] = weight * row[np.uint64(cols[j])]
+    return out
+
+
+@compiled(allocates=False)
+def add_owned(matrix: Array, rows: Array, weights: Array, owner: Array, cols: Array, whole: bool, out: Array) -> None:
+    """out[owner[i]] += weights[i] matrix[rows[i], cols] for each i."""
+    for i in range(len(rows)):
+        add_entries(matrix, weights[i], rows[i : i + 1], cols, whole, out[owner[i] : owner[i] + 1])
+
+
+@compiled(allocates=False)
+def add_squares(matrix: Array, rows: Array, weights: Array, owner: Array, cols: Array, out: Array) -> None:
+    """out[owner[i]] += (weights[i] matrix[rows[i], cols])² for each i."""
+    for i in range(len(rows)):
+        row, weight, target = matrix[rows[i]], weights[i], out[owner[i]]
+        for j in range(len(cols)):
+            target[j] += (weight * row[np.uint64(cols[j])]) ** 2

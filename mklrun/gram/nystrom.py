@@ -1,6 +1,7 @@
 """The `approximation:` options, and the kernel K̂ = K_·S K_SS⁺ K_S· that stands in for K."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -10,13 +11,14 @@ from pydantic import Field, model_validator
 from mklrun.base import Array, Count, Spec
 from mklrun.gram.bank import Bank
 from mklrun.gram.leverage import Oracle, leverage_landmarks
-from mklrun.kernels.families import InnerProduct
+from mklrun.gram.vectors import Implicit
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
 
 FEATURE_SHARE = 0.55  # of the budget, for feature vectors; kernels held so need no stored matrix or cache
 NEGLIGIBLE = 1e-11  # eigenvalues of K_SS below this fraction of the largest are rounding
+ONE = np.ones(1)
 
 
 class Approximation(Spec):
@@ -34,9 +36,14 @@ class Approximation(Spec):
         return self
 
 
-def most_landmarks(n: int, m: int, budget: Budget) -> int:
-    """The rank that the budget allows each of m kernels. One more kernel's features are held while they are built."""
+def most_held(n: int, m: int, budget: Budget) -> int:
+    """The rank up to which the features of m kernels can be held. One more kernel's are, while they are built."""
     return min(n, budget.block_rows, int(FEATURE_SHARE * budget.memory / (8 * n * (m + 1))))
+
+
+def most_landmarks(n: int, m: int, budget: Budget) -> int:
+    """The rank that the budget allows each of m kernels if their features are streamed: each has a square mapping."""
+    return min(n, budget.block_rows, int((FEATURE_SHARE * budget.memory / (8 * (m + 1))) ** 0.5))
 
 
 def choose_landmarks(
@@ -63,7 +70,7 @@ class Tally:
     queries: int = 0
 
 
-class Nystrom(InnerProduct):
+class Nystrom(Implicit):
     """φ(x) = k(x, landmarks) · mapping. It is never saved: a model holds the base kernel and the landmarks."""
 
     type: Literal["nystrom"] = "nystrom"
@@ -74,11 +81,30 @@ class Nystrom(InnerProduct):
     budget: Any
     tally: Any  # of every entry of the base kernel that was evaluated for it
 
-    def inputs(self, points: Points, columns: Array) -> Array:
-        bank = Bank.across([self.base], points, self.landmarks, self.budget)
-        features = Oracle(bank, np.ones(1)).times(bank.rows, bank.cols, self.mapping)
+    @property
+    def rank(self) -> int:
+        return int(self.mapping.shape[1])
+
+    @contextmanager
+    def _kernel(self, left: Points, right: Points) -> Iterator[Bank]:
+        bank = Bank.across([self.base], left, right, self.budget)
+        yield bank
         self.tally.queries += bank.queries
-        return features
+
+    def features(self, points: Points, rows: Array) -> Array:
+        out = np.empty((self.rank, len(rows)))
+        with self._kernel(self.landmarks, points) as bank:
+            for s in bank.store.context.row_blocks(len(rows), bank.n):
+                np.matmul(self.mapping.T, bank.block(ONE, bank.rows, rows[s]), out=out[:, s])
+        return out
+
+    def project(self, points: Points, v: Array, rows: Array) -> Array:
+        with self._kernel(self.landmarks, points) as bank:
+            return bank.restrict(bank.rows, rows).apply(ONE, v) @ self.mapping
+
+    def expand(self, points: Points, w: Array, rows: Array) -> Array:
+        with self._kernel(points, self.landmarks) as bank:
+            return bank.restrict(rows, bank.cols).apply(ONE, self.mapping @ w)
 
 
 class Approximated:
@@ -87,7 +113,8 @@ class Approximated:
     def __init__(self, exact: Bank, options: Approximation, ridge: float | None, seed: Sequence[int]) -> None:
         self.exact, self.ridge = exact, ridge
         points, budget = exact.points, exact.budget
-        most = min(exact.n, options.rank or max(1, most_landmarks(exact.n, exact.m, budget)))
+        most = min(exact.n, options.rank or max(1, most_held(exact.n, exact.m, budget)))
+        shared: dict[str, Any] = {"budget": budget, "streamed": most > most_held(exact.n, exact.m, budget)}
         self.families: list[Nystrom] = []
         self.short_of_memory = False  # the budget left some kernel fewer landmarks than `epsilon` asks for
         for t, kernel in enumerate(exact.kernels):
@@ -96,7 +123,7 @@ class Approximated:
             mapping = inverse_root(oracle.block(rows, rows))
             tally = Tally(oracle.bank.queries)
             self.families.append(
-                Nystrom(base=kernel, rows=rows, landmarks=points[rows], mapping=mapping, budget=budget, tally=tally)
+                Nystrom(base=kernel, rows=rows, landmarks=points[rows], mapping=mapping, tally=tally, **shared)
             )
             self.short_of_memory |= wanted > most
         self.bank = Bank.of([Kernel(f.base.name, f, f.base.columns) for f in self.families], points, budget)
@@ -148,7 +175,6 @@ def on_landmarks(bank: Bank, V: Array) -> list[tuple[Kernel, Array, Array]]:
     for t, kernel in enumerate(bank.kernels):
         family, single = kernel.family, bank.select(slice(t, t + 1))
         assert isinstance(family, Nystrom)
-        row_blocks = bank.store.context.row_blocks(bank.n, len(family.rows))
-        W = np.sum([V[:, s] @ single.features(np.ones(1), np.arange(s.start, s.stop)).T for s in row_blocks], axis=0)
+        W = np.array([single.project(v) for v in V])
         found.append((family.base, family.rows, W @ family.mapping.T))
     return found

@@ -1,4 +1,4 @@
-"""The ways a bank holds its kernels: as features to recompute from, as vectors, or as matrices."""
+"""The ways a bank holds its kernels: as features to recompute from, or as matrices. See also `vectors`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.gram import loops
-from mklrun.kernels.families import InnerProduct, Linear, Precomputed
+from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
@@ -102,8 +102,8 @@ class Exponentials(Storage):
         self.kinds = np.array([DISTANCE_KINDS[metric] for metric, _ in numbers])
         self.features = [np.frombuffer(columns, dtype=int) for _, columns in numbers]
         self.widths = np.array([len(features) for features in self.features])
-        self.X = np.ascontiguousarray(context.left.X, dtype=float)
-        self.Zt = np.ascontiguousarray(context.right.X.T, dtype=float)
+        self.X = context.left.by_row
+        self.Zt = context.right.by_column
 
     @cached_property
     def groups(self) -> tuple[Array, ...]:
@@ -126,7 +126,7 @@ class Exponentials(Storage):
         return kinds, np.concatenate([[0], np.cumsum(self.widths)]), np.concatenate(self.features), slots, stored
 
     def _columns(self, cols: Array) -> Array:
-        return self.Zt if _is_whole(cols, self.Zt.shape[1]) else self.Zt.take(cols, axis=1)
+        return self.Zt if is_whole(cols, self.Zt.shape[1]) else self.Zt.take(cols, axis=1)
 
     def _cost(self, which: Array) -> float:
         """The work for one entry of all these kernels, in exponentials."""
@@ -168,83 +168,6 @@ class Exponentials(Storage):
         return out
 
 
-class Vectors(Storage):
-    """Kernels K_t = scales_t Φ_t Φ_tᵀ, held as the rows of Φᵀ: n numbers for a rank-one kernel."""
-
-    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
-        super().__init__(kernels, context)
-        one_row = context.right[:1]
-        self.ranks = np.array([max(1, kernel.inputs(one_row).shape[1]) for kernel in kernels])
-        self.starts = np.cumsum(self.ranks) - self.ranks
-        # Linear kernels read the data's own columns, so that wide data is not held twice.
-        in_place = all(isinstance(k.family, Linear) and len(k.columns) and not k.unit_diagonal for k in kernels)
-        in_place = in_place and not any(map(context.masks, kernels))
-        self.scales = np.array([kernel.scale if in_place else 1.0 for kernel in kernels])
-        self.table_rows = np.concatenate([k.columns for k in kernels]) if in_place else np.arange(self.ranks.sum())
-        table = (lambda points: np.ascontiguousarray(points.X.T)) if in_place else self._features
-        self.right = table(context.right)
-        self.left = self.right if context.left is context.right else table(context.left)
-
-    def _features(self, points: Points) -> Array:
-        features = np.zeros((self.ranks.sum(), len(points)))
-        for kernel, start in zip(self.kernels, self.starts, strict=True):
-            inputs = kernel.inputs(points)
-            factors = kernel.factors(inputs) * points.present(kernel.view)
-            np.multiply(inputs.T, factors, out=features[start : start + inputs.shape[1]])
-            del inputs  # before the next are made
-        return features
-
-    def diagonal(self, t: int) -> Array:
-        features = self.left[self.table_rows[self.starts[t] : self.starts[t] + self.ranks[t]]]
-        return self.scales[t] * np.einsum("ki,ki->i", features, features)
-
-    def owned(self, which: Array) -> tuple[Array, Array]:
-        """The rows of Φᵀ that belong to these kernels, and for each its kernel's position in `which`."""
-        ranks = self.ranks[which]
-        owner = np.repeat(np.arange(len(which)), ranks)
-        return self.table_rows[np.arange(ranks.sum()) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner]], owner
-
-    def _projections(self, features: Array, v: Array, cols: Array) -> Array:
-        return loops.matrix_product(self.right, v, features, cols, False)
-
-    def _row_blocks(self, features: Array, table: Array, columns: Array) -> Iterator[tuple[slice, Array]]:
-        whole = _is_whole(columns, table.shape[1])
-        for s in chunks(len(features), max(64, self.context.budget.block_entries // len(columns))):
-            block = np.zeros((s.stop - s.start, len(columns)))
-            loops.add_entries(table, 1.0, features[s], columns, whole, block)
-            yield s, block
-
-    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
-        features, owner = self.owned(which)
-        weights, symmetric = (weights * self.scales[which])[owner, None], self.context.symmetric(rows, cols)
-        for s, right in self._row_blocks(features, self.right, cols):
-            if symmetric and weights.min() > 0:  # BLAS then does half the work
-                right *= np.sqrt(weights[s])
-                out += right.T @ right
-            else:
-                out += (self.left[np.ix_(features[s], rows)] * weights[s]).T @ right
-        self.context.queries += len(which) * out.size
-
-    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
-        features, owner = self.owned(which)
-        projections = self._projections(features, v, cols) * self.scales[which][owner]
-        out = np.zeros((len(which), len(rows)))
-        for s, block in self._row_blocks(features, self.left, rows):
-            kernels, firsts = np.unique(owner[s], return_index=True)
-            block *= projections[s, None]
-            out[kernels] += block if len(kernels) == len(block) else np.add.reduceat(block, firsts)
-        return out
-
-    def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
-        features, owner = self.owned(which)
-        projections = self._projections(features, v, cols) * (weights * self.scales[which])[owner]
-        return loops.combine_rows(self.left, features, projections)[rows]
-
-    def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
-        features, owner = self.owned(which)
-        return np.bincount(owner, self._projections(features, v, rows) ** 2) * self.scales[which]
-
-
 class Held(NamedTuple):
     """A block of a kernel that is in memory or in a mapped file: scale · matrix[rows, cols]."""
 
@@ -273,7 +196,7 @@ class Matrices(Storage):
 
     def _held(self, which: Array, rows: Array, cols: Array) -> list[Held | None]:
         context = self.context
-        places = [(left[rows], right[cols], _is_whole(right[cols], width)) for left, right, width in self.layouts]
+        places = [(left[rows], right[cols], is_whole(right[cols], width)) for left, right, width in self.layouts]
         for t in which.tolist():
             if t in self.precomputed:
                 context.queries += len(rows) * len(cols)
@@ -351,13 +274,5 @@ class Masked(Storage):
         return out
 
 
-def _is_whole(cols: Array, width: int) -> bool:
+def is_whole(cols: Array, width: int) -> bool:
     return len(cols) == width and np.array_equal(cols, np.arange(width))
-
-
-def storage_for(kernel: Kernel, context: Context) -> tuple[type[Storage], str | None]:
-    """How the kernel is held, and the view by which that storage is to be masked. Vectors mask themselves."""
-    if isinstance(kernel.family, InnerProduct):
-        return Vectors, None
-    masked_view = kernel.view if context.masks(kernel) else None
-    return Exponentials if kernel.family.compiled else Matrices, masked_view

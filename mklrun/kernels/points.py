@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,6 +57,16 @@ class Points:
             {view: lacking[rows] for view, lacking in self.absent.items()},
             None if self.weights is None else self.weights[rows],
         )
+
+    @cached_property
+    def by_row(self) -> Array:
+        """X with contiguous rows."""
+        return np.ascontiguousarray(self.X, dtype=float)
+
+    @cached_property
+    def by_column(self) -> Array:
+        """Xᵀ with contiguous rows."""
+        return np.ascontiguousarray(np.asarray(self.X).T, dtype=float)
 
     def present(self, view: str | None) -> Array:
         """Whether each row has the view."""

@@ -33,6 +33,10 @@ class WeightSet:
         """Of a sparse set: whether each a_t is within the fraction `slack` of earning a weight."""
         raise NotImplementedError
 
+    def select(self, which: Array) -> "WeightSet":
+        """Of a sparse set or a point: its members that use only these kernels."""
+        raise NotImplementedError
+
     @property
     def floor(self) -> Array:
         """The least weights that an optimum can have."""
@@ -55,6 +59,9 @@ class Point(WeightSet):
 
     def retract(self, theta: Array) -> Array:
         return self.theta
+
+    def select(self, which: Array) -> "Point":
+        return Point(self.theta[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +221,9 @@ class ElasticBall(Curved):
 
     def contends(self, theta: Array, a: Array, slack: float) -> Array:
         return self._excess(a)[0] * a > (1 - slack) * self.r
+
+    def select(self, which: Array) -> "ElasticBall":
+        return ElasticBall(len(which), self.r)
 
     @property
     def floor(self) -> Array:

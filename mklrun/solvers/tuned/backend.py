@@ -1,5 +1,6 @@
 """How the tuned pieces work together: starts, the working set of kernels, and the hand-over to the safety net."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from mklrun.problems.sets import Point, Polytope
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.interior import DUALS, fits_in_memory, interior_point
 from mklrun.solvers.tuned.newton import evaluate, newton
+from mklrun.solvers.tuned.primal import rounds
 
 FEW_KERNELS = 128  # above this, a simplex is solved on a working set of kernels
 PILOT_ROWS = 1200  # above this, a cold fit starts from θ learned on a quarter of the rows
@@ -19,8 +21,14 @@ SOLVES_WITHOUT_NET = 400
 
 def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     weights = problem.theta_set
+    start = start and Answer(weights.retract(start.theta), problem.feasible(start.V))
+    if rounds.suits(problem):
+        with suppress(ArithmeticError):  # centring a Gram matrix can cancel every digit
+            found = rounds.solve_in_w(problem, start, limits)
+            if found.status != "not_converged" or limits.expired:
+                return found
+            start = Answer(found.theta, found.V)
     start = start or _cold_start(problem, limits)
-    start = Answer(weights.retract(start.theta), problem.feasible(start.V))
     if isinstance(weights, Polytope) and weights.is_simplex and problem.bank.m > FEW_KERNELS:
         return _by_working_set(problem, weights, start, limits)
     return _with_safety_net(problem, start, limits)

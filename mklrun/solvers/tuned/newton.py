@@ -1,6 +1,8 @@
 """Newton's method on J(θ). The gradient is -a/2, and the Hessian Gᵀ K_FF⁻¹ G, with G[:, t] = (K_t v)[F]."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from mklrun.base import Array
 from mklrun.problems.certificate import Answer
 from mklrun.problems.losses import Dual
 from mklrun.problems.problem import Problem
-from mklrun.problems.sets import Curved, Point
+from mklrun.problems.sets import Curved, Point, WeightSet
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.tuned.logistic import solve_logistic
 from mklrun.solvers.tuned.steps import newton_target
@@ -96,15 +98,28 @@ def _derivatives(problem: Problem, point: Iterate, live: Array) -> tuple[Array, 
 def _line_search(
     problem: Problem, current: Iterate, step: Array, decrease: float, limits: Limits
 ) -> tuple[Iterate | None, int]:
-    length, noise = 1.0, 1e-12 * abs(current.value)
+    noise = 1e-12 * abs(current.value)
+
+    def at(theta: Array) -> Iterate | None:
+        trial = evaluate(problem, theta, current.V, limits, current.value + decrease + noise)
+        return None if limits.expired else trial
+
+    return backtrack(at, problem.theta_set, current, step, decrease, noise)
+
+
+def backtrack(
+    at: Callable[[Array], Any], weights: WeightSet, current: Any, step: Array, decrease: float, noise: float
+) -> tuple[Any, int]:
+    """A point along the step that is better than `current`, or None, and how many were tried.
+
+    Points have a `theta` and a `value`, and `at` may give None to end the search.
+    """
+    length = 1.0
     if decrease < -noise or not step.any():
         return None, 0
     for count in range(1, MOST_BACKTRACKS + 1):
-        theta = problem.theta_set.retract(current.theta + length * step)
-        trial = evaluate(problem, theta, current.V, limits, current.value + decrease + noise)
-        if limits.expired:
-            break
-        if trial.value <= current.value - 1e-4 * length * decrease + noise:
+        trial = at(weights.retract(current.theta + length * step))
+        if trial is None or trial.value <= current.value - 1e-4 * length * decrease + noise:
             return trial, count
         rise = trial.value - current.value + length * decrease  # of a parabola through both values
         length *= float(np.clip(length * decrease / (2 * rise), 0.2, 0.6))

@@ -1,0 +1,186 @@
+"""Storages of low-rank kernels K_t = Φ_t Φ_tᵀ, which never form a matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.gram import loops
+from mklrun.gram.storages import Context, Storage, chunks, is_whole
+from mklrun.kernels.families import InnerProduct, Linear
+from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.points import Points
+
+
+class Vectors(Storage):
+    """A vector over features lists those of the kernels `which`, one kernel after another."""
+
+    ranks: Array
+
+    def project(self, which: Array, v: Array, cols: Array) -> Array:
+        """Φ[cols]ᵀ v, over the right points."""
+        raise NotImplementedError
+
+    def expand(self, which: Array, w: Array, rows: Array) -> Array:
+        """Φ[rows] w, over the left points."""
+        raise NotImplementedError
+
+    def features(self, which: Array, rows: Array, left: bool = True) -> Array:
+        """Φ[rows]ᵀ, as a new array."""
+        raise NotImplementedError
+
+    def owners(self, which: Array) -> Array:
+        """For each feature, its kernel's position in `which`."""
+        return np.repeat(np.arange(len(which)), self.ranks[which])
+
+    def diagonals(self, which: Array, rows: Array) -> Array:
+        """k_t(x, x), as a (len(which), len(rows)) array."""
+        out = np.empty((len(which), len(rows)))
+        for position, t in enumerate(which[:, None]):
+            for s in self.context.row_blocks(len(rows), self.ranks[t[0]]):
+                features = self.features(t, rows[s])
+                out[position, s] = np.einsum("ki,ki->i", features, features)
+        return out
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        for t, weight in zip(which[:, None], weights, strict=True):
+            for c in self.context.row_blocks(len(cols), self.ranks[t[0]]):
+                right = weight * self.features(t, cols[c], left=False)
+                for r in self.context.row_blocks(len(rows), max(right.shape)):
+                    out[r, c] += self.features(t, rows[r]).T @ right
+        self.context.queries += len(which) * out.size
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        return np.array([self.expand(t, self.project(t, v, cols), rows) for t in which[:, None]])
+
+    def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:
+        return self.expand(which, self.project(which, v, cols) * weights[self.owners(which)], rows)
+
+    def quadratic(self, which: Array, v: Array, rows: Array) -> Array:
+        return np.bincount(self.owners(which), self.project(which, v, rows) ** 2)
+
+
+class HeldVectors(Vectors):
+    """The rows of Φᵀ are in a table, up to a factor for each kernel: n numbers for a rank-one kernel."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        # Linear kernels read the data's own columns, so that wide data is not held twice.
+        if all(reads_columns(kernel, context) for kernel in kernels):
+            self.ranks = np.array([len(kernel.columns) for kernel in kernels])
+            self.factors = np.sqrt([kernel.scale for kernel in kernels])
+            self.table_rows = np.concatenate([kernel.columns for kernel in kernels])
+            self.left, self.right = context.left.by_column, context.right.by_column
+        else:
+            one_row = context.right[:1]
+            self.ranks = np.array([max(1, kernel.inputs(one_row).shape[1]) for kernel in kernels])
+            self.factors, self.table_rows = np.ones(len(kernels)), np.arange(self.ranks.sum())
+            self.right = self._table(context.right)
+            self.left = self.right if context.left is context.right else self._table(context.left)
+        self.starts = np.cumsum(self.ranks) - self.ranks
+
+    def _table(self, points: Points) -> Array:
+        table = np.zeros((self.ranks.sum(), len(points)))
+        for kernel, start in zip(self.kernels, np.cumsum(self.ranks) - self.ranks, strict=True):
+            inputs = kernel.inputs(points)
+            factors = kernel.factors(inputs) * points.present(kernel.view)
+            np.multiply(inputs.T, factors, out=table[start : start + inputs.shape[1]])
+            del inputs  # before the next are made
+        return table
+
+    def _owned(self, which: Array) -> tuple[Array, Array, Array]:
+        """For each feature of these kernels: its row of the table, its factor, and its kernel's position."""
+        ranks, owner = self.ranks[which], self.owners(which)
+        places = np.arange(len(owner)) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner]
+        return self.table_rows[places], self.factors[which][owner], owner
+
+    def project(self, which: Array, v: Array, cols: Array) -> Array:
+        (features, factors, _), width = self._owned(which), self.right.shape[1]
+        if len(cols) < width / 4:
+            return factors * loops.matrix_product(self.right, v, features, cols, False)
+        return factors * loops.row_products(self.right, features, np.bincount(cols, v, width))
+
+    def expand(self, which: Array, w: Array, rows: Array) -> Array:
+        features, factors, _ = self._owned(which)
+        return loops.combine_rows(self.left, features[w != 0], (factors * w)[w != 0])[rows]
+
+    def features(self, which: Array, rows: Array, left: bool = True) -> Array:
+        return loops.scaled_entries(self.left if left else self.right, *self._owned(which)[:2], rows)
+
+    def diagonals(self, which: Array, rows: Array) -> Array:
+        out = np.zeros((len(which), len(rows)))
+        loops.add_squares(self.left, *self._owned(which), rows, out)
+        return out
+
+    def _chunks(self, count: int, columns: Array) -> Iterator[slice]:
+        yield from chunks(count, max(64, self.context.budget.block_entries // len(columns)))
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        features, factors, owner = self._owned(which)
+        weights, symmetric = weights[owner], self.context.symmetric(rows, cols)
+        for s in self._chunks(len(features), max(rows, cols, key=len)):
+            if symmetric and weights.min() > 0:  # BLAS then does half the work
+                right = loops.scaled_entries(self.right, features[s], factors[s] * np.sqrt(weights[s]), cols)
+                out += right.T @ right
+            else:
+                left = loops.scaled_entries(self.left, features[s], factors[s] * weights[s], rows)
+                out += left.T @ loops.scaled_entries(self.right, features[s], factors[s], cols)
+        self.context.queries += len(which) * out.size
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        (features, factors, owner), out = self._owned(which), np.zeros((len(which), len(rows)))
+        weights, whole = factors * self.project(which, v, cols), is_whole(rows, self.left.shape[1])
+        loops.add_owned(self.left, features, weights, owner, rows, whole, out)
+        return out
+
+
+class Implicit(InnerProduct):
+    """A family that can multiply by its Φ without forming it. With `streamed`, Φ is never held."""
+
+    streamed: bool = False
+
+    @property
+    def rank(self) -> int:
+        raise NotImplementedError
+
+    def features(self, points: Points, rows: Array) -> Array:
+        """Φ[rows]ᵀ."""
+        raise NotImplementedError
+
+    def project(self, points: Points, v: Array, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def expand(self, points: Points, w: Array, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def inputs(self, points: Points, columns: Array) -> Array:
+        return self.features(points, np.arange(len(points))).T
+
+
+class StreamedVectors(Vectors):
+    """Kernels of `Implicit` families, which are not normalised again. Their features are computed at each use."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        self.families: list[Any] = [kernel.family for kernel in kernels]
+        self.ranks = np.array([family.rank for family in self.families])
+
+    def project(self, which: Array, v: Array, cols: Array) -> Array:
+        return np.concatenate([self.families[t].project(self.context.right, v, cols) for t in which])
+
+    def expand(self, which: Array, w: Array, rows: Array) -> Array:
+        out = np.zeros(len(rows))
+        for t, part in zip(which, np.split(w, np.cumsum(self.ranks[which])[:-1]), strict=True):
+            out += self.families[t].expand(self.context.left, part, rows) if part.any() else 0
+        return out
+
+    def features(self, which: Array, rows: Array, left: bool = True) -> Array:
+        points = self.context.left if left else self.context.right
+        return np.vstack([self.families[t].features(points, rows) for t in which])
+
+
+def reads_columns(kernel: Kernel, context: Context) -> bool:
+    """Whether the kernel's features are a multiple of some columns of the data."""
+    plain = isinstance(kernel.family, Linear) and not kernel.unit_diagonal
+    return plain and len(kernel.columns) > 0 and not context.masks(kernel)
