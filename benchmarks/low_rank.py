@@ -74,15 +74,25 @@ def hinge() -> None:
         row(work, own, f"{model.gap_:.0e}", theirs, f"{squared.gap_:.0e}", f"{theirs / own:.2f}×")
 
 
+def celer_cv(X: np.ndarray, y: np.ndarray, alphas: list[float]) -> Any:
+    """What celer's GroupLassoCV does, at its default tolerance. The class itself fails on scikit-learn 1.9."""
+    from celer import GroupLasso, celer_path
+    from sklearn.model_selection import KFold
+
+    errors, alphas = 0, sorted(alphas, reverse=True)
+    for train, test in KFold(5).split(X):
+        W = celer_path(np.asfortranarray(X[train]), y[train], "grouplasso", alphas=alphas, groups=50, tol=1e-4)[1]
+        errors += ((X[test] @ W - y[test, None]) ** 2).sum(axis=0)
+    return GroupLasso(50, alpha=alphas[np.argmin(errors)], tol=1e-4, fit_intercept=False).fit(X, y)
+
+
 def path() -> None:
     """The peer's 20 strengths are those that our 20 values of C give on all rows."""
-    from celer import GroupLassoCV
-
     (X, y), costs = draw(300, 20_000, False), np.geomspace(1e-4, 0.1, 20).tolist()
     alphas = [estimator("squared", 20_000, 50, C).fit(X, y).aKa_ ** 0.5 / (C * len(y)) for C in costs]
     own, model = timed(lambda: estimator("squared", 20_000, 50, {"cv": costs}).fit(X, y))
-    theirs, _ = timed(lambda: GroupLassoCV(50, alphas=alphas, cv=5, tol=1e-4, fit_intercept=False).fit(X, y))
-    row("20 values of C, 5 folds; GroupLassoCV", own, f"{model.gap_:.0e}", theirs, "tol=1e-4", f"{theirs / own:.2f}×")
+    theirs, _ = timed(lambda: celer_cv(X, y, alphas))
+    row("20 values of C, 5 folds; celer", own, f"{model.gap_:.0e}", theirs, "tol=1e-4", f"{theirs / own:.2f}×")
 
 
 if __name__ == "__main__":

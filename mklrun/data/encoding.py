@@ -32,9 +32,7 @@ class Encoder:
         extremes, repeats = np.empty((2, d)), np.ones(len(train)) if weights is None else weights
         for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
             s = slice(start, start + 256)
-            X = train.numbers[:, s]
-            fill[s] = _medians(X, weights)
-            X = np.where(np.isnan(X), fill[s], X)
+            fill[s], X = _filled(np.asfortranarray(train.numbers[:, s]), weights)
             low, high = extremes[:, s] = X.min(axis=0), X.max(axis=0)
             if scaling != "none":
                 middle, width = (high + low) / 2, (high - low) / 2
@@ -63,25 +61,27 @@ class Encoder:
 
     def encode(self, features: Features) -> tuple[Array, dict[str, Array]]:
         """The matrix, and the text columns. A category that training never saw is all zeros."""
-        d, layout = len(self.fill), self.layout()
+        d, layout = len(self.fill), self.layout() if self.levels else {}
         X = np.zeros((len(features), d + sum(map(len, self.levels.values()))), order="F")  # kernels read columns
         X[:, :d] = features.numbers
-        np.copyto(X[:, :d], self.fill, where=np.isnan(features.numbers))
-        X[:, :d] -= self.offset
-        X[:, :d] /= self.spread
+        np.copyto(X[:, :d], self.fill, where=np.isnan(X[:, :d]))
+        if self.offset.any() or (self.spread != 1).any():
+            X[:, :d] -= self.offset
+            X[:, :d] /= self.spread
         for name, levels in self.levels.items():
             found = level_positions(levels, features.words[name])
             X[found >= 0, layout[name][0] + found[found >= 0]] = 1
         return X, {name: features.words[name] for name in features.names("text")}
 
 
-def _medians(X: Array, weights: Array | None) -> Array:
-    """Of the values that are present in each column, or 0 if none is."""
+def _filled(X: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The median of the values that are present in each column, or 0 if none is, and X with it in the gaps."""
     missing = np.isnan(X)
     if not missing.any():
-        return median(X, weights)
+        return median(X, weights), X
     X = np.where(missing.all(axis=0), 0, X)
-    return np.nanmedian(X, axis=0) if weights is None else median(np.nan_to_num(X), weights[:, None] * ~np.isnan(X))
+    fill = np.nanmedian(X, axis=0) if weights is None else median(np.nan_to_num(X), weights[:, None] * ~np.isnan(X))
+    return fill, np.where(missing, fill, X)
 
 
 def _commonest_first(words: Array, weights: Array) -> list[str]:

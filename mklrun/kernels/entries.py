@@ -4,6 +4,7 @@ import builtins
 import fnmatch
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -63,14 +64,16 @@ class Columns:
     matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the keys of each kernel file's matrices
     sets: Mapping[Selection, FeatureSets] = field(default_factory=dict)
 
-    def view_of(self, names: Sequence[str]) -> str | None:
-        """The view that holds all of these columns, if one does."""
+    def view_of(self, names: Sequence[str] | None) -> str | None:
+        """The view that holds all of these columns, if one does. None stands for all the features."""
+        if not (names and self.views):
+            return self.only_view
         views = {self.views.get(name) for name in names}
         return views.pop() if len(views) == 1 else None
 
     @cached_property
     def only_view(self) -> str | None:
-        return self.view_of(self.features)
+        return self.view_of(self.features) if self.features and self.views else None
 
 
 class Entry(Tunable):
@@ -121,24 +124,19 @@ class Entry(Tunable):
             options["column"] = [_text_column(options.get("column", [None])[0], columns.text)]
         normalize = self.normalize or ("none" if self.family.reads == "matrix" else normalize)
         drawn = self.features.random if isinstance(self.features, Selection) else None
+        reads, combinations = self.family.reads, itertools.product(*options.values())
         # `count` varies slowest, so that the first kernels are the same whatever it is.
-        for index, values, (set_name, pool) in itertools.product(
-            range(self.count), itertools.product(*options.values()), pools
-        ):
-            chosen: dict[str, Any] = {
-                k: v.draw(rng) if isinstance(v, LogUniform) else v for k, v in zip(options, values, strict=True)
-            }
-            if drawn and pool:
-                pool = tuple(pool[j] for j in np.sort(rng.choice(len(pool), drawn, replace=False)))
-            read = [chosen["column"]] if self.family.reads == "text" else pool
-            view = (
-                chosen["path"]
-                if self.family.reads == "matrix"
-                else columns.view_of(read)
-                if read
-                else columns.only_view
-            )
-            yield Recipe(self._family(chosen).numbered(index, rng), pool, normalize, self.name, view, set_name)
+        for index, values in itertools.product(range(self.count), combinations):
+            family, varies = None, any(isinstance(value, LogUniform) for value in values)
+            for set_name, pool in pools:
+                if varies or family is None:
+                    picked = (value.draw(rng) if isinstance(value, LogUniform) else value for value in values)
+                    family = self._family(chosen := dict(zip(options, picked, strict=True)))
+                if drawn and pool:
+                    pool = tuple(pool[j] for j in np.sort(rng.choice(len(pool), drawn, replace=False)).tolist())
+                read: Any = [chosen["column"]] if reads == "text" else pool
+                view: Any = chosen["path"] if reads == "matrix" else columns.view_of(read)
+                yield Recipe(family.numbered(index, rng), pool, normalize, self.name, view, set_name)
 
     def _pools(self, columns: Columns) -> Sequence[tuple[str | None, tuple[str, ...] | None]]:
         """The groups of features that get a kernel each, with their names if they have any."""
@@ -192,7 +190,8 @@ def _text_column(name: str | None, columns: tuple[str, ...]) -> str:
 
 def matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
     prefix, pattern = f"{selection.view}." if selection.view else "", selection.pattern or "*"
-    pool = tuple(name for name in names if name.startswith(prefix) and fnmatch.fnmatchcase(name, pattern))
+    matches = re.compile(fnmatch.translate(pattern)).match
+    pool = tuple(name for name in names if name.startswith(prefix) and matches(name))
     if not pool:
         raise InputError(f"no feature matches {prefix + pattern!r}. {suggest(prefix + pattern, names)}")
     if (selection.random or 0) > len(pool):

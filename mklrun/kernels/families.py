@@ -85,6 +85,10 @@ class Family(Spec):
     def diagonal(self, A: Any) -> Array:
         raise NotImplementedError
 
+    def mean_diagonal(self, points: Points, columns: Array) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.average(self.diagonal(self.inputs(points, columns)), weights=points.weights))
+
 
 class InnerProduct(Family):
     """A kernel whose `inputs` are its feature vectors. It is held as those, never as a matrix."""
@@ -104,6 +108,9 @@ class Linear(InnerProduct):
 
     type: Literal["linear"] = "linear"
     fixed_beforehand = True
+
+    def mean_diagonal(self, points: Points, columns: Array) -> float:
+        return sum(map(points.mean_squares.__getitem__, columns.tolist()), 0.0)
 
 
 class Cosine(InnerProduct):

@@ -1,5 +1,6 @@
 """A base kernel: a family on chosen columns, normalised on the training rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -30,9 +31,7 @@ class Kernel:
         """`variance` starts as `trace`: it needs the whole matrix, so the bank completes it."""
         if family.compiled:  # its diagonal is 1 already
             return cls(name, family, columns, view=view)
-        with np.errstate(over="ignore"):
-            mean = float(np.average(family.diagonal(family.inputs(train, columns)), weights=train.weights))
-        if not np.isfinite(mean):
+        if not math.isfinite(mean := family.mean_diagonal(train, columns)):
             raise InputError(f"kernel {name} overflows on this data. Scale the features, or lower its degree or gamma.")
         scale = 1 / mean if how in ("trace", "variance") and mean > 0 else 1.0
         return cls(name, family, columns, scale, how == "diagonal", view)

@@ -68,6 +68,13 @@ class Points:
         """Xᵀ with contiguous rows."""
         return np.ascontiguousarray(np.asarray(self.X).T, dtype=float)
 
+    @cached_property
+    def mean_squares(self) -> list[float]:
+        """Of each column, by the rows' weights."""
+        if self.weights is None:
+            return list((np.einsum("ij,ij->j", self.X, self.X) / len(self)).tolist())
+        return list(np.einsum("ij,ij,i->j", self.X, self.X, self.weights / self.weights.sum()).tolist())
+
     def present(self, view: str | None) -> Array:
         """Whether each row has the view."""
         return ~self.absent[view] if view in self.absent else np.ones(len(self), dtype=bool)

@@ -1,6 +1,7 @@
 """The duality gap: the one judge of every backend's answer."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -45,8 +46,9 @@ class Solution:
 def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
     """Bound the optimum from both sides, using the kernels and the answer alone."""
     theta, V = problem.theta_set.retract(answer.theta), problem.feasible(answer.V)
-    combined = problem.bank.combined(theta)
-    scores = np.array([combined.apply(v) for v in V])
+    bank = problem.bank
+    apply = bank.combined(theta).apply if bank.ranks is None else partial(bank.apply, theta)
+    scores = np.array([apply(v) for v in V])
     norms = np.maximum(np.einsum("ci,ci->c", V, scores), 0)
     intercepts, upper = np.zeros(len(V)), 0.0
     for c, task in enumerate(problem.tasks):
