@@ -34,7 +34,7 @@ class WeightSet:
         raise NotImplementedError
 
     def select(self, which: Array) -> "WeightSet":
-        """Of a sparse set or a point: its members that use only these kernels."""
+        """Its members that use only these kernels. A set in which every kernel has weight need not give them."""
         raise NotImplementedError
 
     @property

@@ -27,7 +27,7 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
             found = rounds.solve_in_w(problem, start, limits)
             if found.status != "not_converged" or limits.expired:
                 return found
-            start = Answer(found.theta, found.V)
+            start = Answer(found.theta, found.V) if found.gap < 0.5 else start
     start = start or _cold_start(problem, limits)
     if isinstance(weights, Polytope) and weights.is_simplex and problem.bank.m > FEW_KERNELS:
         return _by_working_set(problem, weights, start, limits)

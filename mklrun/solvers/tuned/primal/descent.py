@@ -46,6 +46,10 @@ class Primal:
         return np.array([self.problem.bank.project(v) for v in self.V])
 
     @cached_property
+    def a(self) -> Array:
+        return np.bincount(self.owner, (self.G**2).sum(axis=0))
+
+    @cached_property
     def value(self) -> float:
         return float(np.vdot(self.W, self.Z)) / 2 + sum(map(SmoothLoss.value, self.losses, self.F))
 
@@ -54,9 +58,8 @@ class Primal:
 
     def gaps(self) -> tuple[float, float]:
         """The two parts of the smooth problem's duality gap: that of w, and that of θ."""
-        a = np.bincount(self.owner, (self.G**2).sum(axis=0))
         of_w = self.theta[self.owner] @ ((self.G - self.Z) ** 2).sum(axis=0)
-        return float(of_w) / 2, (self.problem.theta_set.support(a) - float(self.theta @ a)) / 2
+        return float(of_w) / 2, (self.problem.theta_set.support(self.a) - float(self.theta @ self.a)) / 2
 
 
 def descend(point: Primal, goal: float, limits: Limits) -> Primal:

@@ -16,8 +16,9 @@ from mklrun.solvers.tuned.primal.smoothing import SmoothLoss
 FEWEST_ROWS = 200  # with fewer, a dense dual costs less than this route's bookkeeping
 FEWEST_ROWS_AT_FIXED_KINKS = 3000  # at fixed θ the dual of a loss with kinks has a compiled solver
 FIRST_KERNELS = 10
-MOST_ROUNDS = 60
-MOST_IDLE_ROUNDS = 4
+MOST_ROUNDS = 100
+MOST_IDLE_ROUNDS = 3
+LEAST_GAP = 1e-15
 TIGHTENING = 4.0
 
 
@@ -40,35 +41,39 @@ def solve_in_w(problem: Problem, start: Answer | None, limits: Limits) -> Soluti
     """The answer does not converge if the kernels in use outgrow the room, or if rounding stops it."""
     rounds, idle, least = _Rounds(problem, start), 0, np.inf
     # The gap is quadratic in the error of w, and so of αᵀKα: it is driven further than the tolerance.
-    final = max(min(limits.tol / 2, 100 * limits.tol**2), 1e-14) if problem.loss.smooth else limits.tol / 4
+    final = min(limits.tol / 2, 100 * limits.tol**2) if problem.loss.smooth else limits.tol / 4
     for _ in range(MOST_ROUNDS):
         if not rounds.choose_kernels():
             break
-        rounds.advance(final, limits)
-        idle = idle + 1 if rounds.gap > 0.9 * least and rounds.settled else 0
-        least = min(least, rounds.gap) if rounds.settled else least
-        if idle == MOST_IDLE_ROUNDS or limits.expired:
-            break
-        if (rounds.gap <= max(final, limits.tol / 2) and rounds.goal <= final) or rounds.diverges:
+        rounds.advance(final := max(final, LEAST_GAP), limits)
+        if (rounds.gap <= limits.tol / 2 and rounds.goal == final) or rounds.diverges:
             solution = certify(problem, rounds.answer, limits.tol)
             if solution.status != "not_converged":
                 return solution
             final /= 100  # the certificate's w is θΦᵀv, which magnifies the error of v
+        if rounds.stalled or (rounds.settled and not rounds.is_rough):
+            idle, least = (idle + 1, least) if rounds.stalled or rounds.gap > 0.9 * least else (0, rounds.gap)
+        if idle == MOST_IDLE_ROUNDS or limits.expired:
+            break
     return certify(problem, rounds.answer, limits.tol)
 
 
 class _Rounds:
+    """The point on the working set `which`, and what the last pass over all kernels found there."""
+
     def __init__(self, problem: Problem, start: Answer | None) -> None:
         self.problem, self.weights, self.ranks = problem, problem.theta_set, np.asarray(problem.bank.ranks)
-        self.gap, self.goal, self.settled, self.width = 1.0, 1.0, False, 1.0
-        warm = start is not None and start.V.any()
+        self.usable = self.weights.start() > 0
+        self.gap = self.goal = 1.0  # of the whole problem, and of the last descent
+        self.width = 1.0  # over which a kink is rounded, in units of the targets
+        self.settled = False  # no new kernel came in
         theta = start.theta if start else self.weights.start()
-        if self.weights.sparse and not (warm and self.ranks[theta > 0].sum() <= _room(problem)):
-            theta, warm = np.zeros(len(theta)), False
-        self.which = np.flatnonzero(theta if self.weights.sparse or isinstance(self.weights, Point) else self.ranks)
+        warm = start is not None and start.V.any() and self.ranks[theta > 0].sum() <= _room(problem)
+        theta = theta * (warm or not self.weights.sparse)
+        self.which = np.flatnonzero(theta if self.weights.sparse else self.usable)
         self.V = start.V if start and warm else problem.zeros()
-        Z, F = np.zeros((len(self.V), self.ranks[self.which].sum())), problem.zeros()
-        self.point = Primal(problem, self._losses(), theta[self.which], Z, F)
+        Z = np.zeros((len(self.V), self.ranks[self.which].sum()))
+        self.point = Primal(problem, self._losses(), theta[self.which], Z, problem.zeros())
         if warm:
             part = self._part(self.which)
             point = replace(self.point, problem=part, Z=np.array([part.bank.project(v) for v in self.V]))
@@ -85,17 +90,25 @@ class _Rounds:
         return Answer(self.theta, self.V, route="newton in w")
 
     @property
+    def is_rough(self) -> bool:
+        """Whether the smoothing is still too wide for the gap to show any progress."""
+        return not self.problem.loss.smooth and self.gap > 0.1 and self.width > 1e-14
+
+    @property
+    def stalled(self) -> bool:
+        return sum(self.point.gaps()) > 100 * self.goal * self.point.value
+
+    @property
     def diverges(self) -> bool:
         return self.problem.gain(self.V) > self.problem.inseparable_threshold(self.theta) / 100
 
     def _losses(self) -> list[SmoothLoss]:
-        """A kink is rounded over `width`, in units of the targets."""
         problem, losses = self.problem, []
         for task, v in zip(problem.tasks, self.V, strict=True):
             softness = np.zeros(len(v))
             if not problem.loss.smooth:
-                reach = task.cost if problem.loss.soft else 1 / (problem.bank.squared_radii.max() or 1.0)
-                softness += self.width * (float(np.sqrt(np.mean(task.target**2))) or 1.0) / reach
+                typical_alpha = task.cost if problem.loss.soft else 1 / (problem.bank.squared_radii.max() or 1.0)
+                softness += self.width * (float(np.sqrt(np.mean(task.target**2))) or 1.0) / typical_alpha
             losses.append(SmoothLoss(task, v, softness))
         return losses
 
@@ -103,44 +116,43 @@ class _Rounds:
         weights = self.weights if len(which) == self.problem.bank.m else self.weights.select(which)
         return Problem(self.problem.bank.select(which), self.problem.tasks, weights)
 
+    def _working_set(self) -> Array | None:
+        """The kernels in use, and up to as many of the best that earn a weight or nearly do. None if too wide."""
+        theta, used = self.theta, np.flatnonzero(self.theta)
+        earning = wanted = self.usable
+        if len(used):
+            earning = self.usable & self.weights.contends(theta, self.a, 0.0)
+            wanted = earning.copy()
+            wanted[self.which] |= self.weights.contends(theta, self.a, 0.1)[self.which]
+        others, merit = np.flatnonzero(wanted & (theta == 0)), self.a / self.weights.constraint(0 * theta)[1]
+        others = others[np.argsort(-merit[others], kind="stable")[: max(FIRST_KERNELS, len(used))]]
+        taken = others[np.cumsum(self.ranks[others]) <= _room(self.problem) - self.ranks[used].sum()]
+        return None if earning[others].any() and not len(taken) else np.union1d(used, taken)
+
     def choose_kernels(self) -> bool:
-        """Those in use, those that nearly are, and the best of the others. False if the first do not fit."""
-        which, theta, self.settled = self.which, self.theta, True
-        if self.weights.sparse:
-            merit = self.a / self.weights.constraint(np.zeros(len(theta)))[1]
-            merit[self.weights.start() == 0] = -np.inf
-            used = np.flatnonzero(theta)
-            eager = self.weights.contends(theta, self.a, 0.0) if len(used) else merit > -np.inf
-            near = np.isin(np.arange(len(theta)), which) & self.weights.contends(theta, self.a, 0.1) if len(used) else 0
-            others = np.flatnonzero((eager | near) & (theta == 0) & (merit > -np.inf))
-            others = others[np.argsort(-merit[others], kind="stable")[: max(FIRST_KERNELS, len(used))]]
-            room = _room(self.problem) - self.ranks[used].sum()
-            taken = others[np.cumsum(self.ranks[others]) <= room]
-            if len(others) and not len(taken) and eager[others[0]]:
-                return False
-            self.settled = bool(np.isin(taken, which).all())
-            which = np.union1d(used, taken)
+        """Move the point to the next working set and the next smoothing. False if there is no room."""
+        if (which := self._working_set() if self.weights.sparse else self.which) is None:
+            return False
         part, point = self._part(which), self.point
         Z = np.zeros((len(point.Z), self.ranks[which].sum()))
         _, old, new = np.intersect1d(self.which, which, return_indices=True)
         Z[:, feature_positions(self.ranks[which], new)] = point.Z[:, feature_positions(self.ranks[self.which], old)]
-        theta = theta[which] if theta.any() else part.theta_set.start()
+        theta = self.theta[which] if point.theta.any() else part.theta_set.start()
+        self.settled = len(which) in (len(old), self.usable.sum())
         self.which, self.point = which, Primal(part, self._losses(), theta, Z, point.F)
         return True
 
     def advance(self, final: float, limits: Limits) -> None:
-        problem, whole = self.problem, len(self.which) == self.problem.bank.m or not self.weights.sparse
-        exact = problem.loss.smooth and (whole or self.settled)
-        self.goal = final if exact else max(final, min(self.gap, self.width) / 30)
+        problem, smooth = self.problem, self.problem.loss.smooth
+        self.goal = final if smooth and self.settled else max(final, min(self.gap, self.width) / 30)
         point = self.point = descend(self.point, self.goal, limits)
         self.V = point.V
-        if whole:
-            self.a = np.bincount(self.which[point.owner], (point.G**2).sum(axis=0), problem.bank.m)
+        if len(self.which) == self.usable.sum():
+            self.a = np.bincount(self.which, point.a, problem.bank.m)
         else:
             self.a = problem.quadratic(self.V)
-        upper = 0.0
-        for task, w, z, f in zip(problem.tasks, point.W, point.Z, point.F, strict=True):
-            upper += task.loss.primal(task.target, f, w @ z, task.cost)
+        parts = zip(problem.tasks, point.W, point.Z, point.F, strict=True)
+        upper = sum(task.loss.primal(task.target, f, w @ z, task.cost) for task, w, z, f in parts)
         self.gap = min(1.0, 1 - problem.lower_bound(self.V, self.a) / upper) if upper > 0 else 0.0
-        if not problem.loss.smooth and (self.settled or whole):
+        if self.settled and not smooth:
             self.width /= TIGHTENING
