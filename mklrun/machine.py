@@ -15,6 +15,9 @@ Result = TypeVar("Result")
 
 CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
+THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")  # each followed by _NUM_THREADS
+THREADED_BLAS_ROWS = 3000
+
 
 def usable_memory() -> int:
     """Bytes that are free on the machine, or allowed to its container or SLURM job if that is less."""
@@ -34,6 +37,13 @@ def usable_cores() -> int:
     import joblib
 
     return joblib.cpu_count()
+
+
+def default_threads(jobs: int) -> int:
+    """A job's share of the cores, or fewer if the environment asks so. OpenMP may list a count for each level."""
+    names = [*(f"{name}_NUM_THREADS" for name in THREAD_VARIABLES), "VECLIB_MAXIMUM_THREADS"]
+    stated = [os.environ.get(name, "").partition(",")[0].strip() for name in names]
+    return min(max(1, usable_cores() // jobs), *(int(text) for text in stated if text.isdecimal() and int(text)), 1024)
 
 
 @dataclass(frozen=True)
@@ -63,9 +73,9 @@ class Budget:
         """Entries of a temporary block."""
         return max(1024, min(1 << 21, self.memory // 400))
 
-    def linear_algebra(self) -> AbstractContextManager[Any]:
-        """Hold every BLAS library to the budget's threads."""
-        return _blas().limit(limits=self.threads)
+    def linear_algebra(self, rows: int) -> AbstractContextManager[Any]:
+        """Hold every BLAS library to the threads that pay on so many rows. Its idle ones spin, and slow ours."""
+        return _blas().limit(limits=self.threads if rows >= THREADED_BLAS_ROWS else 1)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Apply `work` in order, on the budget's threads. It should release the GIL."""

@@ -101,7 +101,9 @@ class MeanAbsoluteError(Measure):
 
 
 def _mean_recall(y: Array, scores: Array, codes: Sequence[int]) -> float:
-    return float(_from_sklearn("recall_score", y, class_codes(scores), labels=codes, average="macro"))
+    """scikit-learn's `recall_score` takes longer than a small fit does."""
+    predicted = class_codes(scores)
+    return float(np.mean([np.mean(predicted[y == code] == code) for code in codes]))
 
 
 class BalancedAccuracy(Measure):

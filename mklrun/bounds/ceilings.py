@@ -22,7 +22,7 @@ def single_optima(fit: Evidence) -> Array:
     fit.require_time(max(fit.m ** (1 + refitted) * fit.n**2 / 2e9, fit.m / 2000), "fitting every kernel alone")
     if problem.loss.soft:
         problem = replace(problem, tasks=tuple(replace(task, cost=task.cost * total) for task in problem.tasks))
-    return np.array([2 * solution.upper for solution in fit.outcome.job.solver.singles(problem)])
+    return 2 * fit.outcome.job.solver.single_optima(problem)
 
 
 def harmonic(fit: Evidence) -> float:

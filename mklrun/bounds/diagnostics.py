@@ -56,6 +56,5 @@ class Diagnostics:
         known, bank = self.facts.setdefault("sign forms", []), self.bank
         if len(known) < bank.m:
             signs = np.random.default_rng([*self.seed, SIGN_STREAM]).choice([-1.0, 1.0], (bank.n, SIGN_DRAWS))
-            for t in range(len(known), bank.m):
-                known.append(np.maximum(bank.select(slice(t, t + 1)).quadratic_forms(np.ones(1), signs), 0))
-        return np.column_stack(known[: bank.m])
+            known.extend(np.maximum(bank.select(slice(len(known), None)).forms_of_each(signs), 0))
+        return np.array(known[: bank.m]).T

@@ -1,6 +1,7 @@
 """A data set, loaded and checked."""
 
 import hashlib
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from mklrun.data.formats import read_table
 from mklrun.data.frames import spread_lists
 from mklrun.data.labels import decide_task, merge_classes, missing_code, read_classes, read_targets
 from mklrun.data.precomputed import KernelFile
+from mklrun.data.sparse import contents, row_blocks
 from mklrun.data.spec import DataSpec
 from mklrun.data.suspects import column_warnings, copies_of_label, id_like_columns
 from mklrun.data.synthetic import Draw, bayes_error
@@ -71,7 +73,7 @@ class Dataset:
         features = self.features
         words = {name: column.tolist() for name, column in features.words.items()}
         digest = hashlib.sha256(repr((features.kinds, words, self.classes, self.given_test)).encode())
-        for array in (*features.numbers.T, self.y, self.groups):
+        for array in itertools.chain(contents(features.numbers), (self.y, self.groups)):
             digest.update(b"" if array is None else np.ascontiguousarray(array, dtype=float).data)
         digest.update(b"" if self.weights is None else b"weights" + self.weights.tobytes())
         for view in sorted(features.absent.keys() & features.views.values()):
@@ -83,7 +85,10 @@ class Dataset:
         if not (rows := self.unlabelled):
             return ""
         words = repr([column.tolist() for column in rows.words.values()])
-        return hashlib.sha256(words.encode() + np.ascontiguousarray(rows.numbers).tobytes()).hexdigest()
+        digest = hashlib.sha256(words.encode())
+        for block in row_blocks(rows.numbers):
+            digest.update(block.tobytes())
+        return digest.hexdigest()
 
     def describe(self, notes: Collection[str] = ()) -> str:
         counts = {kind: len(self.features.names(kind)) for kind in ("number", "category", "text")}

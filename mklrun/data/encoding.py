@@ -9,6 +9,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.data.features import Features, Kind
 from mklrun.data.row_weights import mean_and_deviation, median
+from mklrun.data.sparse import Numbers, Sparse, columns_of, dense
 from mklrun.data.table import spelling_key
 
 Scaling = Literal["none", "standardize", "minmax"]
@@ -27,25 +28,15 @@ class Encoder:
 
     @classmethod
     def learn(cls, train: Features, scaling: Scaling, weights: Array | None = None) -> "Encoder":
-        d, names = train.numbers.shape[1], train.names("number")
-        fill, offset, spread = np.zeros(d), np.zeros(d), np.ones(d)
-        extremes, repeats = np.empty((2, d)), np.ones(len(train)) if weights is None else weights
-        for start in range(0, d, 256):  # a few columns at a time, so that wide data is not copied whole
-            s = slice(start, start + 256)
-            fill[s], X = _filled(np.asfortranarray(train.numbers[:, s]), weights)
-            low, high = extremes[:, s] = X.min(axis=0), X.max(axis=0)
-            if scaling != "none":
-                middle, width = (high + low) / 2, (high - low) / 2
-                if scaling == "standardize":
-                    counted = weights
-                    if train.absent:  # a row that lacks a view has no say in its scaling, unless every row does
-                        absent = train.absent_cells(names[s])
-                        counted = repeats[:, None] * (~absent | absent.all(axis=0))
-                    middle, width = mean_and_deviation(X, counted)
-                constant = (low == high) | (width == 0)
-                offset[s], spread[s] = np.where(constant, low, middle), np.where(constant, 1, width)
+        repeats = np.ones(len(train)) if weights is None else weights
+        fill, low, high, mean, deviation = _statistics(train, weights, scaling == "standardize")
+        middle, width = (mean, deviation) if scaling == "standardize" else ((high + low) / 2, (high - low) / 2)
+        offset, spread = np.zeros(len(fill)), np.ones(len(fill))
+        if scaling != "none":
+            constant = (low == high) | (width == 0)
+            offset[:], spread[:] = np.where(constant, low, middle), np.where(constant, 1, width)
         levels = {name: _commonest_first(train.words[name], repeats) for name in train.names("category")}
-        return cls(train.kinds, fill, offset, spread, levels, extremes)
+        return cls(train.kinds, fill, offset, spread, levels, np.array([low, high]))
 
     def layout(self) -> dict[str, range]:
         """The columns of the encoded matrix that each feature fills."""
@@ -59,11 +50,14 @@ class Encoder:
         numeric = [name for name, kind in self.kinds.items() if kind == "number"]
         return (*numeric, *(f"{name}={level}" for name, levels in self.levels.items() for level in levels))
 
-    def encode(self, features: Features) -> tuple[Array, dict[str, Array]]:
+    def encode(self, features: Features) -> tuple[Numbers, dict[str, Array]]:
         """The matrix, and the text columns. A category that training never saw is all zeros."""
+        text = {name: features.words[name] for name in features.names("text")}
+        if isinstance(features.numbers, Sparse) and not self.levels:
+            return Sparse(features.numbers.stored, self.offset, self.spread), text
         d, layout = len(self.fill), self.layout() if self.levels else {}
         X = np.zeros((len(features), d + sum(map(len, self.levels.values()))), order="F")  # kernels read columns
-        X[:, :d] = features.numbers
+        X[:, :d] = dense(features.numbers)
         np.copyto(X[:, :d], self.fill, where=np.isnan(X[:, :d]))
         if self.offset.any() or (self.spread != 1).any():
             X[:, :d] -= self.offset
@@ -71,7 +65,31 @@ class Encoder:
         for name, levels in self.levels.items():
             found = level_positions(levels, features.words[name])
             X[found >= 0, layout[name][0] + found[found >= 0]] = 1
-        return X, {name: features.words[name] for name in features.names("text")}
+        return X, text
+
+
+def _statistics(train: Features, weights: Array | None, moments: bool) -> Array:
+    """(5, d): each column's median, least and greatest value, and with `moments` its mean and deviation."""
+    numbers, names = train.numbers, train.names("number")
+    repeats = np.ones(len(train)) if weights is None else weights
+    found, full = np.zeros((5, len(names))), np.arange(len(names))
+    if isinstance(numbers, Sparse) and not train.absent:
+        stored, shares = numbers.stored, repeats / repeats.sum()
+        found[1], found[2] = stored.min(axis=0).toarray().ravel(), stored.max(axis=0).toarray().ravel()
+        found[3] = shares @ stored
+        found[4] = np.sqrt(np.maximum(shares @ stored.power(2) - found[3] ** 2, 0))
+        full = np.flatnonzero(shares @ (stored != 0) > 0.4)  # the others' median is 0, and no digits cancel above
+    for start in range(0, len(full), 256):  # a few columns at a time, so that wide data is not copied whole
+        s = full[start : start + 256]
+        found[0, s], X = _filled(np.asfortranarray(dense(columns_of(numbers, s))), weights)
+        found[1, s], found[2, s] = X.min(axis=0), X.max(axis=0)
+        counted = weights
+        if train.absent:  # a row that lacks a view has no say in its scaling, unless every row does
+            absent = train.absent_cells([names[j] for j in s])
+            counted = repeats[:, None] * (~absent | absent.all(axis=0))
+        if moments:
+            found[3:, s] = mean_and_deviation(X, counted)
+    return found
 
 
 def _filled(X: Array, weights: Array | None) -> tuple[Array, Array]:

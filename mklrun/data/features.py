@@ -9,6 +9,7 @@ import numpy as np
 
 from mklrun.base import Array, InputError, suggest
 from mklrun.data.frames import spread_lists
+from mklrun.data.sparse import Numbers, Sparse, columns_of, dense, stacked, widened
 from mklrun.data.table import DRESSED_NUMBER, MISSING_WORDS, Table, fold
 
 Kind = Literal["number", "category", "text"]
@@ -24,7 +25,7 @@ class Features:
     """`numbers` holds the numeric columns in order, with NaN for missing. In `words`, a missing category is ''."""
 
     kinds: dict[str, Kind]
-    numbers: Array
+    numbers: Numbers
     words: dict[str, Array]
     views: dict[str, str] = field(default_factory=dict)  # the view of each column, if the data set has views
     absent: dict[str, Array] = field(default_factory=dict)  # for a view or kernel that some rows lack, which rows
@@ -40,13 +41,13 @@ class Features:
         return tuple(name for name, kind in self.kinds.items() if kind in kinds)
 
     def only(self, names: Collection[str]) -> "Features":
-        numbers = self.numbers[:, [j for j, name in enumerate(self.names("number")) if name in names]]
+        numbers = columns_of(self.numbers, np.flatnonzero([name in names for name in self.names("number")]))
         words = {name: column for name, column in self.words.items() if name in names}
         return Features({name: kind for name, kind in self.kinds.items() if name in names}, numbers, words)
 
     def followed_by(self, other: "Features") -> "Features":
         words = {name: np.concatenate([column, other.words[name]]) for name, column in self.words.items()}
-        return Features(self.kinds, np.vstack([self.numbers, other.numbers]), words)
+        return Features(self.kinds, stacked(self.numbers, other.numbers), words)
 
     def absent_cells(self, names: Sequence[str]) -> Array:
         """(n, len(names)): whether the row lacks the column's whole view."""
@@ -58,7 +59,7 @@ class Features:
         absent, counts = dict(self.absent), {}
         numeric = np.array([self.views[name] for name in self.names("number")], dtype=object)
         for view in dict.fromkeys(self.views.values()):
-            empty = np.isnan(self.numbers)[:, numeric == view].all(axis=1)
+            empty = np.isnan(dense(self.numbers))[:, numeric == view].all(axis=1)
             for name in (name for name in self.words if self.views[name] == view):
                 empty &= self.words[name] == ""
             if count := int(empty.sum() - np.sum(absent.get(view, 0))):
@@ -67,7 +68,8 @@ class Features:
 
     def missing_cells(self) -> int:
         """Without those of views that a row lacks."""
-        gaps = np.isnan(self.numbers).sum() + sum((self.words[name] == "").sum() for name in self.names("category"))
+        gaps = 0 if isinstance(self.numbers, Sparse) else int(np.isnan(self.numbers).sum())
+        gaps += sum((self.words[name] == "").sum() for name in self.names("category"))
         return int(gaps - (self.absent_cells(self.names("number", "category")).sum() if self.absent else 0))
 
 
@@ -125,7 +127,7 @@ def match_columns(table: Table, wanted: Collection[str], order: list[str], origi
     """Give the table's columns the names that they had in `origin`, whose columns were `order`."""
     spread_lists(table, [name for name in table.columns if name not in wanted and f"{name}.x1" in wanted])
     if table.zero_based is not None:
-        table.columns |= {name: np.zeros(len(table)) for name in wanted if name not in table.columns}
+        table.columns = widened(table.columns, [name for name in wanted if name not in table.columns], len(table))
     elif not table.named:
         names = next((names for names in (order, list(wanted)) if len(names) == len(table.columns)), None)
         if names is None and len(table.columns) == len(order) - 1 and order[-1] not in wanted:

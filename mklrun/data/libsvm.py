@@ -9,9 +9,12 @@ import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.data.lines import lines_of
+from mklrun.data.sparse import compact
 from mklrun.data.spec import ReadOptions
-from mklrun.data.table import TEXT, Hints, Table, check_size, numbered
+from mklrun.data.table import TEXT, Hints, Table, numbered
 
+MAX_COLUMNS = 2_000_000
+MAX_SPARSE_CELLS = 10**10
 LINE = re.compile(r"\s*[-+.\deE]+(\s+(qid|\d+):[-+.\deE?]+)+\s*(#|$)")
 
 
@@ -24,7 +27,11 @@ def load_sparse(path: Path, options: ReadOptions) -> tuple[Any, Array, Array]:
         raise InputError(f"{path}: the file is empty.")
     text = "\n".join(line for _, line in rows).replace(" 0:? ", " 0:0 ")  # a test kernel needs no serial numbers
     X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
-    check_size(str(path), *X.shape)
+    if X.shape[1] > MAX_COLUMNS or X.shape[0] * X.shape[1] > MAX_SPARSE_CELLS:
+        raise InputError(
+            f"{path}: it has {X.shape[0]:,} rows and indices up to {X.shape[1] - 1:,}. The limits are {MAX_COLUMNS:,} "
+            f"columns and {MAX_SPARSE_CELLS:,} cells, zeros included. Use fewer rows or columns."
+        )
     spellings: dict[float, str] = {}
     labels = [spellings.setdefault(value, line.split(None, 1)[0]) for value, (_, line) in zip(y, rows, strict=True)]
     return X, np.array(labels, dtype=TEXT), np.array([i for i, _ in rows])
@@ -49,7 +56,7 @@ def read_libsvm(path: Path, options: ReadOptions, hints: Hints) -> Table:
     if uses_zero and options.zero_based is False:
         raise InputError(f"{path}: it has a feature 0, but indices start at 1 in training. Set `zero_based: true`.")
     zero_based = uses_zero or bool(options.zero_based)
-    table = numbered(str(path), X.toarray()[:, 1 - zero_based :], labels)
+    table = numbered(str(path), compact(X[:, 1 - zero_based :]), labels)
     table.lines, table.zero_based = lines, zero_based
     table.notes.append(f"LIBSVM format, indices from {1 - zero_based}")
     return table

@@ -11,6 +11,7 @@ from mklrun.base import Array, InputError, suggest
 from mklrun.data import arrays, libsvm
 from mklrun.data.formats import format_of, read_as_saved, reading
 from mklrun.data.names import Names, Roster, loose_key, match
+from mklrun.data.sparse import dense
 from mklrun.data.spec import MatrixSpec, ReadOptions
 from mklrun.data.table import Table, as_words, check_size, to_number
 from mklrun.data.transposing import are_serial_numbers, is_wordy
@@ -188,6 +189,7 @@ def _from_libsvm(path: Path, options: ReadOptions, like: tuple[int, int, int] | 
             f"{path}: in a LIBSVM kernel, each of the n rows has its serial number as `0:`, and then n values. "
             "If this file holds features, make it the data set's `path`, and use `{type: linear}`."
         )
+    check_size(str(path), *X.shape)
     K = X.toarray()[:, 1:]
     columns = as_words(np.arange(1, K.shape[1] + 1))
     return Matrices(str(path), [K], None if like else as_words(np.asarray(serials)), columns)
@@ -203,7 +205,7 @@ def _from_gcta(path: Path) -> Matrices:
         (rows, columns), values = np.tril_indices(n), np.fromfile(path, dtype="<f4")
     else:
         table = read_as_saved(path, ReadOptions(header=False))
-        entries = table.block(list(table.columns), NOT_NUMBERS)
+        entries = dense(table.block(list(table.columns), NOT_NUMBERS))
         if entries.shape == (n, n):
             return Matrices(str(path), [entries], names)
         (rows, columns), values = entries[:, :2].T.astype(int) - 1, entries[:, -1]
@@ -240,7 +242,7 @@ def _from_table(table: Table, options: ReadOptions, like: tuple[int, int, int] |
             rows = table.words(headings.pop(0))
     if not headings:
         raise InputError(f"{table.source}: it has names, and no numbers. Set `sep`.")
-    K = np.ascontiguousarray(table.block(headings, NOT_NUMBERS))
+    K = np.ascontiguousarray(dense(table.block(headings, NOT_NUMBERS)))
     columns = as_words(np.array(headings)) if table.named else None
     if options.header is None and not (like or table.named) and len(K) == K.shape[1] + 1 and are_serial_numbers(K[0]):
         K, columns, rows = K[1:], as_words(K[0]), None if rows is None else rows[1:]

@@ -1,6 +1,7 @@
 """Rows that repeat, and whether chance explains that. Copies of a row are not independent draws."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.data.features import Features
+from mklrun.data.sparse import Sparse, row_blocks
 
 # A repeat is unexplained if the sample would hold fewer copies of its row than this, were the columns independent.
 # Dependent columns make true repeats likelier than that, hence the wide margin.
@@ -56,8 +58,7 @@ def find_repeats(features: Features, matrices: Sequence[Array] = ()) -> Repeats:
 
 def row_digests(features: Features) -> Array:
     """A number for each row, by which it is recognised later. Single precision hides how a file rounded it."""
-    with np.errstate(over="ignore"):
-        numbers = np.where(np.isnan(features.numbers), np.inf, features.numbers).astype("<f4") + np.float32(0)
+    numbers = itertools.chain.from_iterable(map(_in_single_precision, row_blocks(features.numbers)))
     rows = zip(numbers, *features.words.values(), strict=True)
     digests = (
         hashlib.blake2b(row.tobytes() + ascii(list(map(str, words))).encode(), digest_size=8).digest()
@@ -66,9 +67,18 @@ def row_digests(features: Features) -> Array:
     return np.frombuffer(b"".join(digests), dtype="<i8")
 
 
+def _in_single_precision(X: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(np.where(np.isnan(X), np.inf, X), "<f4") + np.float32(0)
+
+
 def _columns(features: Features, matrices: Sequence[Array]) -> Iterator[tuple[Array, bool]]:
-    """Each column, and whether it was read as a category. A kernel gives one, which names its distinct rows."""
-    yield from ((column, False) for column in features.numbers.T)
+    """Each column, and whether it was read as a category. A kernel or sparse matrix gives one, which names its rows."""
+    if isinstance(features.numbers, Sparse):
+        rows = features.numbers.stored.tolil()
+        yield np.array([hash((*js, *xs)) for js, xs in zip(rows.rows, rows.data, strict=True)], dtype=object), False
+    else:
+        yield from ((column, False) for column in features.numbers.T)
     yield from ((words, features.kinds[name] == "category") for name, words in features.words.items())
     for matrix in matrices:  # single precision hides how the copies' entries were rounded
         yield np.array([hash(row.astype(np.float32).tobytes()) for row in matrix], dtype=object), False

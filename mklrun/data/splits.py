@@ -1,7 +1,8 @@
 """Training and test rows. Split i depends on the seed and on i alone, so that a study can be given more repeats."""
 
+import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -66,8 +67,6 @@ class SplitOptions(Spec):
         return np.sort(train), np.sort(test)
 
     def _draw(self, data: Dataset, seed: int, index: int) -> Split:
-        from sklearn import model_selection as ms
-
         if draw := self.draw(index):
             return np.arange(len(data) - draw.test_size), np.arange(len(data) - draw.test_size, len(data))
         n, units = len(data) - data.given_test, self._units(data)
@@ -85,27 +84,36 @@ class SplitOptions(Spec):
 
         folds = 1 if data.given_test else self._folds(data)
         state = int(np.random.SeedSequence([seed, index // folds]).generate_state(1)[0])
-        shuffle = ms.StratifiedShuffleSplit if self.stratify else ms.ShuffleSplit
-        splitter: Any
         if data.given_test or self.test_fraction == 0:
-            if self.train_size and self.train_size < n:
-                return next(shuffle(1, train_size=self.train_size, random_state=state).split(labels, labels))[
-                    0
-                ], np.arange(n, len(data))
-            return np.arange(n), np.arange(n, len(data))
+            fewer = self.train_size and self.train_size < n
+            return self._shuffled(labels, None, None, state)[0] if fewer else np.arange(n), np.arange(n, len(data))
         if self.folds == "leave_one_out":
             return np.flatnonzero(units != index), np.flatnonzero(units == index)
-        if self.folds:
-            plain, grouped = (
-                (ms.StratifiedKFold, ms.StratifiedGroupKFold) if self.stratify else (ms.KFold, ms.GroupKFold)
-            )
-            splitter = (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=state)
-        else:
-            fraction = self.test_fraction or (None if self.train_size else 0.2)
-            shuffle = shuffle if data.groups is None else ms.GroupShuffleSplit
-            splitter = shuffle(1, test_size=fraction, train_size=self.train_size, random_state=state)
+        if not self.folds:
+            return self._shuffled(labels, data.groups, self.test_fraction or (None if self.train_size else 0.2), state)
+        from sklearn import model_selection as ms
+
+        plain, grouped = (ms.StratifiedKFold, ms.StratifiedGroupKFold) if self.stratify else (ms.KFold, ms.GroupKFold)
+        splitter = (plain if data.groups is None else grouped)(folds, shuffle=True, random_state=state)
         parts: Iterator[Split] = splitter.split(labels, labels, data.groups)
         return next(part for position, part in enumerate(parts) if position == index % folds)
+
+    def _shuffled(self, labels: Array, groups: Array | None, fraction: float | None, state: int) -> Split:
+        if self.stratify or groups is not None:
+            from sklearn import model_selection as ms
+
+            kind = ms.StratifiedShuffleSplit if self.stratify else ms.GroupShuffleSplit
+            splitter = kind(1, test_size=fraction, train_size=self.train_size, random_state=state)
+            parts: Iterator[Split] = splitter.split(labels, labels, groups)
+            return next(parts)
+        # The rows of scikit-learn's ShuffleSplit, whose import takes longer than a small study.
+        n = len(labels)
+        tested = math.ceil(fraction * n) if fraction else n - (self.train_size or 0)
+        trained = self.train_size or n - tested
+        if not 0 < trained <= n - tested:
+            raise ValueError(f"{tested} test rows leave {n - tested} of its {n} to train on. Lower `test_fraction`.")
+        order = np.random.RandomState(state).permutation(n)
+        return order[tested : tested + trained], order[:tested]
 
 
 def absent_class(data: Dataset, train: Array) -> str | None:

@@ -6,14 +6,20 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.data.features import Features
+from mklrun.data.sparse import Sparse
 from mklrun.data.table import ID_HEADING, Table
 
 FEWEST_ROWS = 20  # with fewer, a feature may follow the label by chance
 
 
+def _scanned(features: Features) -> Array:
+    """Sparse features are not looked into: they have no gaps, and seldom an ID."""
+    return np.empty((len(features), 0)) if isinstance(features.numbers, Sparse) else features.numbers
+
+
 def id_like_columns(table: Table, features: Features, name_columns: Collection[str]) -> list[str]:
     """The features that look like IDs. Files were matched by the `name_columns`."""
-    n, numbers, numeric, alike = len(table), features.numbers, features.names("number"), []
+    n, numbers, numeric, alike = len(table), _scanned(features), features.names("number"), []
     first = next(iter(table.columns))
     rising: Array = np.all(np.diff(numbers[:10], axis=0) > 0, axis=0)
     for j in np.flatnonzero((np.floor(numbers[:10]) == numbers[:10]).all(axis=0)) if n >= 10 else ():
@@ -30,7 +36,7 @@ def id_like_columns(table: Table, features: Features, name_columns: Collection[s
 
 def column_warnings(table: Table, features: Features, id_like: list[str], joined: bool) -> list[str]:
     """Of IDs, and of empty columns."""
-    numbers, numeric, warnings = features.numbers, features.names("number"), []
+    numbers, numeric, warnings = _scanned(features), features.names("number"), []
     for name in id_like:
         remedy = f"`id: {table.origins.get(name, (table, name))[1]}`" if joined else f"`drop: [{name}]`"
         warnings.append(f"column {name!r} looks like an ID. If it is one, add {remedy}.")
@@ -42,7 +48,7 @@ def copies_of_label(features: Features, y: Array, has_classes: bool) -> list[str
     """The columns that are the label in another coding or unit."""
     if len(y) < FEWEST_ROWS:
         return []
-    X, names = features.numbers, features.names("number")
+    X, names = _scanned(features), features.names("number")
     if not has_classes:
         centred, target = X[:200] - X[:200].mean(axis=0), y[:200] - y[:200].mean()
         products = np.linalg.norm(centred, axis=0) * np.linalg.norm(target)

@@ -5,13 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
+from mklrun.data.sparse import MAX_CELLS, Numbers, Sparse, SparseColumn, gathered, sparse_columns
 
 TEXT = np.dtypes.StringDType()
-MAX_CELLS = 200_000_000
 LARGEST = 1e100  # sums of squares must not overflow
 LABEL_NAMES = ("label", "class", "target", "y")
 POSITION = re.compile(r"-?[0-9]{1,9}")
@@ -93,7 +95,11 @@ class Table:
             return replace(self, columns=dict(self.columns))
         absent = np.flatnonzero(rows < 0)
 
-        def taken(cells: Array) -> Array:
+        matrices = cache(lambda matrix: matrix[rows])
+
+        def taken(cells: Any) -> Any:
+            if isinstance(cells, SparseColumn) and not len(absent):
+                return SparseColumn(matrices(cells.matrix), cells.position)
             cells = cells[rows].astype(float if cells.dtype.kind in "iub" else cells.dtype, copy=False)
             cells[absent] = np.nan if cells.dtype.kind == "f" else ""
             return cells
@@ -149,8 +155,12 @@ class Table:
         stray[stray] = [cell not in MISSING_NUMBERS for cell in typed[stray].tolist()]
         return values, stray
 
-    def block(self, names: Sequence[str], remedy: str) -> Array:
+    def block(self, names: Sequence[str], remedy: str) -> Numbers:
         """The columns as an (n, len(names)) array of finite numbers, with NaN where a cell is missing."""
+        sparse = gathered([self.columns[name] for name in names])
+        if sparse is not None and np.abs(sparse.stored.data).max(initial=0) <= LARGEST:
+            return sparse
+        check_size(self.source, len(self), len(names))
         numbers = np.empty((len(self), len(names)), order="F")
         for j, name in enumerate(names):
             cells = self.columns[name]
@@ -220,7 +230,7 @@ def check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
-def numbered(source: str, X: Array, y: Array | None = None) -> Table:
+def numbered(source: str, X: Numbers, y: Array | None = None) -> Table:
     """A table with the columns x1, x2, ... and label."""
-    columns = {f"x{j + 1}": column for j, column in enumerate(X.T)}
+    columns = {f"x{j + 1}": column for j, column in enumerate(sparse_columns(X) if isinstance(X, Sparse) else X.T)}
     return Table(source, columns | ({} if y is None else {"label": y}), label=None if y is None else "label")

@@ -6,6 +6,7 @@ import numpy as np
 
 from mklrun.data.encoding import Encoder, level_positions
 from mklrun.data.features import Features
+from mklrun.data.sparse import Sparse
 from mklrun.data.table import Table
 
 FAR_SHARE = 0.05  # of a row's features: among thousands, a few are far out by chance
@@ -17,9 +18,9 @@ def unfamiliar(encoder: Encoder, features: Features, table: Table) -> Iterator[s
     for name, levels in encoder.levels.items():
         if len(unseen := np.flatnonzero(level_positions(levels, features.words[name]) < 0)):
             yield f"{table.place(name, unseen[0])}: training never saw this category ({len(unseen)} such rows)."
-    if encoder.extremes is None or not encoder.extremes.size:
+    if encoder.extremes is None or not encoder.extremes.size or isinstance(X := features.numbers, Sparse):
         return
-    (low, high), X, names = encoder.extremes, features.numbers, features.names("number")
+    (low, high), names = encoder.extremes, features.names("number")
     beyond = np.where(high > low, np.maximum(low - X, X - high), 0)  # NaN where a value is missing
     known = ~np.isnan(X)
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
@@ -18,6 +19,7 @@ from mklrun.data.frames import from_frame
 from mklrun.data.in_memory import frame_features, match_rows, names_of, rows_of
 from mklrun.data.precomputed import uneven_traces
 from mklrun.data.row_weights import unless_all_one
+from mklrun.data.sparse import compact
 from mklrun.estimators.arguments import Arguments
 from mklrun.estimators.given_matrices import GivenMatrices
 from mklrun.kernels.entries import Columns
@@ -39,7 +41,7 @@ class BaseMKL(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._precomputed
-        tags.input_tags.allow_nan = not self._precomputed
+        tags.input_tags.allow_nan = tags.input_tags.sparse = not self._precomputed
         return tags
 
     @property
@@ -82,7 +84,7 @@ class BaseMKL(BaseEstimator):
     def _weighted_rows(self, X: Any, y: Any, dtype: Any, sample_weight: Any) -> tuple[Sample, Array]:
         """The rows that have weight, with y as it was given, and the place of each in X."""
         (sample, order), targets = self._training_sample(X, y), _targets(y, dtype)
-        check_consistent_length(sample.features.numbers, targets)
+        check_consistent_length(np.arange(len(sample)), targets)
         sample = replace(sample, y=targets)
         if sample_weight is None:
             return sample, order
@@ -95,7 +97,8 @@ class BaseMKL(BaseEstimator):
             return self._matrices.for_prediction(X, self._model.support.matrices)
         has_words = hasattr(X, "columns") and any(getattr(kind, "kind", "f") not in "fiub" for kind in X.dtypes)
         if not has_words and (fitting or set(self._model.encoder.kinds.values()) == {"number"}):
-            X = validate_data(self, X, reset=fitting, dtype=np.float64, ensure_all_finite="allow-nan")
+            X = validate_data(self, X, reset=fitting, accept_sparse="csc", dtype=float, ensure_all_finite="allow-nan")
+            X = compact(X) if issparse(X) else X
             names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
             self._frame_columns = list(names) if fitting else self._frame_columns
             return Sample(Features(dict.fromkeys(names, "number"), X, {}))
@@ -141,7 +144,7 @@ class BaseMKL(BaseEstimator):
             spec, (len(sample), len(columns.features)), classes, given.solver, budget, sample.weights is not None
         )
         workspace = Workspace(sample, classes, Solver(given.solver), budget, (given.random_state, 1))
-        with budget.linear_algebra():
+        with budget.linear_algebra(len(sample)):
             found = fit(spec, workspace)
         if found.status == "not_separable":
             raise InputError(f"no hard margin separates the data: {found.message}. Use a soft loss.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.gram.row_cache import RowCache
 from mklrun.gram.storages import Context, Exponentials, Masked, Matrices, Storage
-from mklrun.gram.vectors import HeldVectors, Implicit, StreamedVectors, Vectors
+from mklrun.gram.vectors import HeldVectors, Implicit, SparseVectors, StreamedVectors, Vectors, reads_columns
 from mklrun.kernels.families import InnerProduct, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
@@ -20,6 +20,8 @@ from mklrun.machine import Budget
 def storage_for(kernel: Kernel, context: Context) -> tuple[type[Storage], str | None]:
     """How the kernel is held, and the view by which that storage is to be masked. Vectors mask themselves."""
     family = kernel.family
+    if context.is_sparse and reads_columns(kernel, context):
+        return SparseVectors, None
     if isinstance(family, InnerProduct):
         return StreamedVectors if isinstance(family, Implicit) and family.streamed else HeldVectors, None
     return Exponentials if family.compiled else Matrices, kernel.view if context.masks(kernel) else None
@@ -164,9 +166,29 @@ class Bank:
 
     def quadratic_forms(self, theta: Array, U: Array) -> Array:
         """uᵀK_θ u for each column u of U."""
-        if self.ranks is not None:
-            return ((self.features(theta, np.arange(self.n)) @ U) ** 2).sum(axis=0)
+        if self.ranks is not None and self.ranks[theta != 0].sum() <= self.n:
+            return (self._projections(theta, U) ** 2).sum(axis=0)
         return np.sum([np.einsum("ij,ij->j", U[s], block @ U) for s, block in self.row_blocks(theta)], axis=0)
+
+    def forms_of_each(self, U: Array) -> Array:
+        """uᵀK_t u, as (m, columns of U)."""
+        if self.ranks is None or self.ranks.max() > self.n:
+            return np.array([self.select(slice(t, t + 1)).quadratic_forms(np.ones(1), U) for t in range(self.m)])
+        out = np.empty((self.m, U.shape[1]))
+        for s in self.store.context.row_blocks(self.m, int(self.ranks.max()) * U.shape[1]):
+            ranks = self.ranks[s]
+            squares = self.select(s)._projections(np.ones(len(ranks)), U) ** 2
+            out[s] = squares if len(squares) == len(ranks) else np.add.reduceat(squares, np.cumsum(ranks) - ranks)
+        return out
+
+    def _projections(self, theta: Array, U: Array) -> Array:
+        """ΦᵀU, for the features of K_θ."""
+        return reduce(np.add, (features @ U[s] for s, features in self.feature_blocks(theta)))
+
+    def feature_blocks(self, theta: Array) -> Iterator[tuple[slice, Array]]:
+        """`features`, a few rows at a time."""
+        for s in self.store.context.row_blocks(self.n, int(np.asarray(self.ranks)[theta != 0].sum())):
+            yield s, self.features(theta, np.arange(s.start, s.stop))
 
     def diagonal(self, theta: Array) -> Array:
         """k_θ(x, x) of each left point."""

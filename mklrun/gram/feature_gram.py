@@ -7,6 +7,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
 from mklrun.gram.storages import chunks
+from mklrun.gram.vectors import ranges
 
 
 class FeatureGram:
@@ -90,5 +91,4 @@ def _weighted_features(bank: Bank, d: Array) -> Iterator[tuple[Array, Array]]:
 
 def feature_positions(ranks: Array, kernels: Array) -> Array:
     """Where the features of these kernels are, among those of all."""
-    own = ranks[kernels]
-    return np.arange(own.sum()) + np.repeat(np.cumsum(ranks)[kernels] - np.cumsum(own), own)
+    return ranges((np.cumsum(ranks) - ranks)[kernels], ranks[kernels])

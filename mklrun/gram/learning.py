@@ -20,7 +20,7 @@ def learn_kernels(
     recipes: Sequence[Recipe], train: Points, layout: Mapping[str, range], budget: Budget
 ) -> list[Kernel]:
     """`layout` gives each feature's columns in `train.X`."""
-    positions = {None: np.arange(train.X.shape[1])} | {
+    positions = {None: np.arange(train.width)} | {
         features: np.array([column for feature in features for column in layout[feature]], dtype=int)
         for features in {recipe.features for recipe in recipes}
         if features is not None

@@ -153,8 +153,7 @@ class Approximated:
             return None
         if width < n:
             gram = np.zeros((width, width))
-            for s in view.store.context.row_blocks(n, width):
-                features = view.features(theta, np.arange(s.start, s.stop))
+            for _, features in view.feature_blocks(theta):
                 gram += features @ features.T
         else:
             gram = view.block(theta)

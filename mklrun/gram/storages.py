@@ -1,6 +1,6 @@
 """The ways a bank holds its kernels: as features to recompute from, or as matrices. See also `vectors`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.data.sparse import Sparse
 from mklrun.gram import loops
 from mklrun.kernels.families import Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
-from mklrun.machine import Budget
+from mklrun.machine import Budget, Item, Result
 
 CALL_ENTRIES = 1 << 25  # work in one compiled call, which Ctrl-C cannot interrupt
+THREADED_WORK = 1 << 19  # entries; less is done before another thread could take its share
 WIDE = 16  # from this many features on, reading a stored distance is cheaper than computing it
 MOST_STORED_DISTANCES = 64
 DISTANCE_KINDS = {"sqeuclidean": loops.SQUARED, "cityblock": loops.ABSOLUTE, "euclidean": loops.EUCLIDEAN}
@@ -39,6 +41,10 @@ class Context:
         self.spare_entries -= entries
         return True
 
+    @cached_property
+    def is_sparse(self) -> bool:
+        return isinstance(self.left.numbers, Sparse) or isinstance(self.right.numbers, Sparse)
+
     def masks(self, kernel: Kernel) -> bool:
         """Whether some of the points may lack the kernel's view."""
         return kernel.view in self.left.absent or kernel.view in self.right.absent
@@ -50,9 +56,13 @@ class Context:
         """Slices of the rows, each small enough for a temporary block of this width."""
         return chunks(rows, self.budget.block_entries // max(1, width))
 
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], entries: float) -> Iterator[Result]:
+        """Apply `work` in order, on threads if there are enough entries in all."""
+        return self.budget.map(work, items) if entries > THREADED_WORK else map(work, items)
+
     def shares(self, rows: int, work: float, triangular: bool = False) -> list[slice]:
         """Slices of the rows with equal shares of the work: one for each thread, or more if it is long."""
-        threads = self.budget.threads if work > 1 << 17 else 1
+        threads = self.budget.threads if work > THREADED_WORK else 1
         count = min(rows, threads * int(np.ceil(work / CALL_ENTRIES / threads)))
         edges = np.round(rows * np.linspace(0, 1, max(count, 1) + 1) ** (0.5 if triangular else 1)).astype(int)
         return [slice(int(a), int(b)) for a, b in pairwise(edges)]
@@ -120,7 +130,7 @@ class Exponentials(Storage):
             )
 
         shares = [context.shares(len(self.X), stored[0].size * self.widths[g] / 8) for g in kept]
-        list(context.budget.map(fill, [(slot, s) for slot in range(len(kept)) for s in shares[slot]]))
+        list(context.map(fill, [(slot, s) for slot in range(len(kept)) for s in shares[slot]], 2 * stored.size))
         kinds, slots = self.kinds.copy(), np.zeros(len(self.kinds), dtype=int)
         kinds[kept], slots[kept] = loops.STORED, np.arange(len(kept))
         return kinds, np.concatenate([[0], np.cumsum(self.widths)]), np.concatenate(self.features), slots, stored
@@ -161,7 +171,7 @@ class Exponentials(Storage):
             return share
 
         out = np.zeros((len(which), len(rows)))
-        for (batch, _), share in zip(jobs, self.context.budget.map(multiply, jobs), strict=True):
+        for (batch, _), share in zip(jobs, self.context.map(multiply, jobs, entries * len(which)), strict=True):
             out[batch] += share
         out *= self.scales[which, None]
         self.context.queries += len(which) * entries
@@ -226,9 +236,8 @@ class Matrices(Storage):
                 if held:
                     loops.add_entries(held.matrix, weight * held.scale, held.rows[s], held.cols, held.whole, out[s])
 
-        list(
-            self.context.budget.map(add, chunks(len(rows), max(64, (1 << 16) // len(cols))))
-        )  # `out[s]` stays in the cache
+        in_cache = chunks(len(rows), max(64, (1 << 16) // len(cols)))
+        list(self.context.map(add, in_cache, out.size * len(which) / 4))
 
     def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
         out, symmetric = np.empty((len(which), len(rows))), self.context.symmetric(rows, cols)
@@ -241,7 +250,7 @@ class Matrices(Storage):
             if held := blocks[position]:
                 out[position] = held.scale * loops.matrix_product(held.matrix, v, held.rows, held.cols, symmetric)
 
-        list(self.context.budget.map(multiply, range(len(which))))
+        list(self.context.map(multiply, range(len(which)), out.size * len(cols) / 4))
         return out
 
     def apply(self, which: Array, weights: Array, v: Array, rows: Array, cols: Array) -> Array:

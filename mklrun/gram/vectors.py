@@ -1,11 +1,14 @@
 """Storages of low-rank kernels K_t = Φ_t Φ_tᵀ, which never form a matrix."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.data.sparse import Sparse, dense
 from mklrun.gram import loops
 from mklrun.gram.storages import Context, Storage, chunks, is_whole
 from mklrun.kernels.families import InnerProduct, Linear
@@ -33,6 +36,14 @@ class Vectors(Storage):
     def owners(self, which: Array) -> Array:
         """For each feature, its kernel's position in `which`."""
         return np.repeat(np.arange(len(which)), self.ranks[which])
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.ranks) - self.ranks
+
+    def positions(self, which: Array) -> Array:
+        """For each feature, its position among those of all the kernels."""
+        return ranges(self.starts[which], self.ranks[which])
 
     def diagonals(self, which: Array, rows: Array) -> Array:
         """k_t(x, x), as a (len(which), len(rows)) array."""
@@ -78,11 +89,10 @@ class HeldVectors(Vectors):
             self.factors, self.table_rows = np.ones(len(kernels)), np.arange(self.ranks.sum())
             self.right = self._table(context.right)
             self.left = self.right if context.left is context.right else self._table(context.left)
-        self.starts = np.cumsum(self.ranks) - self.ranks
 
     def _table(self, points: Points) -> Array:
         table = np.zeros((self.ranks.sum(), len(points)))
-        for kernel, start in zip(self.kernels, np.cumsum(self.ranks) - self.ranks, strict=True):
+        for kernel, start in zip(self.kernels, self.starts, strict=True):
             inputs = kernel.inputs(points)
             factors = kernel.factors(inputs) * points.present(kernel.view)
             np.multiply(inputs.T, factors, out=table[start : start + inputs.shape[1]])
@@ -91,9 +101,8 @@ class HeldVectors(Vectors):
 
     def _owned(self, which: Array) -> tuple[Array, Array, Array]:
         """For each feature of these kernels: its row of the table, its factor, and its kernel's position."""
-        ranks, owner = self.ranks[which], self.owners(which)
-        places = np.arange(len(owner)) + (self.starts[which] - np.cumsum(ranks) + ranks)[owner]
-        return self.table_rows[places], self.factors[which][owner], owner
+        owner = self.owners(which)
+        return self.table_rows[self.positions(which)], self.factors[which][owner], owner
 
     def project(self, which: Array, v: Array, cols: Array) -> Array:
         (features, factors, _), width = self._owned(which), self.right.shape[1]
@@ -133,6 +142,62 @@ class HeldVectors(Vectors):
         weights, whole = factors * self.project(which, v, cols), is_whole(rows, self.left.shape[1])
         loops.add_owned(self.left, features, weights, owner, rows, whole, out)
         return out
+
+
+class SparseVectors(Vectors):
+    """Linear kernels on sparse data. Only the features that are asked for are written out."""
+
+    def __init__(self, kernels: Sequence[Kernel], context: Context) -> None:
+        super().__init__(kernels, context)
+        self.ranks = np.array([len(kernel.columns) for kernel in kernels])
+        self.factors = np.sqrt([kernel.scale for kernel in kernels])
+        self.columns = np.concatenate([kernel.columns for kernel in kernels])
+        sides = context.left.numbers, context.right.numbers
+        self.left, self.right = (side if isinstance(side, Sparse) else Sparse.of(side) for side in sides)
+
+    def _matrix(self, side: Sparse, which: Array, rows: Array) -> Sparse:
+        """Φ[rows]."""
+        own = side.columns(self.columns[self.positions(which)])
+        own = own if is_whole(rows, len(own)) else own[rows]
+        return replace(own, spread=own.spread / self.factors[which][self.owners(which)])
+
+    def _by_kernel(self, which: Array, w: Array, matrix: Any) -> Array:
+        """For each kernel, Σ w_j matrix[:, j] over its features j."""
+        from scipy.sparse import csr_array
+
+        weights = csr_array((w, np.arange(len(w)), np.r_[0, np.cumsum(self.ranks[which])]))
+        return np.asarray((weights @ matrix.T).toarray())
+
+    def project(self, which: Array, v: Array, cols: Array) -> Array:
+        every = np.arange(len(self.right))
+        return np.bincount(cols, v, len(every)) @ self._matrix(self.right, which, every)
+
+    def expand(self, which: Array, w: Array, rows: Array) -> Array:
+        return (self._matrix(self.left, which, np.arange(len(self.left))) @ w)[rows]
+
+    def features(self, which: Array, rows: Array, left: bool = True) -> Array:
+        return dense(self._matrix(self.left if left else self.right, which, rows)).T
+
+    def diagonals(self, which: Array, rows: Array) -> Array:
+        changes, base = self._matrix(self.left, which, rows).square_changes()
+        out = self._by_kernel(which, np.ones(len(base)), changes) + np.bincount(self.owners(which), base)[:, None]
+        return np.maximum(out, 0, out=out)
+
+    def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
+        own = self._matrix(self.left, which, rows)
+        w = self.project(which, v, cols) / own.spread
+        return self._by_kernel(which, w, own.stored) - np.bincount(self.owners(which), w * own.offset)[:, None]
+
+    def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
+        """(A - 1aᵀ) W (B - 1bᵀ)ᵀ, multiplied out, for the stored A and B, their offsets, and a diagonal W."""
+        left, right = self._matrix(self.left, which, rows), self._matrix(self.right, which, cols)
+        w = weights[self.owners(which)] / (left.spread * right.spread)
+        A, B = left.stored.multiply(w).tocsr(), right.stored.T
+        out -= (A @ right.offset - left.offset @ (w * right.offset))[:, None]
+        out -= (w * left.offset) @ B
+        for s in self.context.row_blocks(len(rows), len(cols)):
+            out[s] += (A[s] @ B).toarray()
+        self.context.queries += len(which) * out.size
 
 
 class Implicit(InnerProduct):
@@ -184,3 +249,8 @@ def reads_columns(kernel: Kernel, context: Context) -> bool:
     """Whether the kernel's features are a multiple of some columns of the data."""
     plain = isinstance(kernel.family, Linear) and not kernel.unit_diagonal
     return plain and len(kernel.columns) > 0 and not context.masks(kernel)
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """The ranges laid end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.data.sparse import Numbers, Sparse, dense
 
 Value = TypeVar("Value")
 
@@ -39,7 +40,7 @@ class MatrixRows:
 class Points:
     """Numeric features (n, d), text columns and rows of precomputed kernels, all of length n."""
 
-    X: Array
+    numbers: Numbers
     text: dict[str, Array] = field(default_factory=dict)
     matrices: dict[str, MatrixRows] = field(default_factory=dict)
     absent: dict[str, Array] = field(default_factory=dict)  # for a view or matrix that some rows lack, which rows
@@ -47,16 +48,25 @@ class Points:
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
-        return len(self.X)
+        return len(self.numbers)
 
     def __getitem__(self, rows: Array | slice) -> "Points":
         return Points(
-            self.X[rows],
+            self.numbers[rows],
             {name: column[rows] for name, column in self.text.items()},
             {name: matrix[rows] for name, matrix in self.matrices.items()},
             {view: lacking[rows] for view, lacking in self.absent.items()},
             None if self.weights is None else self.weights[rows],
         )
+
+    @property
+    def width(self) -> int:
+        return self.numbers.shape[1]
+
+    @cached_property
+    def X(self) -> Array:
+        """The numbers as an array, even if they are held sparse."""
+        return dense(self.numbers)
 
     @cached_property
     def by_row(self) -> Array:
@@ -66,11 +76,15 @@ class Points:
     @cached_property
     def by_column(self) -> Array:
         """Xᵀ with contiguous rows."""
-        return np.ascontiguousarray(np.asarray(self.X).T, dtype=float)
+        return np.ascontiguousarray(self.X.T, dtype=float)
 
     @cached_property
     def mean_squares(self) -> list[float]:
         """Of each column, by the rows' weights."""
+        if isinstance(self.numbers, Sparse):
+            changes, base = self.numbers.square_changes()
+            weights = np.ones(len(self)) if self.weights is None else self.weights
+            return list(np.maximum(weights @ changes / weights.sum() + base, 0).tolist())
         if self.weights is None:
             return list((np.einsum("ij,ij->j", self.X, self.X) / len(self)).tolist())
         return list(np.einsum("ij,ij,i->j", self.X, self.X, self.weights / self.weights.sum()).tolist())

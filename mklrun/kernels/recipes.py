@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mklrun.kernels.families import Family, InnerProduct, Precomputed
+from mklrun.kernels.families import Family, InnerProduct, Linear, Precomputed
 from mklrun.kernels.kernel import Normalization
 
 
@@ -27,6 +27,11 @@ class Recipe:
     def vectors(self, n: int, d: int) -> int:
         """The number of vectors that the kernel is held as, for n rows of d features: 0 if it is not held so."""
         return self.family.vectors(n, len(self.features) if self.features else d)
+
+    @property
+    def reads_columns(self) -> bool:
+        """Whether its features are a multiple of the data's own columns."""
+        return isinstance(self.family, Linear) and self.normalize != "diagonal"
 
     @property
     def stores_matrix(self) -> bool:

@@ -1,5 +1,7 @@
 """The weight that a fit gives each feature through its linear kernels."""
 
+from functools import cache
+
 import numpy as np
 
 from mklrun.base import Array
@@ -18,11 +20,11 @@ def feature_weights(fit: Fit) -> tuple[Array, Array]:
         return np.arange(0), np.empty((0, 0))
     support, blocks = fit.predictor.support, []
     for expansion in fit.predictor.expansions:
-        w = np.zeros((len(expansion.intercepts), support.X.shape[1]))
+        w = np.zeros((len(expansion.intercepts), support.width))
+        totals = cache(lambda view, V=expansion.V: (V * support.present(view)) @ support.numbers)
         for t, kernel in enumerate(expansion.kernels):
             if _is_linear(kernel):
-                V = expansion.V * support.present(kernel.view)
-                part = expansion.theta[t] * kernel.scale * V @ support.X[:, kernel.columns]
+                part = expansion.theta[t] * kernel.scale * totals(kernel.view)[:, kernel.columns]
                 np.add.at(w.T, kernel.columns, part.T)
         blocks.append(w)
     columns = np.unique(np.concatenate(read))

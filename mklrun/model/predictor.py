@@ -1,5 +1,7 @@
 """A fitted predictor with its preprocessing, and its form as plain data."""
 
+import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +11,7 @@ from pydantic import TypeAdapter
 
 from mklrun.base import Array, by_type
 from mklrun.data.encoding import Encoder
+from mklrun.data.sparse import columns_of, from_plain, row_blocks, to_plain
 from mklrun.gram.bank import Bank
 from mklrun.gram.nystrom import is_approximate, on_landmarks
 from mklrun.kernels.families import FAMILIES
@@ -64,7 +67,7 @@ class Predictor:
             key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal)
             for key, rows in support.matrices.items()
         }
-        return cls(encoder, Points(support.X, support.text, stubs, support.absent), expansions)
+        return cls(encoder, Points(support.numbers, support.text, stubs, support.absent), expansions)
 
     def scores(self, sample: Sample, budget: Budget) -> Array:
         """Decision values, (tasks, n)."""
@@ -72,7 +75,7 @@ class Predictor:
         if self.rule:
             return self.rule.scores(sample.points(self.encoder).X) if n else np.empty((1, 0))
         out = np.empty((sum(len(expansion.intercepts) for expansion in self.expansions), n))
-        batch = max(256, budget.stored_entries // (4 * max(self.support.X.shape[1], 1000)))
+        batch = max(256, budget.stored_entries // (4 * max(self.support.width, 1000)))
         for start in range(0, n, batch):
             rows = np.arange(start, min(start + batch, n))
             points = sample[rows].points(self.encoder)
@@ -90,9 +93,9 @@ class Predictor:
         read, texts = self._read_columns(), self.support.text
 
         def contents(points: Points) -> list[tuple[Any, ...]]:
-            return list(
-                zip(map(np.ndarray.tobytes, points.X[:, read]), *(points.text[name] for name in texts), strict=True)
-            )
+            rows = itertools.chain.from_iterable(row_blocks(columns_of(points.numbers, read)))
+            digests = (hashlib.sha256(row.tobytes()).digest() for row in rows)
+            return list(zip(digests, *(points.text[name] for name in texts), strict=True))
 
         if len(read) or texts:
             support, points = set(contents(self.support)), sample.points(self.encoder)
@@ -114,25 +117,23 @@ class Predictor:
             "rule": self.rule and self.rule.model_dump(),
             "link": self.link and self.link.model_dump(exclude_unset=True),
             "encoder": vars(self.encoder),
-            "X": support.X if len(read) == support.X.shape[1] else support.X[:, read],  # the columns that are read
+            "X": to_plain(columns_of(support.numbers, read)),  # the columns that are read
             "columns": read,
-            "width": support.X.shape[1],
+            "width": support.width,
             "text": {name: column.tolist() for name, column in support.text.items()},
             "absent": support.absent,
             "matrices": {
                 key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()
             },
             "expansions": [
-                vars(e) | {"kernels": [_kernel_to_plain(k, support.X.shape[1]) for k in e.kernels]}
-                for e in self.expansions
+                vars(e) | {"kernels": [_kernel_to_plain(k, support.width) for k in e.kernels]} for e in self.expansions
             ],
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any], extensions: Sequence[type] = ()) -> "Predictor":
         families: TypeAdapter[Any] = TypeAdapter(by_type((*FAMILIES, *LEARNED_FAMILIES)))
-        every, X = np.arange(plain["width"]), np.zeros((len(plain["X"]), plain["width"]), order="F")
-        X[:, plain["columns"]] = plain["X"]
+        every, X = np.arange(plain["width"]), from_plain(plain["X"], plain["columns"], plain["width"])
 
         def kernel(stored: dict[str, Any]) -> Kernel:
             columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
@@ -145,7 +146,7 @@ class Predictor:
             Expansion(**stored | {"kernels": list(map(kernel, stored["kernels"]))}) for stored in plain["expansions"]
         ]
         for e in expansions:
-            shape = len(e.kernels), len(e.intercepts), len(plain["X"])
+            shape = len(e.kernels), len(e.intercepts), len(X)
             if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
                 raise ValueError("its arrays do not fit each other")
         support = Points(X, text, matrices, plain.get("absent", {}))

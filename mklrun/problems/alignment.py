@@ -12,11 +12,13 @@ def centred_inner_products(bank: Bank) -> Array:
     n, m, rows = bank.n, bank.m, np.arange(bank.n)
     shares, roots = bank.row_weights / bank.row_weights.sum(), np.sqrt(bank.row_weights)
     if bank.ranks is not None and bank.ranks.sum() ** 2 <= bank.budget.stored_entries:
-        features = bank.features(np.ones(m), rows)
-        features -= (features @ shares)[:, None]
-        features *= roots
+        mean = bank.project(shares)
+        gram = np.zeros((len(mean), len(mean)))
+        for s, features in bank.feature_blocks(np.ones(m)):
+            features = (features - mean[:, None]) * roots[s]
+            gram += features @ features.T
         starts = np.cumsum(bank.ranks) - bank.ranks
-        return np.add.reduceat(np.add.reduceat((features @ features.T) ** 2, starts), starts, axis=1)
+        return np.add.reduceat(np.add.reduceat(gram**2, starts), starts, axis=1)
     means = bank.products(shares, rows)
     offsets = means - (means @ shares)[:, None] / 2
     singles, products = [bank.select(slice(t, t + 1)) for t in range(m)], np.zeros((m, m))

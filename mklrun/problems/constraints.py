@@ -30,6 +30,7 @@ class Method(Tunable):
     ignores_approximation: ClassVar[bool] = False  # it may stand in such a study all the same, and stays exact
     takes_weights: ClassVar[bool] = False  # it treats a row of weight 2 as that row twice
     two_classes_only: ClassVar[bool] = False
+    uses_working_set: ClassVar[bool] = False  # it is solved on a few of the kernels at a time
     dense: ClassVar[bool] = False  # it holds whole n×n matrices
 
     @property
@@ -193,6 +194,7 @@ class Simplex(Constraint):
     """θ >= 0 and Σθ = 1."""
 
     type: Literal["simplex"] = "simplex"
+    uses_working_set = True
 
     def feasible_set(self, m: int, traces: Array) -> WeightSet:
         return Polytope.simplex(np.ones(m))

@@ -1,7 +1,8 @@
 """A run folder while a study runs: its lock, and the cells that are finished."""
 
+import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,16 @@ from typing import Any
 from mklrun.base import InputError
 from mklrun.results.files import write_atomically
 
-DERIVED = (
-    *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "summary.csv", "comparisons.csv", "exponents.csv"),
-    *("report.html", "plots", "assignments.csv", "classes.csv", "rates.csv", "predictions.csv", "splits.csv"),
-    *("feature_weights.csv", "permuted.csv", "permutations.csv", "groups.csv", "confusion.csv"),
-    *("weights_summary.csv", "view_weights.csv"),
+TABLES = (
+    *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "assignments.csv", "classes.csv"),
+    *("predictions.csv", "splits.csv", "feature_weights.csv", "permuted.csv"),
 )
+REPORT = (
+    *("summary.csv", "comparisons.csv", "exponents.csv", "rates.csv", "permutations.csv", "groups.csv"),
+    *("confusion.csv", "weights_summary.csv", "view_weights.csv", "report.html"),
+)
+DERIVED = (*TABLES, *REPORT, "plots")
+SEAL = ".reported"  # a digest of the report, and of the files that it was made from
 Record = dict[str, Any]
 
 
@@ -78,13 +83,37 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def discard_derived(self) -> None:
-        """Of the files in plots/, ours are those that come in all three formats."""
-        figures = [
-            [png.with_suffix(suffix) for suffix in (".png", ".pdf", ".svg")] for png in self.path.glob("plots/*.png")
-        ]
-        ours = [path for formats in figures if all(map(Path.exists, formats)) for path in formats]
-        for path in (*ours, *(self.path / name for name in DERIVED if name != "plots")):
+        self.discard_report()
+        self.discard_tables()
+
+    def discard_tables(self) -> None:
+        for name in TABLES:
+            (self.path / name).unlink(missing_ok=True)
+
+    def discard_report(self) -> None:
+        for path in (self.path / SEAL, *self._report_files()):
             path.unlink(missing_ok=True)
+
+    def _report_files(self) -> list[Path]:
+        """Of the files in plots/, ours are those that come in all three formats."""
+        pngs = sorted(self.path.glob("plots/*.png"))
+        figures = [[png.with_suffix(suffix) for suffix in (".png", ".pdf", ".svg")] for png in pngs]
+        ours = [path for formats in figures if all(map(Path.exists, formats)) for path in formats]
+        return [*ours, *(self.path / name for name in REPORT)]
+
+    def _digest(self) -> bytes:
+        digest = hashlib.sha256()
+        for path in filter(Path.exists, (*(self.path / name for name in ("run.json", *TABLES)), *self._report_files())):
+            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+        return digest.hexdigest().encode()
+
+    def update_report(self, write: Callable[[], None]) -> None:
+        """Write the report again, unless it is whole and was made from these very tables."""
+        seal = self.path / SEAL
+        if not (seal.exists() and seal.read_bytes() == self._digest()):
+            self.discard_report()
+            write()
+            write_atomically(seal, self._digest())
 
     def tidy(self) -> None:
         """Remove what a killed run left half written."""

@@ -57,7 +57,7 @@ class Result:
 def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False) -> None:
     """Hand each cell's record to the sink as soon as it is finished. One failing cell does not stop the others."""
     cache = KernelCache()
-    with budget.linear_algebra():
+    with budget.linear_algebra(len(batch.inputs.data)):
         for permutation, cells in itertools.groupby(batch.cells, lambda cell: cell.permutation):
             if batch.inputs.config.split.stratify:  # other labels give other training rows
                 cache.release()

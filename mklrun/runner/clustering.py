@@ -135,7 +135,7 @@ def cluster_in_folder(study: Study, cases: list[Case], folder: RunFolder, force:
             )
         rows, assignments = [], []
         for case in cases:
-            with case.bank.budget.linear_algebra():
+            with case.bank.budget.linear_algebra(case.bank.n):
                 for k, method in itertools.product(case.ks, case.methods):
                     row, assigned = case.run(k, method)
                     rows.append(row)

@@ -8,6 +8,8 @@ from typing import Any
 from mklrun.base import InputError, suggest
 from mklrun.config.load import Study
 from mklrun.config.ranges import parse_sizes
+from mklrun.data.sparse import Sparse
+from mklrun.gram.nystrom import most_held
 from mklrun.kernels.entries import MAX_KERNELS
 from mklrun.kernels.listing import EntryError
 from mklrun.machine import usable_cores, usable_memory
@@ -169,13 +171,16 @@ class Plan:
         d = data.features.numbers.shape[1] + sum(
             len(set(data.features.words[name])) for name in data.features.names("category")
         )
-        learned = not all(method.fixed_beforehand for method in config.constraints)
-        vectors = 2 * m * max(1, inputs.classes - 1) * learned  # the Hessian's factor
-        if config.approximation:
-            vectors += (m + 1) * min(n, config.approximation.rank or 1)
+        learned = [method for method in config.constraints if not method.fixed_beforehand]
+        at_once = min(m, 2 * n) if all(method.uses_working_set for method in learned) else m
+        vectors = 2 * at_once * max(1, inputs.classes - 1) * bool(learned)  # the Hessian's factor
+        numbers, budget = data.features.numbers, config.solver.budget()
+        if config.approximation and (rank := min(n, config.approximation.rank or 1)) <= most_held(n, m, budget):
+            vectors += (m + 1) * rank
+        cells = 2 * numbers.stored.nnz if isinstance(numbers, Sparse) else len(data) * d
 
         def need(vectors: int) -> int:
-            total = PROCESS_MEMORY + 8 * (3 * len(data) * d + n * vectors) + 2000 * m
+            total = PROCESS_MEMORY + 8 * (3 * cells + n * vectors) + 2000 * m
             if total > (available := usable_memory()):
                 raise InputError(
                     f"{source}: data set {data.name!r} with {n:,} training rows and {m:,} kernels needs at least "
@@ -185,7 +190,6 @@ class Plan:
             return total
 
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
-        budget = config.solver.budget()
         if config.permutations.count:
             try:
                 inputs.permuted(0)
@@ -198,7 +202,8 @@ class Plan:
                 check_model(spec, (n, d), inputs.classes, config.solver, budget, data.weights is not None)
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
-        return need(vectors + sum(recipe.vectors(n, d) for recipe in inputs.recipes[:m]))
+        held = [r for r in inputs.recipes[:m] if not (isinstance(numbers, Sparse) and r.reads_columns)]
+        return need(vectors + sum(recipe.vectors(n, d) for recipe in held))
 
     def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:
         config = inputs.config

@@ -55,7 +55,7 @@ class Outcome:
 def run_in_folder(
     study: Study, sweeping: bool, folder: RunFolder, how: Execution, observer: Observer, finish: Callable[[Run], None]
 ) -> Outcome:
-    """`finish` is called with the tables while the folder is still locked."""
+    """`finish` writes the report from the tables, while the folder is still locked."""
     folder.check_not_foreign()
     afresh = how.force and study.config.bounds.simultaneous  # earlier rows would otherwise claim a share of δ
     earlier = set() if afresh else {record["cell"]["m"] for record in _stored(folder).values()}
@@ -76,9 +76,9 @@ def run_in_folder(
         stored = _current(folder, known)
         records = [batch.wanted.shown(stored[key]) for key, (batch, _) in known.items() if key in stored]
         _refuse_if_nothing_ran([record for record in records if record["key"] in wanted])
-        folder.discard_derived()
+        folder.discard_tables()
         run = write_tables(folder.path, manifest, records, known)
-        finish(run)
+        folder.update_report(lambda: finish(run))
     refits = [record for record in records if record["cell"]["split"] == REFIT]
     attempted = {cell.key for batch in batches for cell in batch.cells}
     unanswered = [r for r in records if r["key"] in attempted and (r["fault"] or r["row"]["status"] not in ANSWERED)]

@@ -18,6 +18,7 @@ from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.repeats import find_repeats
+from mklrun.data.sparse import dense
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Hints
 from mklrun.gram.bank import Bank
@@ -76,7 +77,7 @@ def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list
     known = {name.casefold() for name in data.file_columns}
     extra = [name for name in table.columns if name.casefold() not in known]
     if data.zero_based is not None:  # a sparse file omits features that are zero in every row
-        numbers = np.hstack([features.numbers, np.zeros((len(data), len(extra)))])
+        numbers = np.hstack([dense(features.numbers), np.zeros((len(data), len(extra)))])
         features, extra = Features(features.kinds | dict.fromkeys(extra, "number"), numbers, features.words), []
     return features.followed_by(read_features(table, features.kinds)), extra, groups
 
@@ -101,7 +102,7 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
     n1, n2, delta = len(data), len(features) - len(data), config.bounds.delta
     encoder = Encoder.learn(features, config.preprocess)
     points = Points(*encoder.encode(features))
-    with budget.linear_algebra():
+    with budget.linear_algebra(len(points)):
         kernels = learn_kernels(recipes, points, encoder.layout(), budget)
         bank, approximated = Bank.across(kernels, points, points, budget), None
         if config.approximation:

@@ -6,13 +6,15 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import ByteSize, Field
 
-from mklrun.base import Count, InputError, Positive, Spec
-from mklrun.machine import Budget, usable_cores, usable_memory
+from mklrun.base import Array, Count, InputError, Positive, Spec
+from mklrun.machine import Budget, default_threads, usable_memory
 from mklrun.problems.certificate import Answer, Solution
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import Subsets
+from mklrun.solvers import rank_one
 from mklrun.solvers.backends import BACKENDS, Backend, Size
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.subsets import best_single, branch_and_bound
@@ -31,7 +33,7 @@ class SolverOptions(Spec):
     def budget(self, jobs: int = 1) -> Budget:
         """What each of `jobs` fits that run side by side may use."""
         memory = self.memory or int(0.6 * usable_memory()) // jobs
-        return Budget(int(memory), self.threads or max(1, usable_cores() // jobs))
+        return Budget(int(memory), self.threads or default_threads(jobs))
 
     def choose(self, size: Size) -> Backend:
         backends = list(BACKENDS.values()) if self.backend == "auto" else [BACKENDS[self.backend]]
@@ -50,10 +52,12 @@ class Solver:
         self.solves = 0
         self._singles: dict[Hashable, dict[int, Solution]] = {}
         self._latest: dict[Hashable, Answer] = {}
+        self._optima: tuple[Hashable, Array] | None = None
 
     def forget(self) -> None:
         """Let go of the banks that earlier fits used."""
         self._singles.clear()
+        self._optima = None
 
     def limits(self) -> Limits:
         """The limits of a fit that starts now."""
@@ -84,9 +88,18 @@ class Solver:
             return replace(solution, message=f"`solver.time_limit` ran out with a duality gap of {solution.gap:.1e}")
         return solution
 
-    def singles(self, problem: Problem) -> list[Solution]:
-        known = self._singles.get(problem.key, {})
-        return [known.get(kernel) or self.single(problem, t) for t, kernel in enumerate(problem.bank.ids.tolist())]
+    def single_optima(self, problem: Problem) -> Array:
+        """The primal value of each kernel's fit alone."""
+        key, ids = problem.key, problem.bank.ids
+        if self.options.backend != "auto" or not rank_one.suits(problem):
+            known = self._singles.get(key, {})
+            return np.array([(known.get(k) or self.single(problem, t)).upper for t, k in enumerate(ids.tolist())])
+        if self._optima is None or self._optima[0] != key:
+            self._optima = key, np.full(len(problem.bank.store.kernels), np.nan)
+        optima = self._optima[1]
+        if (new := np.isnan(optima[ids])).any():
+            optima[ids[new]] = rank_one.optima(replace(problem, bank=problem.bank.select(new)))
+        return optima[ids]
 
     def single(self, problem: Problem, t: int, limits: Limits | None = None) -> Solution:
         """The fit of kernel t alone."""

@@ -1,10 +1,11 @@
 """How the tuned pieces work together: starts, the working set of kernels, and the hand-over to the safety net."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
 
+from mklrun.machine import THREADED_BLAS_ROWS
 from mklrun.problems.certificate import Answer, Solution, certify
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import Point, Polytope
@@ -28,10 +29,14 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
             if found.status != "not_converged" or limits.expired:
                 return found
             start = Answer(found.theta, found.V) if found.gap < 0.5 else start
-    start = start or _cold_start(problem, limits)
-    if isinstance(weights, Polytope) and weights.is_simplex and problem.bank.m > FEW_KERNELS:
-        return _by_working_set(problem, weights, start, limits)
-    return _with_safety_net(problem, start, limits)
+    bank = problem.bank
+    # With few free rows the time goes to evaluating kernels, on our own threads.
+    evaluating = bank.ranks is None and not problem.loss.smooth and bank.n >= THREADED_BLAS_ROWS
+    with bank.budget.linear_algebra(0) if evaluating else nullcontext():
+        start = start or _cold_start(problem, limits)
+        if isinstance(weights, Polytope) and weights.is_simplex and bank.m > FEW_KERNELS:
+            return _by_working_set(problem, weights, start, limits)
+        return _with_safety_net(problem, start, limits)
 
 
 def _cold_start(problem: Problem, limits: Limits) -> Answer:

@@ -1,0 +1,75 @@
+"""Sparse data gives what the same data gives dense, and is not written out."""
+
+import numpy as np
+import pytest
+from scipy import sparse as sp
+from sklearn.datasets import dump_svmlight_file
+
+from mklrun import InputError, MKLClassifier, MKLRegressor, load_model, load_run, run_study
+from mklrun.data import sparse
+from mklrun.data.dataset import load_dataset
+from mklrun.data.repeats import row_digests
+from mklrun.data.spec import DataSpec
+
+GROUPS = [{"type": "linear", "features": list(range(j, j + 15))} for j in range(0, 50, 10)]  # they overlap
+
+
+def draw(n, d=60, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.05)
+    X[:, 0], X[:, 7], X[:, 9] = 50 + rng.normal(size=n), 0, X[:, 8]
+    return sp.csr_array(X), X[:, :20] @ np.linspace(1, 3, 20) - 50 + 0.1 * rng.normal(size=n)
+
+
+@pytest.fixture
+def stay_sparse(monkeypatch):
+    """Once called, small matrices are kept sparse too."""
+    return lambda: monkeypatch.setattr(sparse, "FEWEST_CELLS", 1000)
+
+
+@pytest.mark.parametrize("n", [40, 300])
+@pytest.mark.parametrize("kernels", [GROUPS, {"type": "linear", "features": "each"}, ["linear", "rbf", "cosine"]])
+@pytest.mark.parametrize(("kind", "constraint"), [(MKLRegressor, "lp"), (MKLClassifier, "simplex")])
+def test_estimators(stay_sparse, n, kernels, kind, constraint):
+    (X, y), new, weights = draw(n), draw(30, seed=1)[0], np.arange(n) % 3
+    y = y if kind is MKLRegressor else y > 0
+    stay_sparse()
+    found, expected = (kind(kernels, constraint=constraint).fit(own, y, weights) for own in (X.tocoo(), X.toarray()))
+    assert found.objective_ == pytest.approx(expected.objective_, rel=2e-6)
+    scores = [getattr(model, "decision_function", model.predict) for model in (found, expected)]
+    for own in (scores[0](new), scores[0](new.toarray()), scores[1](new)):
+        assert own == pytest.approx(scores[1](new.toarray()), abs=1e-3)
+
+
+@pytest.mark.parametrize("preprocess", ["standardize", "minmax", "none"])
+def test_a_study_of_a_libsvm_file(stay_sparse, tmp_path, preprocess):
+    for name, (X, y) in {"train": draw(90), "test": draw(40, 55, seed=1)}.items():
+        dump_svmlight_file(sp.csr_matrix(X), y > 0, str(tmp_path / f"{name}.svm"), zero_based=False)
+    entry = {"path": tmp_path / "train.svm", "test_path": tmp_path / "test.svm"}
+    study = {"datasets": [entry], "kernels": GROUPS, "preprocess": preprocess, "baselines": ["linear"]}
+    study |= {"constraints": ["simplex", "alignment"], "model": {"C": {"cv": [0.1, 1]}}}
+    dense = load_dataset(DataSpec(**entry))
+    expected = run_study(study, out=tmp_path / "dense")
+    stay_sparse()
+    data = load_dataset(DataSpec(**entry))
+    assert isinstance(data.features.numbers, sparse.Sparse)
+    assert (data.digest, *row_digests(data.features)) == (dense.digest, *row_digests(dense.features))
+    found, columns = run_study(study, out=tmp_path / "sparse"), ["objective", "test_error", "bound_compression"]
+    assert found[columns].to_numpy(float) == pytest.approx(expected[columns].to_numpy(float), rel=1e-5, nan_ok=True)
+    runs = [load_run(tmp_path / name) for name in ("sparse", "dense")]
+    assert runs[0].feature_weights["weight"].tolist() == pytest.approx(runs[1].feature_weights["weight"], abs=1e-4)
+    scores = load_model(tmp_path / "sparse" / found["model"][0]).decision_function(tmp_path / "test.svm")
+    assert scores.tolist() == pytest.approx(runs[1].predictions["score"][:40].tolist(), abs=1e-4)
+
+
+def test_linear_kernels_never_write_the_matrix_out(stay_sparse, monkeypatch, tmp_path):
+    X, y = draw(200, 400)
+    dump_svmlight_file(sp.csr_matrix(X), y > 0, str(path := tmp_path / "wide.svm"))
+    stay_sparse()
+    monkeypatch.setattr(sparse, "MAX_CELLS", 20_000)
+    study = {"datasets": [{"path": path}], "kernels": ["linear", *GROUPS], "split": {"repeats": 1}}
+    results = run_study(study, out=tmp_path / "run")
+    assert set(results["status"]) == {"ok"}
+    assert len(load_model(tmp_path / "run" / results["model"][0]).predict(path)) == 200
+    with pytest.raises(InputError, match="Only `linear` kernels"):
+        run_study(study | {"kernels": ["rbf"]})
