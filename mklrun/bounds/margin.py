@@ -182,8 +182,7 @@ class CertifiedMonteCarlo(OnMargins):
     def evaluate(self, fit: Evidence) -> Value:
         fit.require_two_classes()
         (length, draws), bank = _monte_carlo(fit), fit.problem.bank
-        diagonals = np.column_stack([kernel.diagonal(bank.points) for kernel in bank.kernels])
-        kappa = float(class_support(fit.weight_class, diagonals).sum())
+        kappa = float(class_support(fit.weight_class, bank.diagonals().T).sum())
         unit = draws.mean() + formulas.monte_carlo_correction(fit.n, kappa, len(draws), fit.delta / 10)
         weight = class_support(fit.weight_class, np.ones((1, fit.m)))[0]
         return _best_margin(fit, length, float(unit), weight, 0.9 * fit.delta)

@@ -194,6 +194,13 @@ class Bank:
         """k_θ(x, x) of each left point."""
         return sum((theta[mine] @ block for mine, block in self._diagonals(np.flatnonzero(theta))), np.zeros(self.n))
 
+    def diagonals(self) -> Array:
+        """k_t(x, x), as an (m, n) array."""
+        out = np.empty((self.m, self.n))
+        for mine, block in self._diagonals(np.arange(self.m)):
+            out[mine] = block
+        return out
+
     def _diagonals(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
         """A few of the chosen kernels at a time, and their k_t(x, x) as rows."""
         for storage, mine, which in self._by_storage(chosen):

@@ -37,15 +37,18 @@ def test_estimators(stay_sparse, n, kernels, kind, constraint):
     found, expected = (kind(kernels, constraint=constraint).fit(own, y, weights) for own in (X.tocoo(), X.toarray()))
     assert found.objective_ == pytest.approx(expected.objective_, rel=2e-6)
     scores = [getattr(model, "decision_function", model.predict) for model in (found, expected)]
-    for own in (scores[0](new), scores[0](new.toarray()), scores[1](new)):
-        assert own == pytest.approx(scores[1](new.toarray()), abs=1e-3)
+    for score in scores:
+        assert score(new) == pytest.approx(score(new.toarray()), abs=1e-9)
+    # Columns that repeat on the training rows can share their weight in any way, which new rows would tell apart.
+    seen = X[np.flatnonzero(weights)]
+    assert scores[0](seen) == pytest.approx(scores[1](seen.toarray()), abs=1e-3)
 
 
 @pytest.mark.parametrize("preprocess", ["standardize", "minmax", "none"])
 def test_a_study_of_a_libsvm_file(stay_sparse, tmp_path, preprocess):
     for name, (X, y) in {"train": draw(90), "test": draw(40, 55, seed=1)}.items():
         dump_svmlight_file(sp.csr_matrix(X), y > 0, str(tmp_path / f"{name}.svm"), zero_based=False)
-    entry = {"path": tmp_path / "train.svm", "test_path": tmp_path / "test.svm"}
+    entry = {"path": str(tmp_path / "train.svm"), "test_path": str(tmp_path / "test.svm")}
     study = {"datasets": [entry], "kernels": GROUPS, "preprocess": preprocess, "baselines": ["linear"]}
     study |= {"constraints": ["simplex", "alignment"], "model": {"C": {"cv": [0.1, 1]}}}
     dense = load_dataset(DataSpec(**entry))
@@ -57,7 +60,8 @@ def test_a_study_of_a_libsvm_file(stay_sparse, tmp_path, preprocess):
     found, columns = run_study(study, out=tmp_path / "sparse"), ["objective", "test_error", "bound_compression"]
     assert found[columns].to_numpy(float) == pytest.approx(expected[columns].to_numpy(float), rel=1e-5, nan_ok=True)
     runs = [load_run(tmp_path / name) for name in ("sparse", "dense")]
-    assert runs[0].feature_weights["weight"].tolist() == pytest.approx(runs[1].feature_weights["weight"], abs=1e-4)
+    weights = [run.feature_weights["weight_mean"].tolist() for run in runs]
+    assert weights[0] == pytest.approx(weights[1], abs=1e-4)
     scores = load_model(tmp_path / "sparse" / found["model"][0]).decision_function(tmp_path / "test.svm")
     assert scores.tolist() == pytest.approx(runs[1].predictions["score"][:40].tolist(), abs=1e-4)
 
