@@ -14,7 +14,7 @@ MODELS = NUMERICS | {"data", "methods", "model"}
 MAY_IMPORT = dict.fromkeys(SHARED, frozenset()) | {
     "data": set(),
     "kernels": {"data"},
-    "gram": {"kernels"},
+    "gram": {"data", "kernels"},
     "problems": {"kernels", "gram"},
     "solvers": {"kernels", "gram", "problems"},
     "methods": NUMERICS | {"data"},

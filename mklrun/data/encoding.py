@@ -81,14 +81,15 @@ def _statistics(train: Features, weights: Array | None, moments: bool) -> Array:
         full = np.flatnonzero(shares @ (stored != 0) > 0.4)  # the others' median is 0, and no digits cancel above
     for start in range(0, len(full), 256):  # a few columns at a time, so that wide data is not copied whole
         s = full[start : start + 256]
-        found[0, s], X = _filled(np.asfortranarray(dense(columns_of(numbers, s))), weights)
-        found[1, s], found[2, s] = X.min(axis=0), X.max(axis=0)
+        X = dense(columns_of(numbers, s))
+        found[0, s], by_column = _filled(np.asfortranarray(X), weights)
+        found[1, s], found[2, s] = by_column.min(axis=0), by_column.max(axis=0)
         counted = weights
         if train.absent:  # a row that lacks a view has no say in its scaling, unless every row does
             absent = train.absent_cells([names[j] for j in s])
             counted = repeats[:, None] * (~absent | absent.all(axis=0))
-        if moments:
-            found[3:, s] = mean_and_deviation(X, counted)
+        if moments:  # summed in the order of X itself, since `noise` kernels hash the last bit of a scaled value
+            found[3:, s] = mean_and_deviation(np.where(np.isnan(X), found[0, s], X), counted)
     return found
 
 
