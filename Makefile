@@ -5,7 +5,7 @@ PEERS ?= .venv-peers
 KERNELS ?= 1..64
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint typecheck package bench bench-speed bench-scale bench-nystrom bench-hierarchical bench-reading coverage
+.PHONY: sweep test lint typecheck package bench bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading coverage
 
 sweep: $(VENV)/.run
 	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
@@ -36,16 +36,25 @@ study-kernel-kmeans: $(VENV)/.run
 study-kernel-queries: $(VENV)/.run
 	$(BIN)/python -m benchmarks.queries
 
-bench: bench-speed bench-scale bench-nystrom bench-hierarchical bench-reading
+bench: bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading
 
 bench-speed: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
+
+bench-low-rank: $(PEERS)/.peers
+	$(PEERS)/bin/python -m benchmarks.low_rank $(ONLY)
 
 bench-scale: $(VENV)/.run
 	$(BIN)/python -m benchmarks.scale $(ONLY)
 
 bench-nystrom: $(VENV)/.run
 	$(BIN)/python -m benchmarks.nystrom $(ONLY)
+
+bench-many-rows: $(VENV)/.run
+	$(BIN)/python -m benchmarks.many_rows $(ONLY)
+
+bench-commands: $(VENV)/.run
+	$(BIN)/python -m benchmarks.commands $(ONLY)
 
 bench-hierarchical: $(VENV)/.run
 	$(BIN)/python benchmarks/hierarchical.py 4096

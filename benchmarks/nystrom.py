@@ -45,9 +45,16 @@ def eight_kernels(kind: str, d: int) -> list[dict[str, Any]]:
     return [{"type": "rbf", "gamma": factor / (2 * d), "features": list(range(d))} for factor in factors]
 
 
-def fit(name: str, n: int, kind: str, how: str, constraint: str, rank: int) -> dict[str, Any]:
+def nystroem_maps(kernels: list[dict[str, Any]], rank: int) -> Any:
+    """scikit-learn's features of the kernels' sum."""
     from sklearn.compose import make_column_transformer
     from sklearn.kernel_approximation import Nystroem
+
+    maps = [Nystroem(gamma=kernel["gamma"], n_components=rank, random_state=t) for t, kernel in enumerate(kernels)]
+    return make_column_transformer(*zip(maps, (kernel["features"] for kernel in kernels), strict=True))
+
+
+def fit(name: str, n: int, kind: str, how: str, constraint: str, rank: int) -> dict[str, Any]:
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from threadpoolctl import threadpool_limits
@@ -55,11 +62,7 @@ def fit(name: str, n: int, kind: str, how: str, constraint: str, rank: int) -> d
     X, y, X_test, y_test = regression_data(name, n)
     kernels = eight_kernels(kind, X.shape[1])
     if how == "scikit-learn":
-        maps = [
-            (Nystroem(gamma=kernel["gamma"], n_components=rank, random_state=t), kernel["features"])
-            for t, kernel in enumerate(kernels)
-        ]
-        model = make_pipeline(make_column_transformer(*maps), Ridge(alpha=1 / C, copy_X=False))
+        model = make_pipeline(nystroem_maps(kernels, rank), Ridge(alpha=1 / C, copy_X=False))
     else:
         approximation = None if how == "exact" else {"rank": rank, "sampling": how}
         model = MKLRegressor(kernels, constraint, C=C, approximation=approximation, memory="4GB", threads=1)

@@ -1,9 +1,11 @@
 """Large fits: time and peak memory, each in a process of its own."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,7 @@ def many_kernels() -> None:
     for constraint in ("simplex", {"type": "lp", "p": 1.33}):
         for m in (10_000, 100_000):
             report("sonar", 208, m, tol=1e-3, constraint=constraint)
+    report("sonar", 208, 1_000_000, tol=1e-3, constraint="simplex")
 
 
 def rank_one() -> None:
@@ -55,8 +58,17 @@ def growth() -> None:
 
 
 def threads() -> None:
-    one, two = (report("magic04", 10_000, 64, tol=1e-4, threads=count) for count in (1, 2))
-    row("two threads against one", "", "", "", f"{one / two:.2f}×", "", "", "")
+    """The default against one thread: medians of nine pairs, which take turns to go first."""
+    for n in (300, 1000, 2000, 3000, 6000, 10_000):
+        title, X, y = load("magic04", n)
+        models = [MKLClassifier([RANDOM_RBF | {"count": 64}], tol=1e-4, threads=count) for count in (1, None)]
+        times = np.empty((9, 2))
+        for pair, side in itertools.product(range(9), (0, 1)):
+            side = (pair + side) % 2
+            times[pair, side] = timed(partial(models[side].fit, X, y), patience=0.3)[0]
+        one, default = np.median(times, axis=0)
+        options = f"one thread {one:.3g} s; the default is {np.median(times[:, 0] / times[:, 1]):.2f}× as fast"
+        row(title, f"{n:,}", 64, options, default, "", f"{models[1].gap_:.0e}", np.count_nonzero(models[1].weights_))
 
 
 def jobs() -> None:
