@@ -15,7 +15,10 @@ Result = TypeVar("Result")
 
 CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
-THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")  # each followed by _NUM_THREADS
+THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
+    *("BLIS_NUM_THREADS", "NUMBA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+)
 THREADED_BLAS_ROWS = 3000
 
 
@@ -41,8 +44,7 @@ def usable_cores() -> int:
 
 def default_threads(jobs: int) -> int:
     """A job's share of the cores, or fewer if the environment asks so. OpenMP may list a count for each level."""
-    names = [*(f"{name}_NUM_THREADS" for name in THREAD_VARIABLES), "VECLIB_MAXIMUM_THREADS"]
-    stated = [os.environ.get(name, "").partition(",")[0].strip() for name in names]
+    stated = [os.environ.get(name, "").partition(",")[0].strip() for name in THREAD_VARIABLES]
     return min(max(1, usable_cores() // jobs), *(int(text) for text in stated if text.isdecimal() and int(text)), 1024)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.model_selection import ShuffleSplit
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from mklrun import InputError
@@ -70,3 +71,11 @@ def test_missing_constant_and_unseen_values():
 def test_a_category_matches_in_another_spelling():
     features = Features({"c": "category"}, np.empty((4, 0)), {"c": np.array(["2", "Red", "2.0", "RED"], dtype=object)})
     assert Encoder.learn(features[np.arange(2)], "none").encode(features)[0].tolist() == [[1, 0], [0, 1]] * 2
+
+
+@pytest.mark.parametrize(("train_size", "fraction"), [(None, 0.2), (None, 0.33), (100, None), (100, 0.1)])
+def test_plain_splits_are_scikit_learns(train_size, fraction):
+    for index, found in enumerate(splits(train_size=train_size, test_fraction=fraction)):
+        state = int(np.random.SeedSequence([0, index]).generate_state(1)[0])
+        rows = next(ShuffleSplit(1, train_size=train_size, test_size=fraction, random_state=state).split(HEART.y))
+        assert [own.tolist() for own in found] == [sorted(own) for own in rows]
