@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, which keeps --help quick."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -20,6 +22,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from mklrun.base import ExtensionError, InputError
 
+        atexit.register(gc.freeze)  # spares the last search for cycles, which takes half as long as the imports
         for stream in (sys.stdout, sys.stderr):
             getattr(stream, "reconfigure", dict)(errors="backslashreplace")
         try:

@@ -32,7 +32,8 @@ class Plot:
 
 def titled_figure(title: str, height: float) -> Figure:
     figure = Figure(figsize=(WIDTH, height))
-    figure.text(0.01, 1 - 0.1 / height, label(title, 100), va="top", weight="bold", size=10.5)
+    # Not bold: embedding a second font would nearly double the time that a PDF takes.
+    figure.text(0.01, 1 - 0.1 / height, label(title, 100), va="top", size=11.5)
     return figure
 
 

@@ -12,6 +12,8 @@ AKA = "αᵀKα"
 
 def printable(text: str) -> str:
     """Control codes and direction overrides are spelt out, so that they act on no terminal or page."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
