@@ -54,7 +54,7 @@ class Encoder:
         """The matrix, and the text columns. A category that training never saw is all zeros."""
         text = {name: features.words[name] for name in features.names("text")}
         if isinstance(features.numbers, Sparse) and not self.levels:
-            return Sparse(features.numbers.stored, self.offset, self.spread), text
+            return features.numbers.scaled(self.offset, self.spread), text
         d, layout = len(self.fill), self.layout() if self.levels else {}
         X = np.zeros((len(features), d + sum(map(len, self.levels.values()))), order="F")  # kernels read columns
         X[:, :d] = dense(features.numbers)

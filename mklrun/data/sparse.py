@@ -43,6 +43,15 @@ class Sparse:
     def __getitem__(self, rows: Array | slice) -> "Sparse":
         return replace(self, stored=self.stored[rows])
 
+    def scaled(self, offset: Array, spread: Array) -> "Sparse":
+        """Mostly full columns are centred at once: only their offset can dwarf their spread, and cancel its digits."""
+        from scipy.sparse import csc_array
+
+        n = len(self)
+        at_once = np.where(np.diff(self.stored.indptr) > n / 2, offset, 0)
+        shift = csc_array(np.ones((n, 1))) @ csc_array(at_once[None])
+        return Sparse(self.stored - shift if at_once.any() else self.stored, offset - at_once, spread)
+
     def columns(self, which: Array) -> "Sparse":
         return Sparse(self.stored[:, which], self.offset[which], self.spread[which])
 
@@ -71,15 +80,19 @@ def compact(matrix: Any) -> Numbers:
     return numbers if thin and not np.isnan(numbers.stored.data).any() else dense(numbers)
 
 
+def check_dense(n: int, d: int, reader: str = "this fit") -> None:
+    if n * d > MAX_CELLS:
+        raise InputError(
+            f"{reader} would write out {n:,} rows of {d:,} features with their zeros, and the limit for that is "
+            f"{MAX_CELLS:,} cells. Leave it out, or use fewer rows. Only `linear` kernels, without "
+            "`normalize: diagonal`, and methods that weigh them keep sparse data sparse."
+        )
+
+
 def dense(numbers: Numbers) -> Array:
     if not isinstance(numbers, Sparse):
         return numbers
-    n, d = numbers.shape
-    if n * d > MAX_CELLS:
-        raise InputError(
-            f"{n:,} rows of {d:,} features would have to be written out with their zeros, and the limit for that is "
-            f"{MAX_CELLS:,} cells. Only `linear` kernels, without `normalize: diagonal`, keep sparse data sparse"
-        )
+    check_dense(*numbers.shape)
     X: Array = numbers.stored.toarray(order="F")
     X -= numbers.offset
     X /= numbers.spread

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mklrun.base import Array, InputError
+from mklrun.data.sparse import dense
 from mklrun.kernels.points import Points
 from mklrun.methods.catalogue import PickToLearn
 from mklrun.metrics import class_codes
@@ -91,7 +92,8 @@ def _worst_first(rows: Array, scores: Array, y: Array, points: Points, start: Ar
     def contents(row: int) -> bytes:
         text = repr([y[row], *(column[row] for column in points.text.values())])
         kernels = [given.matrix[given.index[row], given.index[start]].tobytes() for given in points.matrices.values()]
-        return hashlib.sha256(b"".join([text.encode(), points.X[row].tobytes(), *kernels])).digest()
+        numbers = dense(points.numbers[row : row + 1]).tobytes()
+        return hashlib.sha256(b"".join([text.encode(), numbers, *kernels])).digest()
 
     values, counts = np.unique(margins, return_counts=True)
     tied = np.isin(margins, values[counts > 1])

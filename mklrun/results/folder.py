@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ REPORT = (
     *("confusion.csv", "weights_summary.csv", "view_weights.csv", "report.html"),
 )
 DERIVED = (*TABLES, *REPORT, "plots")
-SEAL = ".reported"  # a digest of the report, and of the files that it was made from
+SEAL = ".reported"  # a digest of the report and of the files that it was made from, then the figures' names
 Record = dict[str, Any]
 
 
@@ -95,25 +96,30 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def _report_files(self) -> list[Path]:
-        """Of the files in plots/, ours are those that come in all three formats."""
+        """Of the files in plots/, ours are those that the seal names, and those that come in all three formats."""
         pngs = sorted(self.path.glob("plots/*.png"))
         figures = [[png.with_suffix(suffix) for suffix in (".png", ".pdf", ".svg")] for png in pngs]
-        ours = [path for formats in figures if all(map(Path.exists, formats)) for path in formats]
-        return [*ours, *(self.path / name for name in REPORT)]
+        ours = {path for formats in figures if all(map(Path.exists, formats)) for path in formats}
+        named = set(self._stored_seal().splitlines())
+        ours.update(path for path in self.path.glob("plots/*") if os.fsencode(path.name) in named)
+        return [*sorted(ours), *(self.path / name for name in REPORT)]
 
-    def _digest(self) -> bytes:
-        digest = hashlib.sha256()
-        for path in filter(Path.exists, (*(self.path / name for name in ("run.json", *TABLES)), *self._report_files())):
+    def _stored_seal(self) -> bytes:
+        return (self.path / SEAL).read_bytes() if (self.path / SEAL).exists() else b""
+
+    def _seal(self) -> bytes:
+        digest, report = hashlib.sha256(), self._report_files()
+        for path in filter(Path.exists, (*(self.path / name for name in ("run.json", *TABLES)), *report)):
             digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
-        return digest.hexdigest().encode()
+        figures = [os.fsencode(path.name) for path in report if path.parent != self.path]
+        return b"\n".join([digest.hexdigest().encode(), *figures])
 
     def update_report(self, write: Callable[[], None]) -> None:
         """Write the report again, unless it is whole and was made from these very tables."""
-        seal = self.path / SEAL
-        if not (seal.exists() and seal.read_bytes() == self._digest()):
+        if self._stored_seal() != self._seal():
             self.discard_report()
             write()
-            write_atomically(seal, self._digest())
+            write_atomically(self.path / SEAL, self._seal())
 
     def tidy(self) -> None:
         """Remove what a killed run left half written."""

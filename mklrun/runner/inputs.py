@@ -127,11 +127,17 @@ class Inputs:
     @property
     def fills_absent_views(self) -> list[str]:
         """The kernels and methods that read several views at once, so that a missing one cannot be left at zero."""
-        features, methods = self.data.features, (*self.config.constraints, *self.config.baselines)
+        features = self.data.features
         if not features.absent.keys() & features.views.values():
             return []
         kernels = ["a kernel"] * any(recipe.view is None for recipe in self.recipes)
-        return kernels + [method.label for method in methods if method.reads_features and not method.uses_base_kernels]
+        return kernels + self.feature_readers
+
+    @property
+    def feature_readers(self) -> list[str]:
+        """The methods that read the features themselves, and not through the listed kernels."""
+        methods = (*self.config.constraints, *self.config.baselines)
+        return [method.label for method in methods if method.reads_features and not method.uses_base_kernels]
 
     @property
     def has_gaps(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from mklrun.base import InputError, suggest
 from mklrun.config.load import Study
 from mklrun.config.ranges import parse_sizes
-from mklrun.data.sparse import Sparse
+from mklrun.data.sparse import Sparse, check_dense
 from mklrun.gram.nystrom import most_held
 from mklrun.kernels.entries import MAX_KERNELS
 from mklrun.kernels.listing import EntryError
@@ -203,6 +203,9 @@ class Plan:
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         held = [r for r in inputs.recipes[:m] if not (isinstance(numbers, Sparse) and r.reads_columns)]
+        if isinstance(numbers, Sparse):
+            for reader in (*inputs.feature_readers, *(f"the kernel `{recipe.family.type}`" for recipe in held[:1])):
+                check_dense(n, d, f"{source}: data set {data.name!r}: {reader}")
         return need(vectors + sum(recipe.vectors(n, d) for recipe in held))
 
     def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:

@@ -75,5 +75,22 @@ def test_linear_kernels_never_write_the_matrix_out(stay_sparse, monkeypatch, tmp
     results = run_study(study, out=tmp_path / "run")
     assert set(results["status"]) == {"ok"}
     assert len(load_model(tmp_path / "run" / results["model"][0]).predict(path)) == 200
-    with pytest.raises(InputError, match="Only `linear` kernels"):
-        run_study(study | {"kernels": ["rbf"]})
+    for change, cause in (({"kernels": ["rbf"]}, "the kernel `rbf`"), ({"baselines": ["linear"]}, "linear")):
+        with pytest.raises(InputError, match=f"'wide': {cause} would write out"):
+            run_study(study | change, out=tmp_path / "refused")
+    assert not list(tmp_path.glob("refused/cells/*"))
+
+
+@pytest.mark.parametrize("preprocess", ["standardize", "minmax"])
+def test_a_column_of_timestamps_or_of_one_value_keeps_its_digits(stay_sparse, tmp_path, preprocess):
+    X, y = draw(150)
+    X = X.toarray()
+    X[:, 0], X[:, 1] = X[:, 0] + 1.7e9, 0.1
+    dump_svmlight_file(X, y, str(path := tmp_path / "stamped.svm"))
+    kernels = [{"type": "linear", "features": [0]}, {"type": "linear", "features": [1]}, "linear"]
+    study = {"datasets": [{"path": path, "task": "regression"}], "kernels": kernels, "preprocess": preprocess}
+    expected = run_study(study | {"split": {"repeats": 1}})
+    stay_sparse()
+    found, columns = run_study(study | {"split": {"repeats": 1}}), ["objective", "test_error"]
+    assert set(found["status"]) == {"ok"}
+    assert found[columns].to_numpy() == pytest.approx(expected[columns].to_numpy(), rel=1e-6)

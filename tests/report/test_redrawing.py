@@ -20,3 +20,12 @@ def test_a_report_is_kept_until_its_tables_change_or_it_is_damaged(tmp_path):
 
     run_study(small_study(split={"train_size": 60, "repeats": 3}), out=tmp_path)
     assert (tmp_path / "report.html").read_bytes() != page
+
+
+def test_a_figure_that_lost_one_format_does_not_outlive_its_study(tmp_path):
+    run_study(small_study(), out=tmp_path)
+    next(tmp_path.glob("plots/*-roc.svg")).unlink()
+    (tmp_path / "plots" / "mine.png").touch()
+    run_study(small_study(predictions=False), out=tmp_path, force=True)
+    assert not list(tmp_path.glob("plots/*-roc.*"))
+    assert (tmp_path / "plots" / "mine.png").exists()

@@ -116,6 +116,14 @@ def test_streamed_features_give_what_held_ones_give(loss):
     assert streamed._scores(X[:50]) == pytest.approx(held._scores(X[:50]), abs=1e-3)
 
 
+def test_features_too_many_to_factor_are_multiplied_without_forming_the_kernel():
+    X = np.random.default_rng(0).normal(size=(1500, 5))
+    kernels, y = [{"type": "rbf", "gamma": [0.05, 0.3, 1]}], np.sin(2 * X[:, 0]) + X[:, 1]
+    held, streamed = (MKLRegressor(kernels, approximation={"rank": 50}, memory=own).fit(X, y) for own in ("1GB", "1MB"))
+    assert (streamed.status_, streamed.objective_) == ("ok", pytest.approx(held.objective_, rel=2e-6))
+    assert streamed.kernel_queries_ < 1000 * held.kernel_queries_
+
+
 @given(st.integers(0, 10_000))
 def test_a_gram_matrix_that_is_updated_equals_a_fresh_one(seed):
     rng = np.random.default_rng(seed)

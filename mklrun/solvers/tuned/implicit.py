@@ -83,6 +83,9 @@ class ImplicitSystem:
     def _multiply(self, X: Array) -> Array:
         if self._exact:
             product = self._expand(self._project(X))
+        elif self.bank.ranks is not None:  # Φ(Φᵀx) is linear in the rows, however many the features
+            bank = self.bank.restrict(self.free)
+            product = np.column_stack([bank.apply(self.theta, x) for x in X.T])
         else:
             kernel, row_blocks = self.bank.combined(self.theta), self.bank.store.context.row_blocks
             product = np.concatenate([kernel.block(self.free[s], self.free) @ X for s in row_blocks(len(X), len(X))])
