@@ -49,8 +49,10 @@ class Sparse:
 
         n = len(self)
         at_once = np.where(np.diff(self.stored.indptr) > n / 2, offset, 0)
+        if not at_once.any():
+            return Sparse(self.stored, offset, spread)
         shift = csc_array(np.ones((n, 1))) @ csc_array(at_once[None])
-        return Sparse(self.stored - shift if at_once.any() else self.stored, offset - at_once, spread)
+        return Sparse(self.stored - shift, offset - at_once, spread)
 
     def columns(self, which: Array) -> "Sparse":
         return Sparse(self.stored[:, which], self.offset[which], self.spread[which])

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mklrun.base import Array, InputError
-from mklrun.data.sparse import dense
+from mklrun.data.sparse import row_blocks
 from mklrun.kernels.points import Points
 from mklrun.methods.catalogue import PickToLearn
 from mklrun.metrics import class_codes
@@ -89,12 +89,13 @@ def _worst_first(rows: Array, scores: Array, y: Array, points: Points, start: Ar
     own = np.arange(len(every))[:, None] == y[rows]
     margins = every.T[own.T] - np.where(own, -np.inf, every).max(axis=0)
 
-    def contents(row: int) -> bytes:
+    def contents(row: int, numbers: Array) -> bytes:
         text = repr([y[row], *(column[row] for column in points.text.values())])
         kernels = [given.matrix[given.index[row], given.index[start]].tobytes() for given in points.matrices.values()]
-        numbers = dense(points.numbers[row : row + 1]).tobytes()
-        return hashlib.sha256(b"".join([text.encode(), numbers, *kernels])).digest()
+        return hashlib.sha256(b"".join([text.encode(), numbers.tobytes(), *kernels])).digest()
 
     values, counts = np.unique(margins, return_counts=True)
-    tied = np.isin(margins, values[counts > 1])
-    return rows[sorted(range(len(rows)), key=lambda i: (margins[i], contents(rows[i]) if tied[i] else b""))]
+    tied = np.flatnonzero(np.isin(margins, values[counts > 1]))
+    written_out = (numbers for block in row_blocks(points.numbers[rows[tied]]) for numbers in block)
+    digests = {i: contents(rows[i], numbers) for i, numbers in zip(tied.tolist(), written_out, strict=True)}
+    return rows[sorted(range(len(rows)), key=lambda i: (margins[i], digests.get(i, b"")))]

@@ -202,10 +202,11 @@ class Plan:
                 check_model(spec, (n, d), inputs.classes, config.solver, budget, data.weights is not None)
             except InputError as error:
                 raise InputError(f"{source}: data set {data.name!r}: {error}") from None
-        held = [r for r in inputs.recipes[:m] if not (isinstance(numbers, Sparse) and r.reads_columns)]
+        held = inputs.recipes[:m]
         if isinstance(numbers, Sparse):
-            for reader in (*inputs.feature_readers, *(f"the kernel `{recipe.family.type}`" for recipe in held[:1])):
-                check_dense(n, d, f"{source}: data set {data.name!r}: {reader}")
+            held = [recipe for recipe in held if not recipe.reads_columns]
+            if readers := inputs.feature_readers or [f"the kernel `{recipe.family.type}`" for recipe in held[:1]]:
+                check_dense(n, d, f"{source}: data set {data.name!r}: {readers[0]}")
         return need(vectors + sum(recipe.vectors(n, d) for recipe in held))
 
     def _batches(self, inputs: Inputs, sizes: list[int], refit: bool) -> Iterator[Batch]:

@@ -76,7 +76,7 @@ def test_linear_kernels_never_write_the_matrix_out(stay_sparse, monkeypatch, tmp
     assert set(results["status"]) == {"ok"}
     assert len(load_model(tmp_path / "run" / results["model"][0]).predict(path)) == 200
     for change, cause in (({"kernels": ["rbf"]}, "the kernel `rbf`"), ({"baselines": ["linear"]}, "linear")):
-        with pytest.raises(InputError, match=f"'wide': {cause} would write out"):
+        with pytest.raises(InputError, match=f"'wide': {cause} would write out .* Only `linear` kernels"):
             run_study(study | change, out=tmp_path / "refused")
     assert not list(tmp_path.glob("refused/cells/*"))
 
