@@ -1,4 +1,4 @@
-"""Write everything that is derived from a run's rows."""
+"""Everything that is derived from a run's rows."""
 
 import itertools
 import warnings
@@ -14,23 +14,32 @@ from mklrun.report.page import Picture, render_page
 from mklrun.report.study import Study
 from mklrun.report.style import SETTINGS
 from mklrun.report.weight_plots import weight_plots
-from mklrun.results.files import safe_name, write_atomically, write_csv
+from mklrun.results.files import safe_name, to_csv, write_atomically
 from mklrun.results.run import Run
 
 
-def write_report(run: Run, folder: Path) -> None:
+def report_files(run: Run, public: bool) -> dict[str, bytes]:
+    """The report's files by their relative names. A `public` report is one that may be published."""
     study = Study.of(run)
-    write_csv(folder / "summary.csv", study.summary)
-    write_csv(folder / "comparisons.csv", study.comparisons)
-    write_csv(folder / "exponents.csv", study.exponents)
-    write_csv(folder / "rates.csv", study.rates)
-    for name, table in study.further_tables().items():
-        if len(table):
-            write_csv(folder / f"{name}.csv", table)
-    write_atomically(folder / "report.html", render_page(study, _write_plots(study, folder / "plots")))
+    tables = {
+        "summary": study.summary,
+        "comparisons": study.comparisons,
+        "exponents": study.exponents,
+        "rates": study.rates,
+    }
+    tables |= {name: table for name, table in study.further_tables().items() if len(table)}
+    files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
+    pictures = _write_plots(study, files)
+    return files | {"report.html": render_page(study, pictures).encode()}
 
 
-def _write_plots(study: Study, folder: Path) -> list[Picture]:
+def write_report(run: Run, folder: Path) -> None:
+    for name, content in report_files(run, public=False).items():
+        write_atomically(folder / name, content)
+
+
+def _write_plots(study: Study, files: dict[str, bytes]) -> list[Picture]:
+    """Add each figure to `files` in every format, and return the pictures for the page."""
     pictures: list[Picture] = []
     with matplotlib.style.context(SETTINGS, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # such a name shows as boxes; its caption has it whole
@@ -40,8 +49,7 @@ def _write_plots(study: Study, folder: Path) -> list[Picture]:
             stem = safe_name(plot.name)
             if any(picture.stem == stem for picture in pictures):
                 stem += f"-{len(pictures)}"
-            files = {suffix: plot.rendered(suffix) for suffix in FORMATS}
-            for suffix, content in files.items():
-                write_atomically(folder / f"{stem}.{suffix}", content)
-            pictures.append(Picture(plot.dataset, plot.caption, stem, files["png"]))
+            for suffix in FORMATS:
+                files[f"plots/{stem}.{suffix}"] = plot.rendered(suffix)
+            pictures.append(Picture(plot.dataset, plot.caption, stem, files[f"plots/{stem}.png"]))
     return pictures
