@@ -1,0 +1,2 @@
+datasets: [data.csv]
+kernels: [rbf]

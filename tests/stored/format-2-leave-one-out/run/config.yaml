@@ -1,0 +1,32 @@
+format: 1
+name: study
+seed: 0
+datasets:
+- {synthetic: gaussian_mixture, n: 6}
+preprocess: standardize
+split: {test_fraction: null, train_size: null, folds: leave_one_out, repeats: null, stratify: false, redraw: null, test_size: null,
+  file: null}
+kernels:
+- {type: rbf, gamma: median}
+normalize: trace
+constraints:
+- {type: uniform}
+baselines: []
+model: {loss: null, C: null, lambda: null, epsilon: 0.1, probability: false, intercept: true, class_weight: null, multiclass: per_class}
+metric: error
+compare: {reference: null, equivalence: null}
+permutations: {count: 0, within: null}
+predictions: null
+solver: {backend: auto, tol: 1.0e-06, memory: null, threads: null, time_limit: null, node_limit: 2000}
+bounds:
+  delta: 0.05
+  include: []
+  calibration: 0
+  simultaneous: false
+  diagnostics: null
+  target_range: null
+approximation: null
+cluster: {k: null, method: null, weights: null, starts: 10, iterations: 300, epsilon: 0.1, exact_cost: null}
+refit: false
+sweep: '1'
+vary: {}

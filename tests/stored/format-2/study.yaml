@@ -1,0 +1,5 @@
+datasets: [data.csv]
+kernels: [linear, rbf]
+constraints: [simplex]
+split: {repeats: 1}
+bounds: {include: [holdout, cmr]}
