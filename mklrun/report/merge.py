@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from mklrun.base import InputError
 from mklrun.paths import map_paths
 from mklrun.report import text
+from mklrun.report.method_names import check_method_names
 from mklrun.results.run import CELL_COLUMNS, TABLES, Run
 
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
@@ -29,7 +29,7 @@ def merge(runs: Mapping[str, Run]) -> Run:
     """`runs` by the names that tell them apart. Where two hold the same cell, the first with an answer is kept."""
     if len(runs) == 1:
         return next(iter(runs.values()))
-    _check_named_methods(runs)
+    check_method_names({source: (run, _config(run)) for source, run in runs.items()})
     renamed, notes = _keep_apart(runs)
     varied = list(dict.fromkeys(key for run in renamed for key in run.varied))
     cell = [*CELL_COLUMNS, *varied]
@@ -118,15 +118,3 @@ def _keep_apart(runs: Mapping[str, Run]) -> tuple[list[Run], list[str]]:
         datasets = [entry | {"name": names[entry["name"]]} for entry in run.manifest["datasets"]]
         renamed.append(replace(run, manifest=run.manifest | {"datasets": datasets}, **tables))
     return renamed, notes
-
-
-def _check_named_methods(runs: Mapping[str, Run]) -> None:
-    """A default name spells out its method's options. A user's own name need not."""
-    seen: dict[str, tuple[str, dict[str, Any]]] = {}
-    for source, run in runs.items():
-        config = _config(run)
-        for method in [*(config.get("constraints") or []), *(config.get("baselines") or [])]:
-            if isinstance(method, dict) and (name := method.get("name")):
-                other, definition = seen.setdefault(name, (source, method))
-                if definition != method:
-                    raise InputError(f"{other} and {source} give the name {name!r} to different methods. Rename one.")
