@@ -11,6 +11,7 @@ from mklrun.report.curves import curve_plots
 from mklrun.report.forest import difference_plots
 from mklrun.report.method_plots import method_plots
 from mklrun.report.page import Picture, render_page
+from mklrun.report.privacy import AnonymousStudy
 from mklrun.report.study import Study
 from mklrun.report.style import SETTINGS
 from mklrun.report.weight_plots import weight_plots
@@ -19,8 +20,13 @@ from mklrun.results.run import Run
 
 
 def report_files(run: Run, public: bool) -> dict[str, bytes]:
-    """The report's files by their relative names. A `public` report is one that may be published."""
-    study = Study.of(run)
+    """The report's files by their relative names.
+
+    The page holds no sample's name or values, and in a `public` report no other file does.
+    """
+    named = Study.of(run)
+    anonymous = AnonymousStudy.like(named)
+    study = anonymous if public else named
     tables = {
         "summary": study.summary,
         "comparisons": study.comparisons,
@@ -29,8 +35,8 @@ def report_files(run: Run, public: bool) -> dict[str, bytes]:
     }
     tables |= {name: table for name, table in study.further_tables().items() if len(table)}
     files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
-    pictures = _write_plots(study, files)
-    return files | {"report.html": render_page(study, pictures).encode()}
+    pictures = _write_plots(anonymous, files, public)
+    return files | {"report.html": render_page(anonymous, pictures).encode()}
 
 
 def write_report(run: Run, folder: Path) -> None:
@@ -38,7 +44,7 @@ def write_report(run: Run, folder: Path) -> None:
         write_atomically(folder / name, content)
 
 
-def _write_plots(study: Study, files: dict[str, bytes]) -> list[Picture]:
+def _write_plots(study: Study, files: dict[str, bytes], public: bool) -> list[Picture]:
     """Add each figure to `files` in every format, and return the pictures for the page."""
     pictures: list[Picture] = []
     with matplotlib.style.context(SETTINGS, after_reset=True), warnings.catch_warnings():
@@ -46,10 +52,13 @@ def _write_plots(study: Study, files: dict[str, bytes]) -> list[Picture]:
         for plot in itertools.chain(
             difference_plots(study), curve_plots(study), method_plots(study), weight_plots(study)
         ):
+            if plot.shows_samples and public:
+                continue
             stem = safe_name(plot.name)
-            if any(picture.stem == stem for picture in pictures):
+            if f"plots/{stem}.png" in files:
                 stem += f"-{len(pictures)}"
             for suffix in FORMATS:
                 files[f"plots/{stem}.{suffix}"] = plot.rendered(suffix)
-            pictures.append(Picture(plot.dataset, plot.caption, stem, files[f"plots/{stem}.png"]))
+            if not plot.shows_samples:
+                pictures.append(Picture(plot.dataset, plot.caption, stem, files[f"plots/{stem}.png"]))
     return pictures

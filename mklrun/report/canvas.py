@@ -23,6 +23,7 @@ class Plot:
     dataset: str | None
     caption: str
     figure: Figure
+    shows_samples: bool = False  # it has a point for each, and so stays in the run's own plots/
 
     def rendered(self, suffix: str) -> bytes:
         stream = io.BytesIO()
