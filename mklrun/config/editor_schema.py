@@ -42,14 +42,15 @@ def editor_schema(extensions: Sequence[type[Part]] = ()) -> dict[str, Any]:
     properties["sweep"] = {"type": ["string", "integer", "array", "null"]}
     properties["permutations"] = {"anyOf": [{"type": "integer"}, properties["permutations"]]}
     entry["metric"] = named(METRICS, Metric)
-    for key in ("classes", "positive", "drop", "categorical", "text", "missing"):
+    for key in ("classes", "positive", "drop", "keep", "categorical", "text", "missing"):
         entry[key] = {
             "type": ["array", "string", "integer", "null"],
             "items": {"type": ["string", "number", "boolean"]},
         }
     schema["$defs"]["FileSpec"]["properties"]["missing"] = entry["missing"]
     schema["$defs"]["FileSpec"] = {"anyOf": [{"type": "string"}, schema["$defs"]["FileSpec"]]}
-    entry["label"] = entry["groups"] = entry["weights"] = entry["id"] = {"type": ["string", "integer", "null"]}
+    entry["label"] = entry["weights"] = entry["id"] = {"type": ["string", "integer", "null"]}
+    entry["groups"] = {"anyOf": [entry["id"], {"const": False}]}
     return schema
 
 

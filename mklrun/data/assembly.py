@@ -42,6 +42,7 @@ class Assembly:
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
     weights: Array | None
     positions: Array  # of the rows in the label's file, and then in its test file
+    missing_codes: set[str]  # labels such as -9, whose rows were left out
 
 
 def assemble(
@@ -93,6 +94,7 @@ def assemble(
         {key: _reading(file, members[key]) for key, file in files.items() if key != LABELS},
         unless_all_one(np.concatenate([own.weights[p.lead] for own, p in zip(kept, pairings, strict=True)])),
         np.concatenate([p.lead + number * len(kept[0].wanted) for number, p in enumerate(pairings)]),
+        {code for own in kept for code in own.codes},
     )
 
 

@@ -6,19 +6,29 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.data.assembly import Assembly, assemble
-from mklrun.data.features import Features, infer_features, match_columns, read_features
+from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.frames import spread_lists
-from mklrun.data.labels import decide_task, merge_classes, missing_code, read_classes, read_targets, target_size_fault
+from mklrun.data.groups import find_groups
+from mklrun.data.labels import (
+    decide_task,
+    in_order,
+    merge_classes,
+    read_classes,
+    read_targets,
+    refuse_coded_targets,
+    target_size_fault,
+)
 from mklrun.data.precomputed import KernelFile
-from mklrun.data.sparse import contents, row_blocks
+from mklrun.data.sparse import Sparse, contents, row_blocks
 from mklrun.data.spec import DataSpec
-from mklrun.data.suspects import column_warnings, copies_of_label, id_like_columns
+from mklrun.data.suspects import left_out_notes, screen_ids, screen_label_copies
 from mklrun.data.synthetic import Draw, bayes_error
 from mklrun.data.table import Hints, Table
 
@@ -42,7 +52,7 @@ class Dataset:
     reordered: bool  # some file's rows were not paired by position
     lead: str  # the view that holds the label
     reading: dict[str, dict]  # for each view, how a new file of it is to be read
-    id_like: list[str]  # the features that look like IDs
+    id_like: list[str]  # the IDs that were kept as features
     unlabelled: Features | None = None
     bayes_error: float | None = None  # the least possible, where a generator knows it
     group_names: list[str] | None = None
@@ -50,6 +60,8 @@ class Dataset:
     spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
     weights: Array | None = None
     positions: Array | None = None  # in the file, from which some rows may have been left out
+    group_column: str | None = None  # that the groups came from, stated or found
+    decided: dict[str, Any] = field(default_factory=dict)  # the keys that would undo what was decided unasked
     folds: dict[Hashable, Array] = field(default_factory=dict, init=False, repr=False)  # the latest that were drawn
 
     def __len__(self) -> int:
@@ -120,37 +132,27 @@ def load_dataset(
     """`task` is what the loss implies. `text` holds each string kernel's column, or None where it names none."""
     found = assemble(spec, seed, needs_label, kernels, draw)
     table, test = found.train, found.test
-    groups = table.find(spec.groups, "groups") if spec.groups else None
-    unused = {found.label, groups, *found.unused, *(table.find(name, "drop") for name in spec.drop)}
-    unused |= {table.find(spec.weights, "weights")} if spec.weights else set()
-    features = infer_features(
-        table,
-        [name for name in table.columns if name not in unused],
-        {table.find(name, "categorical") for name in spec.categorical},
-        {table.find(name, "text") for name in [*spec.text, *text] if name},
-        needs_text=None in text,
-    )
-    joined = len(found.reading) > 1 or bool(spec.labels)
-    id_like = id_like_columns(table, features, sorted(found.name_columns))
-    warnings = table.warnings + column_warnings(table, features, id_like, joined)
+    screened = screen_ids(spec, found, text)
     y, classes = _labels(spec, found, task, needs_label)
+    codings = [] if y is None else [y[: len(table)]]
     spellings = {name: code for code, name in enumerate(classes or ())}
     if classes and y is not None and spec.positive:
         merged, classes = merge_classes(table, classes, spec.positive)
         y, spellings = merged[y], dict(zip(spellings, merged.tolist(), strict=True))
-    for name in copies_of_label(features, y[: len(table)], bool(classes)) if joined and y is not None else ():
-        warnings.append(f"column {name!r} tells the label of every row. If it is a copy of it, add `drop: [{name}]`.")
-    if y is not None and not classes and (code := missing_code(y)):
-        warnings.append(
-            f"{(y == code).sum():,} labels are {code:g}, and no other is negative. If that stands for a missing one, "
-            f"set `missing: [{code:g}]` and `drop_unlabelled: true`."
-        )
+        codings.append(y[: len(table)])
+    screened = screen_label_copies(spec, found, screened, codings, bool(classes))
+    features = screened.features
+    warnings = table.warnings + _empty_columns(features)
+    notes = table.notes + left_out_notes(table, screened, bool(kernels))
+    groups = find_groups(spec, found, screened.subject_columns)
+    if groups and not spec.groups:
+        notes.append(f"{len(groups.names):,} groups by {groups.column!r}, which repeats")
     if test:
         spread_lists(test, [name for name in test.columns if f"{name}.x1" in features.kinds])
         levels = {name: set(features.words[name]) for name in features.names("category")}
         features = features.followed_by(read_features(test, features.kinds, levels))
     views = {name: found.views.get(name) or found.views.get(name.rpartition(".")[0], "") for name in features.kinds}
-    features, notes = replace(features, views=views, absent=found.absent), list(table.notes)
+    features = replace(features, views=views, absent=found.absent)
     if spec.join == "outer":
         features, empty = features.without_empty_views()
         notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
@@ -161,7 +163,6 @@ def load_dataset(
     elif found.weights is not None:
         warnings.append("`weights` are for fits. Here each row counts once, unless its weight is 0.")
     given = len(test) if test else 0
-    group_names, codes = np.unique(table.words(groups), return_inverse=True) if groups else (None, None)
     return Dataset(
         name=spec.title,
         source=table.source,
@@ -169,7 +170,7 @@ def load_dataset(
         y=y,
         classes=classes,
         label=found.label,
-        groups=None if codes is None else np.pad(codes, (0, given), constant_values=-1),  # a test file is never split
+        groups=np.pad(groups.codes, (0, given), constant_values=-1) if groups else None,  # a test file is never split
         given_test=given,
         file_columns=found.file_columns,
         zero_based=table.zero_based,
@@ -180,17 +181,42 @@ def load_dataset(
         reordered=found.reordered,
         lead=found.lead,
         reading=found.reading,
-        id_like=id_like,
+        id_like=screened.kept_ids,
         unlabelled=read_like(Path(spec.unlabelled_path), spec, features, found.file_columns, table.zero_based)
         if spec.unlabelled_path and needs_label
         else None,
         bayes_error=bayes_error(spec, bool(classes)),
-        group_names=None if group_names is None else group_names.tolist(),
+        group_names=groups.names.tolist() if groups else None,
         strata=_strata(found, strata) if strata else None,
         spellings=spellings or None,
         weights=found.weights if needs_label else None,
         positions=found.positions,
+        group_column=groups.column if groups else None,
+        decided=_undoing_keys(spec, found, list(screened.left_out), bool(groups), list(spellings)),
     )
+
+
+def _undoing_keys(
+    spec: DataSpec, found: Assembly, left_out: list[str], grouped: bool, classes: list[str]
+) -> dict[str, Any]:
+    """The data set's keys under which no column or label is left out, and no groups are made, unasked."""
+    keys: dict[str, Any] = {}
+    if grouped and not spec.groups:
+        keys["groups"] = False
+    if found.missing_codes and classes and not spec.classes:
+        keys["classes"] = in_order({*classes, *found.missing_codes})
+    if found.missing_codes and not classes:
+        left_out = [*left_out, str(found.label)]
+    if left_out:
+        keys["keep"] = [*spec.keep, *left_out]
+    return keys
+
+
+def _empty_columns(features: Features) -> list[str]:
+    if isinstance(features.numbers, Sparse):
+        return []
+    names, empty = features.names("number"), np.flatnonzero(np.isnan(features.numbers).all(axis=0))
+    return [f"column {names[j]!r} has no values, and counts as constant." for j in empty]
 
 
 def _strata(found: Assembly, name: str) -> Array:
@@ -225,6 +251,9 @@ def _labels(spec: DataSpec, found: Assembly, task: str | None, needed: bool) -> 
         targets = np.concatenate([read_targets(part, label) for part in (table, test) if part])
         if needed and (fault := target_size_fault(targets[: len(table)])):
             raise InputError(f"{table.source}: column {label!r}: {fault}")
+        if needed and label not in map(table.lookup, spec.keep):
+            for part in filter(None, (table, test)):
+                refuse_coded_targets(part, label)
         return targets, None
     y, classes = read_classes(table, label, spec.classes)
     if needed:

@@ -73,9 +73,9 @@ class Features:
         return int(gaps - (self.absent_cells(self.names("number", "category")).sum() if self.absent else 0))
 
 
-def infer_features(
+def infer_kinds(
     table: Table, names: list[str], categorical: Collection[str], text: Collection[str], needs_text: bool = False
-) -> Features:
+) -> dict[str, Kind]:
     """A column is numeric if most of its cells are. `needs_text` takes the wordiest column as text if none is named."""
     kinds: dict[str, Kind] = {}
     names = spread_lists(table, names, spared=[*categorical, *text])
@@ -87,6 +87,11 @@ def infer_features(
         if not wordy:
             raise InputError(f"{table.source}: a string kernel needs a column of text, and there is none.")
         kinds[max(wordy, key=lambda name: sum(map(len, table.words(name))))] = "text"
+    return kinds
+
+
+def checked_features(table: Table, kinds: dict[str, Kind], categorical: Collection[str]) -> Features:
+    """The training rows' features. Refuses a category that has too many levels, or one level spelt in two ways."""
     features = read_features(table, kinds)
     for name in features.names("category"):
         if (levels := len(set(features.words[name]))) > MAX_LEVELS:

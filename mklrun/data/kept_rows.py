@@ -17,6 +17,7 @@ WEIGHT = "A row's weight is a number from 0 upward."
 class Kept:
     labelled: Array
     weights: Array
+    codes: set[str]  # labels such as -9, which were taken for missing ones
 
     @property
     def wanted(self) -> Array:
@@ -27,8 +28,10 @@ def kept_rows(spec: DataSpec, lead: Member, label: str | None, training: bool) -
     """Weights in a test file are ignored."""
     table = lead.table
     labelled, weights = np.ones(len(table), dtype=bool), np.ones(len(table))
+    codes: set[str] = set()
     if spec.drop_unlabelled and label:
-        labelled = ~unlabelled(table, label, spec.classes)
+        labelled = ~unlabelled(table, label, spec.classes, codes=label not in map(lead.lookup, spec.keep))
+        codes = set(table.words(label)[~labelled & ~unlabelled(table, label, spec.classes, codes=False)])
         if not labelled.any():
             raise InputError(f"{table.source}: no row has a value of {label!r}. Check `label`.")
     if spec.weights and training:
@@ -40,7 +43,7 @@ def kept_rows(spec: DataSpec, lead: Member, label: str | None, training: bool) -
             raise InputError(f"{table.place(column, row)}: the weight is {fault}. {WEIGHT}")
         if not weights[labelled].any():
             raise InputError(f"{table.source}: every weight in {column!r} is 0, which leaves no row. Check `weights`.")
-    return Kept(labelled, weights)
+    return Kept(labelled, weights, codes)
 
 
 def _weights_column(name: str, lead: Member, label: str | None) -> str:

@@ -1,5 +1,7 @@
 """The label column, as classes or as a regression target."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
@@ -7,6 +9,9 @@ from mklrun.data.table import LARGEST, MISSING_NUMBERS, MISSING_WORDS, Table, to
 
 MAX_CLASSES = 500
 MISSING_CODES = (-9, -99, -999, -9999)
+# Not None, none or -, which are often classes.
+MISSING_LABELS = (*MISSING_WORDS, "na", "NAN", "null", "NULL", "Null", "<NA>", ".")
+UNKNOWN = ("missing", "unknown")  # in any letter case
 
 
 def decide_task(table: Table, label: str, guess: bool = False) -> str:
@@ -26,14 +31,32 @@ def decide_task(table: Table, label: str, guess: bool = False) -> str:
     )
 
 
-def unlabelled(table: Table, label: str, classes: list[str] | None) -> Array:
-    """The rows that `drop_unlabelled` leaves out: every spelling of a missing value that is not a declared class."""
+def unlabelled(table: Table, label: str, classes: list[str] | None, codes: bool = True) -> Array:
+    """The rows that `drop_unlabelled` leaves out: every spelling of a missing value that is not a declared class.
+
+    Without `codes`, a label such as -9 is taken at its word.
+    """
     words = table.words(label)
-    if label in table.categorical:
-        return words == ""
-    values, stray = table.parse(label)
-    spellings = MISSING_NUMBERS if (~np.isnan(values)).sum() > stray.sum() else MISSING_WORDS
-    return np.isin(words, [word for word in spellings if word not in (classes or ())])
+    spellings = {""}
+    if label not in table.categorical:
+        values, stray = table.parse(label)
+        spellings = set(MISSING_NUMBERS if (~np.isnan(values)).sum() > stray.sum() else MISSING_WORDS)
+    if codes:
+        spellings.update(missing_codes({*words, *(classes or ())}))
+    missing = {word for word in spellings if _class_of(word, classes or []) is None}
+    return np.array([word in missing for word in words], dtype=bool)
+
+
+def missing_codes(labels: Collection[str]) -> list[str]:
+    """Those of the distinct labels that stand for a missing one, if two or more real ones remain.
+
+    A number such as -9 does so only if it lies far under the other labels.
+    """
+    numbers = {word: to_number(word) for word in labels}
+    codes = {word for word in labels if word in MISSING_LABELS or word.casefold() in UNKNOWN}
+    lowest = min((number for number in numbers.values() if number < 0 and number not in MISSING_CODES), default=0)
+    codes |= {word for word, number in numbers.items() if number in MISSING_CODES and number < 2 * lowest}
+    return sorted(codes) if len(labels) - len(codes) >= 2 else []
 
 
 def read_targets(table: Table, label: str) -> Array:
@@ -51,10 +74,21 @@ def target_size_fault(targets: Array) -> str | None:
     return None
 
 
-def missing_code(targets: Array) -> float | None:
-    """A common code for a missing value, if it is the only negative target."""
-    negative = np.unique(targets[targets < 0])
-    return float(negative[0]) if len(negative) == 1 and negative[0] in MISSING_CODES else None
+def refuse_coded_targets(table: Table, label: str) -> None:
+    """Refuse a target such as -9 that lies far under the others."""
+    if not np.isin(table.parse(label)[0], MISSING_CODES).any():
+        return
+    words = table.words(label)
+    for code in missing_codes(set(words)):
+        raise _coded(table, label, words, code, f"If it is a real value, add `keep: [{label}]`.")
+
+
+def _coded(table: Table, label: str, words: Array, code: str, otherwise: str) -> InputError:
+    rows = np.flatnonzero(words == code)
+    return InputError(
+        f"{table.place(label, int(rows[0]))}: the label is missing, if that is what {code!r} stands for. Set "
+        f"`drop_unlabelled: true` to leave out the {len(rows):,} such row(s). {otherwise}"
+    )
 
 
 def _refuse_missing(table: Table, label: str, missing: Array) -> None:
@@ -73,13 +107,13 @@ def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[A
     _refuse_missing(table, label, (words == "") | ((words == "?") & ("?" not in (classes or ()))))
     if classes is None:
         table.check_spellings(label, words, "list every class under `classes` if they differ.")
-        classes = sorted(set(words))
+        classes = in_order(set(words))
         others = [name for name in classes if name not in MISSING_WORDS]
         are_numbers = len(others) > 1 and not np.isnan([to_number(name) for name in others]).any()
         if are_numbers and label not in table.categorical:  # among numbers, NA is no class
             _refuse_missing(table, label, np.isin(words, MISSING_WORDS))
-        if not np.isnan([to_number(name) for name in classes]).any():
-            classes.sort(key=to_number)
+        for word in missing_codes(classes):
+            raise _coded(table, label, words, word, "If it is a class, list every class under `classes`.")
         if len(classes) > MAX_CLASSES:
             raise InputError(
                 f"{table.source}: the label column {label!r} has {len(classes):,} different values, and the limit is "
@@ -91,6 +125,12 @@ def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[A
             place = table.place(label, int((words == word).argmax()))
             raise InputError(f"{place}: {word!r} is not one of the classes. {suggest(word, classes)}")
     return np.array([codes[word] for word in words]), classes
+
+
+def in_order(classes: Collection[str]) -> list[str]:
+    """Sorted by value if all are numbers, and else as words."""
+    words = sorted(classes)
+    return words if np.isnan([to_number(word) for word in words]).any() else sorted(words, key=to_number)
 
 
 def _class_of(word: str, classes: list[str]) -> int | None:

@@ -28,7 +28,15 @@ def _as_words(given: Any) -> Any:
     return given if given is None else [_as_word(item) for item in (given if isinstance(given, list) else [given])]
 
 
+def _as_word_or_false(given: Any) -> Any:
+    word = str(given).lower()  # a config file's true and false come as words
+    if word == "true":
+        raise ValueError("name the column whose groups a split keeps together, or write false")
+    return False if word == "false" else _as_word(given)
+
+
 Word = Annotated[str, BeforeValidator(_as_word)]
+WordOrFalse = Annotated[str | Literal[False] | None, BeforeValidator(_as_word_or_false)]
 Words = Annotated[list[str], BeforeValidator(_as_words)]
 
 
@@ -165,9 +173,10 @@ class DataSpec(ReadOptions):
     label: Word | None = None
     classes: Annotated[list[str], Field(min_length=2), BeforeValidator(_as_words)] | None = None
     positive: Words = []  # these classes against the rest, as a two-class problem
-    groups: Word | None = None
+    groups: WordOrFalse = None  # by default an ID that repeats
     weights: Word | None = None  # a column: 2 is the row twice in training, and 0 leaves it out
     drop: Words = []
+    keep: Words = []  # features, although they look like IDs or like the label
     categorical: Words = []
     text: Words = []
     id: Word | None = None  # the column that names the rows

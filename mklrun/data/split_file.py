@@ -106,5 +106,6 @@ def _check(place: str, data: Dataset, parts: Parts) -> None:
     if data.groups is not None and data.group_names:
         for code in np.intersect1d(data.groups[seen], data.groups[test]):
             raise InputError(
-                f"{place} has the group {data.group_names[code]!r} on both sides. Move it to one, or remove `groups`."
+                f"{place} has the group {data.group_names[code]!r} on both sides. Move it to one, or set "
+                "`groups: false`."
             )

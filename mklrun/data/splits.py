@@ -74,8 +74,6 @@ class SplitOptions(Spec):
         labels = data.y[:n] if self.stratify and data.y is not None else np.zeros(n)
         if self.stratify and not data.classes:
             raise ValueError("`stratify` needs classes, and this is a regression task.")
-        if data.groups is not None and (self.train_size or (self.stratify and not self.folds)):
-            raise ValueError("with `groups`, use `test_fraction` without `stratify`, or `folds`.")
         if self.stratify and data.classes and (sizes := np.bincount(labels)).min() < 2:
             raise ValueError(
                 f"class {data.classes[sizes.argmin()]!r} has one row, too few to stratify. Remove or merge it."
@@ -87,9 +85,13 @@ class SplitOptions(Spec):
         state = int(np.random.SeedSequence([seed, index // folds]).generate_state(1)[0])
         if data.given_test or self.test_fraction == 0:
             fewer = self.train_size and self.train_size < n
+            if fewer and data.groups is not None:
+                return self._by_group(labels, data.groups[:n], state)[: self.train_size], np.arange(n, len(data))
             return self._shuffled(labels, None, None, state)[0] if fewer else np.arange(n), np.arange(n, len(data))
         if self.folds == "leave_one_out":
             return np.flatnonzero(units != index), np.flatnonzero(units == index)
+        if not self.folds and data.groups is not None and (self.train_size or self.stratify):
+            return self._whole_groups(labels, data.groups, state)
         if not self.folds:
             return self._shuffled(labels, data.groups, self.test_fraction or (None if self.train_size else 0.2), state)
         if (key := (self, state)) not in data.folds:  # a repeat's folds are drawn once, and not once for each
@@ -97,6 +99,39 @@ class SplitOptions(Spec):
             data.folds[key] = self._fold_of_each_row(labels, data.groups, folds, state)
         tested = data.folds[key] == index % folds
         return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+    def _by_group(self, labels: Array, groups: Array, state: int) -> Array:
+        """All rows, group by group in a random order. Under `stratify`, each class is spread from end to end."""
+        random = np.random.RandomState(state)
+        rows = random.permutation(len(groups))
+        places = random.permutation(int(groups.max()) + 1).astype(float)
+        if self.stratify:
+            rarity = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+            rarest = np.zeros(len(places), dtype=int)  # a group of several classes counts for the rarest
+            np.maximum.at(rarest, groups, rarity)
+            for code in np.unique(rarest):
+                members = np.flatnonzero(rarest == code)
+                places[members[np.argsort(places[members])]] = np.linspace(0, 1, len(members))
+        ties = random.permutation(len(places))
+        return rows[np.lexsort([ties[groups[rows]], places[groups[rows]]])]
+
+    def _whole_groups(self, labels: Array, groups: Array, state: int) -> Split:
+        """`train_size` counts rows. Those of the last training group that exceed it are on neither side."""
+        rows = self._by_group(labels, groups, state)
+        place = np.r_[0, np.cumsum(np.diff(groups[rows]) != 0)]  # of each row's group
+        count = int(place[-1]) + 1
+        if self.train_size and not self.test_fraction:
+            first_tested = min(int(place[self.train_size - 1]) + 1, count - 1)
+        else:
+            first_tested = count - math.ceil((self.test_fraction or 0.2) * count)
+        train, test = rows[place < first_tested], rows[place >= first_tested]
+        if len(train) < (self.train_size or 1):
+            keys = "`train_size` or `test_fraction`" if self.train_size else "`test_fraction`"
+            raise ValueError(
+                f"testing on {count - first_tested} of its {count} groups leaves {len(train)} rows to train on. "
+                f"Lower {keys}."
+            )
+        return train[: self.train_size], test
 
     def _fold_of_each_row(self, labels: Array, groups: Array | None, folds: int, state: int) -> Array:
         from sklearn import model_selection as ms

@@ -67,9 +67,12 @@ class Independence:
     def flaws(self) -> list[Flaw]:
         """What the rows themselves show."""
         found = [self.copies] if self.copies and not self.vouched else []
+        if self.spec.groups is False:
+            reason = "under `groups: false`, rows of one subject may be on both sides of a split"
+            found.append(Flaw(reason, "keep one row of each subject, and remove `groups`"))
         for name in [] if self.vouched else self.data.id_like[:1]:
             reason = f"the feature {name!r} looks like an ID, which is no random draw"
-            found.append(Flaw(reason, f"add `drop: [{name}]`, or set {VOUCH} if it is a measurement"))
+            found.append(Flaw(reason, f"move it to `drop`, or set {VOUCH} if it is a measurement"))
         return found
 
     @property

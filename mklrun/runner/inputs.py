@@ -177,7 +177,8 @@ class Inputs:
                 "stratified splits are not independent draws", "set `split.stratify: false`"
             ): self.config.split.stratify,
             Flaw(
-                "rows of one group are not independent draws", "keep one row of each group, and remove `groups`"
+                "rows of one group are not independent draws",
+                "keep one row of each group" + (", and remove `groups`" if self.config.datasets[0].groups else ""),
             ): self.data.groups is not None,
             Flaw(
                 "a file's splits may have been chosen by the labels", f"set {VOUCH} if they were drawn at random"
@@ -255,7 +256,7 @@ class Inputs:
             ],
             "label": data.label,
             "spellings": data.spellings,
-            "groups": entry.groups,
+            "groups": entry.groups or data.group_column,
             "missing": (entry.labels and entry.labels.missing) or entry.missing,
             "target_range": self.config.bounds.target_range,
         }

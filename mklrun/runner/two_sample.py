@@ -17,10 +17,11 @@ from mklrun.data.dataset import Dataset
 from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
+from mklrun.data.groups import repeated_names
 from mklrun.data.repeats import find_repeats
 from mklrun.data.sparse import dense
 from mklrun.data.spec import DataSpec
-from mklrun.data.table import Hints
+from mklrun.data.table import Hints, Table
 from mklrun.gram.bank import Bank
 from mklrun.gram.learning import learn_kernels
 from mklrun.gram.nystrom import Approximated, most_landmarks
@@ -64,22 +65,34 @@ def config_for(
 
 def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list[str], Array | None]:
     """The first file's feature columns from both files, the columns that only the second has, and the rows' groups."""
-    features, groups = data.features, None
-    hints = Hints(data.file_columns, [*features.words, *filter(None, [spec.groups])], spec.id)
+    features = data.features
+    hints = Hints(data.file_columns, [*features.words, *filter(None, [data.group_column])], spec.id)
     table = read_table(second, spec.model_copy(update={"zero_based": data.zero_based}), hints)
     try:
         match_columns(table, features.kinds, data.file_columns, data.source)
     except InputError as error:
         raise InputError(f"{error} To leave a column out, name it with --drop.") from None
-    if spec.groups and data.groups is not None:
-        own = np.unique(table.words(table.find(spec.groups, "groups")), return_inverse=True)[1]
-        groups = np.r_[data.groups, own + data.groups.max() + 1]
+    groups = _pooled_groups(data, table, spec)
     known = {name.casefold() for name in data.file_columns}
     extra = [name for name in table.columns if name.casefold() not in known]
     if data.zero_based is not None:  # a sparse file omits features that are zero in every row
         numbers = np.hstack([dense(features.numbers), np.zeros((len(data), len(extra)))])
         features, extra = Features(features.kinds | dict.fromkeys(extra, "number"), numbers, features.words), []
     return features.followed_by(read_features(table, features.kinds)), extra, groups
+
+
+def _pooled_groups(data: Dataset, table: Table, spec: DataSpec) -> Array | None:
+    """Codes for the rows of both files, if either has groups. In a file that has none, each row is one."""
+    names = None
+    if spec.groups:
+        names = table.words(table.find(spec.groups, "groups"))
+    elif spec.groups is None and (naming := repeated_names(table, data.features.kinds, [spec.id, data.group_column])):
+        names = naming.filled
+    if names is None and data.groups is None:
+        return None
+    first = np.arange(len(data)) if data.groups is None else data.groups
+    second = np.arange(len(table)) if names is None else np.unique(names, return_inverse=True)[1]
+    return np.r_[first, second + first.max() + 1]
 
 
 def _effective_size(groups: Array) -> float:
@@ -137,6 +150,7 @@ def compare(config: Config, second: Path, permutations: int) -> Comparison:
         notes.append(f"Whole groups are permuted: {count:,} against {groups.max() + 1 - count:,}.")
     elif copies:
         notes.append("warning: rows repeat beyond what chance explains. The test is valid only for independent rows.")
+    notes += [f"{note}." for note in data.notes if " left out as " in note]
     notes += [f"The label {data.label!r} is left out."] * bool(data.label)
     notes += [f"{second} has columns that are not compared: {', '.join(extra[:10])}."] * bool(extra)
     notes += ["The figures refer to the approximate kernels."] * bool(approximated)

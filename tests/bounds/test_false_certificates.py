@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mklrun import MKLClassifier, load_run, run_study
+from mklrun import InputError, MKLClassifier, load_run, run_study
 from tests.helpers import command, real_data, small_study, write_config
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -111,19 +111,18 @@ def test_repeats_that_chance_explains_are_reported_and_void_nothing(dataset):
     assert "repeat another" in load_run("run").manifest["datasets"][0]["description"]
 
 
-@pytest.mark.filterwarnings("ignore:.*looks like an ID")
-def test_an_id_among_the_features_voids_every_certificate():
+def test_an_id_that_is_kept_as_a_feature_voids_every_certificate():
     table = coins(150).sort_values("y", ignore_index=True).reset_index(names="id")
-    assert not certified({"frame": table})
-    assert "drop: [id]" in load_run("run").bounds["remedy"][0]
-    assert "holdout" in certified({"frame": table, "drop": ["id"]})
+    assert not certified({"frame": table, "keep": ["id"]})
+    assert "move it to `drop`" in load_run("run").bounds["remedy"][0]
+    assert "holdout" in certified({"frame": table})
 
 
-@pytest.mark.filterwarnings("ignore:.*looks like an ID")
-def test_a_serial_number_with_gaps_is_an_id_in_any_column():
+def test_a_serial_number_with_gaps_may_be_an_id_in_any_column():
     table = coins(150).sort_values("y", ignore_index=True)
     table.insert(2, "entry", np.random.default_rng(0).integers(1, 9, 150).cumsum())
-    assert not certified({"frame": table})
+    with pytest.raises(InputError, match="'entry' may be an ID"):
+        certified({"frame": table})
 
 
 def test_mmd_permutes_whole_groups():

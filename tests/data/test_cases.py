@@ -81,6 +81,7 @@ REFUSED = {
     "libsvm-precomputed-file": "as LIBSVM's and MATLAB's can, list `{type: precomputed, path: FILE}`",
     "mat-empty-kernel": "K.mat: the file is empty",
     "mat-v73-kernel": "save(..., '-v7')",
+    "label-minus-nine": "line 5, column 'yield': the label is missing",
     "sequences-one-column": "dna.txt is a row of data, set `header: false`",
     "train-test-blocks": "must cover the 10 test rows too",
     "views-with-test-files": "give each view its own `test_path`",
@@ -97,7 +98,6 @@ def test_a_refusal_gives_the_true_cause(fit, case):
 WARNED = {
     "kernel-names-other-samples": "name their rows differently ('t0' and 's01'), so they are paired by position",
     "kernel-tiny-scale-normalize": "the trace of noise.npy is 10,000 times that of signal.npy",
-    "label-minus-nine": "3 labels are -9",
     "samples-in-columns": "set `transpose: true`",
 }
 
@@ -107,7 +107,9 @@ def test_a_doubtful_reading_gets_a_warning(fit, case):
     assert WARNED[case] in fit(case).stderr
 
 
-@pytest.mark.parametrize(("case", "codes"), [("label-minus-nine", "[-9]"), ("label-missing-rows", "[]")])
+@pytest.mark.parametrize(
+    ("case", "codes"), [("label-minus-nine", "[-9]"), ("label-minus-nine", "[]"), ("label-missing-rows", "[]")]
+)
 def test_unlabelled_rows_leave_the_kernel_too(fit, case, codes):
     done = fit(case, f"datasets.0.missing={codes}", "datasets.0.drop_unlabelled=true", "split={test_fraction: 0}")
     assert "3 unlabelled rows left out; 37 rows matched by name" in done.stderr
@@ -182,7 +184,7 @@ def test_a_stack_with_its_kernels_first_in_an_estimator():
 @pytest.mark.parametrize("name", ["comment", "int", "longnominal", "nonenominal", "tabs", "weights"])
 def test_arff_forms(name):
     path = CASES / "arff-forms" / f"{name}.arff"
-    data, started = load_dataset(DataSpec(path=str(path))), command("init", path)
+    data, started = load_dataset(DataSpec(path=str(path), keep=["b"])), command("init", path)
     assert (started.exit_code, len(data), data.features.numbers[:2, 0].tolist()) == (0, 40, [0.126, 0.105])
     assert (data.features.missing_cells(), len(data.features.kinds)) == (0, 2)
     assert ("weights, which are ignored" in started.stdout) == (name == "weights")

@@ -38,7 +38,7 @@ def test_a_shared_column_names_the_rows_whatever_its_heading_and_beats_row_numbe
         )
     data = load()
     assert data.features.numbers[:, data.features.names("number").index("blood.iron")].tolist() == list(BLOOD["iron"])
-    assert any("'blood.eid' looks like an ID" in text for text in data.warnings)
+    assert "'blood.eid' left out as an ID" in data.describe()
     entry, data = init("rna.csv", "blood.csv", "clinic.csv")
     assert (entry["id"], data.features.numbers.tolist()) == ("eid", TOGETHER)
 
@@ -68,7 +68,7 @@ def test_init_on_plink_files():
     assert (entry["id"], data.features.numbers.tolist()) == ("IID", RNA.to_numpy().tolist())
     STATUS.to_csv("clinic.csv", index_label="#IID")
     data = load_dataset(DataSpec(path="snps.raw", labels="clinic.csv", id="IID", drop="FID"))
-    assert "'PHENOTYPE' tells the label" in data.warnings[-1]
+    assert "'PHENOTYPE' left out as a recoding of the label" in data.describe()
 
 
 @pytest.mark.parametrize("names", [NAMES, NUMBERS])
@@ -89,8 +89,6 @@ def test_the_label_that_a_format_declares_is_no_feature():
 @pytest.mark.parametrize(
     ("files", "keys", "warning"),
     [
-        ({"blood": BLOOD.assign(group=STATUS.str.upper())}, {}, "'blood.group' tells the label"),
-        ({"status": BLOOD["iron"].rename("dose") * 3.3}, {}, "'blood.iron' tells the label"),
         ({"status": STATUS.to_frame().assign(sex=["m", "f"] * 15)}, {}, "also has status. Set `label`"),
         ({"blood": BLOOD.assign(status=STATUS)}, {"labels": None}, "set `label: status`"),
         (

@@ -155,7 +155,7 @@ def test_categories_missing_cells_and_ids_are_reported(load):
     assert set(data.features.words["site"]) == {"", "None", "b", "c"}
     assert "1 categorical (one-hot encoded), 5 missing cells" in data.describe()
     assert "label 'label' as classes (no: 7, yes: 7)" in data.describe()
-    assert data.warnings == ["column 'number' looks like an ID. If it is one, add `drop: [number]`."]
+    assert "'number' left out as an ID" in data.describe()
 
 
 def test_quotation_marks_in_plain_tab_separated_text(load):

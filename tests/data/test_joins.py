@@ -183,8 +183,8 @@ def test_every_way_to_name_an_id_column(keys, names):
     data = load(labels=None, label="status", **keys)
     kept = [data.features.names("number").index(name) for name in ("rna.TP53", "blood.iron")]
     assert data.features.numbers[:, kept].tolist() == np.c_[RNA["TP53"], BLOOD["iron"]].tolist()
-    assert len(data.features.kinds) == (6 if keys else 8)
-    assert keys or "add `id: id`" in data.warnings[-1]
+    assert len(data.features.kinds) == 6
+    assert keys or "'rna.id', 'blood.id' left out as an ID" in data.describe()
 
 
 def test_other_dropped_columns_are_no_names():

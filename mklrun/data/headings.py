@@ -1,0 +1,48 @@
+"""What a column's heading says that it holds."""
+
+import re
+from typing import Literal
+
+Meaning = Literal["subject_id", "subject", "id", "category", "measure", "serial", "unknown"]
+
+SUBJECT = (
+    "patient|subject|subj|participant|person|individual|indiv|donor|volunteer|respondent|student|"
+    "animal|mouse|rat|speaker|user|customer|client|sample|specimen|case|record"
+)
+# PT, PID and SID are also clinical findings, so short forms say less than whole words.
+SUBJECT_ID = re.compile(
+    rf"(.* )?({SUBJECT}) ?(id|identifier|no|nr|num|number|code|name|key|idx|barcode)|id ({SUBJECT})|"
+    r"(pat|pt|sub|usubj) ?(id|no|nr)|id|identifier|[fi]id|mrn|seqn"
+)
+ID = re.compile(r"(.* )?(id|identifier|[gu]?uid|barcode|accession)|[ep]id|id .*|index|idx|name|row ?names?|unnamed 0")
+SERIAL = re.compile(r"(.* )?(index|idx|no|nr|num|number|code|key|serial|row|obs)|sid")
+CATEGORY = re.compile(
+    r"\b(site|cent(er|re)|hospital|clinic|batch|plate|well|lane|run|cohort|arm|group|treatment|drug|sex|gender|race|"
+    r"country|region|state|city|zip|type|class|category|stage|grade|visit|session|condition|diagnosis|tissue)\b"
+)
+MEASURE = re.compile(
+    r"\b(age|year|yr|month|week|day|date|hour|minute|second|time|timestamp|duration|count|total|amount|income|salary|"
+    r"wage|price|cost|revenue|sale|score|rank|dose|level|weight|mass|height|length|width|depth|size|area|volume|"
+    r"distance|position|population|rate|pressure|temperature|platelet|plt|read|mileage)s?\b"
+)
+
+
+def heading_words(heading: str) -> str:
+    """`patient id`, from patient_id, PatientID or Patient.Id."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))).casefold()
+
+
+def meaning(heading: str) -> Meaning:
+    """By example: patient_id, patient, lesion_id, site_id, age, order_no, and anything else."""
+    words = heading_words(heading)
+    if SUBJECT_ID.fullmatch(words):
+        return "subject_id"
+    if re.fullmatch(SUBJECT, words):
+        return "subject"
+    if ID.fullmatch(words):
+        return "category" if CATEGORY.search(words) else "id"
+    if MEASURE.search(words):
+        return "measure"
+    if CATEGORY.search(words):
+        return "category"
+    return "serial" if SERIAL.fullmatch(words) else "unknown"
