@@ -34,7 +34,7 @@ package: $(VENV)/.run
 # The site's pages keep their places in the repository, so that one link works in both.
 docs: $(VENV)/.dev
 	rm -rf build/pages && mkdir -p build/pages
-	tar -cf - README.md docs results/published mklrun/data/bundled/CREDITS.md | tar -xf - -C build/pages
+	tar -cf - README.md CHANGELOG.md docs results/published mklrun/data/bundled/CREDITS.md | tar -xf - -C build/pages
 	$(BIN)/mkdocs build --strict
 
 # The README and the tutorials, word for word, against a wheel in an environment of its own.

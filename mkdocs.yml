@@ -86,3 +86,4 @@ nav:
   - docs/performance.md
   - docs/development.md
   - Data credits: mklrun/data/bundled/CREDITS.md
+  - Changelog: CHANGELOG.md

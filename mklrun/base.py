@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
@@ -40,6 +40,7 @@ class Spec(BaseModel):
     """A part of a config: frozen, with unknown keys refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings", populate_by_name=True)
+    _revision: ClassVar[int] = 1  # raise it when the part's code changes its numbers: stored cells are then stale
 
 
 def by_type(parts: Iterable[type]) -> Any:

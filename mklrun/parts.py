@@ -36,7 +36,7 @@ class Part(Spec):
     def identity(self) -> str:
         """What a result depends on besides the part's name. It is empty for one of ours that has no options."""
         options = self.model_dump_json() if type(self).model_fields else ""
-        return self._code + options
+        return self._code + options + (f" revision {self._revision}" if self._revision > 1 else "")
 
 
 def loaded(kind: type[Part], info: ValidationInfo) -> dict[str, Any]:

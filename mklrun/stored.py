@@ -18,7 +18,8 @@ from mklrun.metrics import class_codes, for_each_class
 from mklrun.model.predictor import Predictor
 from mklrun.results.contents import inspect
 from mklrun.results.files import read_csv
-from mklrun.results.folder import REPORT, RunFolder
+from mklrun.results.folder import RunFolder
+from mklrun.results.names import REPORT
 from mklrun.runner.predict import Given, predictions, read_model, required_link, score_new_rows
 
 

@@ -1,13 +1,10 @@
 """What every listed part must declare, and that a part which declares nothing gets nothing."""
 
-import json
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pytest
-from pydantic_core import PydanticUndefined, to_jsonable_python
 from scipy.special import expit
 
 from mklrun.base import InputError
@@ -18,7 +15,7 @@ from mklrun.data.features import Features
 from mklrun.gram.bank import Bank
 from mklrun.gram.nystrom import Approximation
 from mklrun.kernels.entries import Columns
-from mklrun.kernels.families import FAMILIES, Exponential, Family
+from mklrun.kernels.families import FAMILIES, Exponential, Family, FromDistances
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.listing import KernelList
 from mklrun.kernels.points import Points
@@ -35,6 +32,7 @@ from mklrun.model.workspace import Workspace
 from mklrun.problems.constraints import CONSTRAINTS, Constraint, Simplex, Sum
 from mklrun.problems.losses import LOSSES, Loss, Squared, SquaredHinge
 from mklrun.problems.sets import Polytope
+from mklrun.runner import implied_options as implied
 from mklrun.solvers.backends import BACKENDS, Size
 from mklrun.solvers.dispatch import Solver, SolverOptions
 from tests.helpers import ENTRIES, real_data
@@ -168,11 +166,16 @@ def test_a_standing_follows_from_what_the_fit_looked_at(stage):
     assert stage in paid_for or looked == {"holdout"}
 
 
-def test_no_default_that_a_stored_cell_relies_on_has_changed():
-    now = {
-        f"{part.__name__}.{key}": to_jsonable_python(field.default, serialize_unknown=True)
-        for part in (*FAMILIES, *METHODS, *map(type, LOSSES.values()), BoundOptions, Approximation)
-        for key, field in part.model_fields.items()
-        if field.default is not PydanticUndefined and key not in ("type", "name")
-    }
-    assert now == json.loads((Path(__file__).parent / "stored" / "defaults.json").read_text())
+def test_every_option_says_what_a_cell_of_an_earlier_format_implies():
+    def options(part, *exempt):
+        exempt = {"type", "name", *exempt}
+        return {key for key, field in part.model_fields.items() if not field.is_required()} - exempt
+
+    for family in (*FAMILIES, FromDistances):
+        assert options(family, *family.learned) <= implied.KERNELS.get(family.model_fields["type"].default, {}).keys()
+    for method in METHODS:
+        assert options(method, "constraint") <= implied.METHODS.get(method.model_fields["type"].default, {}).keys()
+    for name, loss in LOSSES.items():
+        assert options(type(loss)) <= implied.LOSSES.get(name, {}).keys()
+    assert options(BoundOptions, "include") <= implied.BOUNDS.keys()
+    assert options(Approximation) <= implied.APPROXIMATION.keys()

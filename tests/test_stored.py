@@ -2,12 +2,16 @@
 
 import io
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from mklrun import load_run
+from mklrun.problems.constraints import Simplex
 from mklrun.report.findings import UNCHECKED, caution_sentences
 from mklrun.report.study import Study
 from mklrun.results.run import Run
@@ -15,7 +19,8 @@ from tests.helpers import command
 
 STORED = Path(__file__).parent / "stored"
 MISPAIRED = "format-1-views-in-other-orders"
-FOLDERS = sorted(path.name for path in STORED.glob("format-*"))
+CLUSTERS = "format-2-clusters"
+FOLDERS = sorted(path.name for path in STORED.glob("format-*") if path.name != CLUSTERS)
 
 
 @pytest.fixture
@@ -27,6 +32,17 @@ def folder(request, tmp_path, monkeypatch):
 def resume(*options):
     verb = json.loads(Path("run/run.json").read_text())["command"]
     return command(verb, "study.yaml", "--quiet", "--out", "run", *options)
+
+
+def resume_as_advised():
+    """With the settings that a refusal names, if there is one."""
+    done = resume()
+    advised = re.search(r"\(or give (--set .*)\)\. Choose", done.stderr)
+    return resume(*shlex.split(advised[1])) if advised else done
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
 @pytest.mark.parametrize(
@@ -45,7 +61,7 @@ def test_folders_report_and_resume_with_their_numbers(folder, no_report):
     before, models = Run.read(folder / "run"), sorted(folder.glob("run/models/*"))
     stored = {path.stem: pd.read_csv(path, nrows=0).columns for path in folder.glob("run/*.csv")}
     assert command("report", "run").exit_code == 0
-    done = resume()
+    done = resume_as_advised()
     assert done.exit_code == 0, done.stderr
     after = Run.read(folder / "run")
     for table in ("results", "bounds", "weights", "kernels"):
@@ -54,6 +70,54 @@ def test_folders_report_and_resume_with_their_numbers(folder, no_report):
             new = new[new["bound"].isin(old["bound"])].reset_index(drop=True)
         pd.testing.assert_frame_equal(new[stored[table]], old[stored[table]])  # `seconds` too
     assert sorted(folder.glob("run/models/*")) == models
+    assert not list(folder.rglob("*.bak"))
+
+
+@pytest.mark.parametrize("folder", [name for name in FOLDERS if name.startswith("format-2")], indirect=True)
+def test_a_folder_of_format_2_resumes_with_no_fit(folder, no_report, monkeypatch):
+    count = len(list(folder.glob("run/cells/*")))
+    monkeypatch.setattr("mklrun.runner.cells.fit", None)
+    done = resume_as_advised()
+    assert done.exit_code == 0, done.stderr
+    records = [json.loads(path.read_text()) for path in folder.glob("run/cells/*")]
+    assert len(records) == count
+    assert all(record["resolved"]["solver"] == {"backend": "auto", "tol": 1e-6} for record in records)
+    assert load_run("run").manifest["format"] == 3
+
+
+@pytest.mark.parametrize("folder", [CLUSTERS], indirect=True)
+def test_a_stored_clustering_is_read_back(folder):
+    before = contents(folder)
+    assert resume_as_advised().exit_code == 0
+    assert contents(folder) == before
+    assert len(load_run("run").assignments)
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"], indirect=True)
+def test_cells_that_no_setting_gives_again_are_replaced_only_by_force(folder, no_report, monkeypatch):
+    monkeypatch.setattr(Simplex, "_revision", 2)
+    before, refused = contents(folder), resume_as_advised()
+    assert refused.exit_code == 2
+    assert all(words in refused.stderr for words in ("corrected the method simplex", "no setting", "--force"))
+    assert contents(folder) == before
+    assert resume("--force").exit_code == 0
+    assert all("resolved" in json.loads(path.read_text()) for path in folder.glob("run/cells/*"))
+    assert sorted(folder.glob("run/models/*")) == sorted(
+        folder / "run" / name for name in load_run("run").results["model"]
+    )
+
+
+@pytest.mark.parametrize("folder", ["format-2"], indirect=True)
+def test_figures_beside_an_old_report_outlive_it(folder):
+    mine = {
+        folder / f"run/plots/fig1.{suffix}": (folder / f"run/plots/data-roc.{suffix}").read_bytes()
+        for suffix in ("png", "pdf", "svg")
+    }
+    for path, content in mine.items():
+        path.write_bytes(content)
+    assert resume("--force", "--set", "predictions=false").exit_code == 0
+    assert mine.items() <= contents(folder).items()
+    assert not list(folder.glob("run/plots/data-roc.*"))
 
 
 @pytest.mark.parametrize("folder", [MISPAIRED], indirect=True)
@@ -62,7 +126,7 @@ def test_a_folder_whose_rows_were_mispaired_resumes_only_when_told_how(folder, n
     assert command("report", "run").exit_code == 0
     refused = resume()
     assert (refused.exit_code, "--force" in refused.stderr, "`join: position`" in refused.stderr) == (2, True, True)
-    assert resume("--set", "datasets.0.join=position").exit_code == 0
+    assert resume_as_advised().exit_code == 0
     assert Run.read(folder / "run").results["seconds"].equals(before["seconds"])
     assert resume("--force").exit_code == 0
     in_order = Run.read(STORED / "format-1-views" / "run").results
@@ -72,7 +136,7 @@ def test_a_folder_whose_rows_were_mispaired_resumes_only_when_told_how(folder, n
 @pytest.mark.parametrize("folder", ["format-1"], indirect=True)
 def test_certificates_of_format_1_carry_a_caution_until_the_rows_are_checked(folder, no_report):
     assert UNCHECKED in caution_sentences(Study.of(Run.read(folder / "run")))
-    assert resume().exit_code == 0
+    assert resume_as_advised().exit_code == 0
     assert UNCHECKED not in caution_sentences(Study.of(Run.read(folder / "run")))
 
 

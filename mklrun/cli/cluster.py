@@ -51,7 +51,7 @@ def cluster(
     for inputs in {case.inputs.data: case.inputs for case in cases}.values():
         for line in [inputs.describe()] * (not quiet) + [f"warning: {warning}" for warning in inputs.warnings[:10]]:
             say(line)
-    results = cluster_in_folder(study, cases, RunFolder(folder), force)
+    results = cluster_in_folder(study, cases, RunFolder(folder), force, lambda text: say(f"warning: {text}"))
     if not quiet:
         _show(results)
         say(f"Results are in {folder}; assignments.csv has each row's cluster.")

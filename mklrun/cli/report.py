@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from mklrun.results.contents import Inspection
     from mklrun.results.run import Run
 
-MARKER = "report.json"  # marks a folder that holds a report and no run, which a later report may replace
-
 
 @click.command()
 @click.argument("folders", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
@@ -74,35 +72,27 @@ def _write(run: "Run", out: Path, own: "Inspection | None", sources: list[str]) 
     """`own` is given if `out` is the run's own folder."""
     from mklrun.base import InputError
     from mklrun.report.build import write_report
-    from mklrun.results.files import write_json
+    from mklrun.results.files import json_text
     from mklrun.results.folder import RunFolder
+    from mklrun.results.ledger import Ledger
+    from mklrun.results.names import MARKER, REPORT
 
     folder = RunFolder(out)
-    with folder.locked():
+    with folder.locked(), folder.telling_of_copies(say):
         if not own and (out / "run.json").exists():
             raise InputError(f"{out}: it holds a run, whose own report this would replace. Choose another --out.")
         try:
+            folder.check_not_foreign()
+            Ledger(out).check_free(REPORT)
             if own:
-                for copy in own.repair():
-                    say(f"What stood there is kept as {out / copy}.")
+                own.repair()
             else:
-                folder.discard_derived() if _holds_report(out) else folder.check_not_foreign()
-                write_json(out / MARKER, {"mklrun_report_of": sources})
-            write_report(run, out)
+                Ledger(out).write({MARKER: json_text({"mklrun_report_of": sources})})
+            write_report(run, out, public=not own)
             if own:
                 folder.seal()
         except OSError as error:
             raise InputError(f"{out}: cannot write there ({error.strerror}). Choose another --out.") from None
-
-
-def _holds_report(out: Path) -> bool:
-    from mklrun.base import InputError
-
-    if not (marker := out / MARKER).exists():
-        return False
-    if b'"mklrun_report_of"' not in marker.read_bytes():
-        raise InputError(f"{out}: it holds a {MARKER} that mklrun did not write. Choose another --out.")
-    return True
 
 
 def _print(run: "Run", markup: str | None, columns: str | None) -> None:

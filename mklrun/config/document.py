@@ -17,6 +17,7 @@ from mklrun.tunable import Place
 MAX_BYTES = 2_000_000
 MAX_NODES = 500_000  # once aliases are expanded
 MAX_DEPTH = 30
+ONE_OR_MORE_KEYS = ("datasets", "kernels", "constraints", "baselines")  # one entry stands for a list of one
 BACKSLASH_REMEDY = "In double quotes a backslash starts an escape. Put a Windows path in single quotes, or write /."
 MANGLED_PATH = re.compile(r"[\x00-\x1f\x85\u2028\u2029].*\.\w+$", re.DOTALL)  # as the \t of "data\train.csv"
 
@@ -117,6 +118,8 @@ class Document:
             elif not isinstance(node, dict) or not part or depth > MAX_DEPTH:
                 raise InputError(f"{origin}: `{key}` is not a path of keys, such as model.C or kernels.0.gamma.")
             place.append(step)
+            if isinstance(node, dict) and parts[depth + 1 : depth + 2] == ["0"] and step in ONE_OR_MORE_KEYS:
+                node[step] = [node[step]] if isinstance(node.get(step), str | dict) else node.get(step)
             if depth == len(parts) - 1:
                 node[step] = value
             elif isinstance(node, list) and isinstance(node[step], str):  # an entry in its short form

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from mklrun.base import InputError
 from mklrun.config.document import Document
 from mklrun.config.schema import Config
 from mklrun.extensions import Source, load_extensions
+from mklrun.parts import Part
 from mklrun.paths import expanded, map_paths, seen_from, short_paths
 from mklrun.validation import plain_data, validated
 
@@ -34,6 +35,22 @@ class Study:
         """Plain data that gives the same study when it is saved in this folder."""
         return map_paths(self.written.resolved(), partial(seen_from, run, self.folder))
 
+    @property
+    def input_files(self) -> set[Path]:
+        """The files that its config names."""
+        paths = set()
+
+        def note(path: str) -> str:
+            paths.add(self.folder / expanded(path))
+            return path
+
+        map_paths(self.written.resolved(), note)
+        return paths
+
+    def with_settings(self, settings: Mapping[str, str]) -> "Study":
+        """The study with this YAML at each dotted key."""
+        return _study_of(_assigned(self.document, settings.items()), self.folder, self.config.extensions)
+
 
 def load_study(
     source: str | Path | Mapping[str, Any],
@@ -53,9 +70,7 @@ def load_study(
         )
     # A key with nothing under it, as when all its lines are commented out, takes its default.
     document.data = {"name": name} | {key: value for key, value in document.data.items() if value is not None}
-    for setting in settings:
-        key, text = _split(setting, "--set", "value")
-        document = document.assigned(key, Document.parse(text, f"--set {key}").data, f"--set {key}")
+    document = _assigned(document, [_split(setting, "--set", "value") for setting in settings])
     for setting in vary:
         key, text = _split(setting, "--vary", "v1,v2")
         listed = {key: Document.parse(f"[{text}]", f"--vary {key}").data}
@@ -63,7 +78,16 @@ def load_study(
         document = document.assigned("vary", (known if isinstance(known, dict) else {}) | listed, f"--vary {key}")
     if sweep is not None:
         document = document.assigned("sweep", sweep, "--kernels")
-    parts = load_extensions(extensions)
+    return _study_of(document, folder, load_extensions(extensions))
+
+
+def _assigned(document: Document, settings: Iterable[tuple[str, str]]) -> Document:
+    for key, text in settings:
+        document = document.assigned(key, Document.parse(text, f"--set {key}").data, f"--set {key}")
+    return document
+
+
+def _study_of(document: Document, folder: Path, parts: tuple[type[Part], ...]) -> Study:
     config = validated(Config, document.data, document.where, parts)
     if (count := math.prod(map(len, config.vary.values()))) > MAX_VARIANTS:
         raise InputError(

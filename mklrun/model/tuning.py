@@ -50,7 +50,7 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Work
             del found  # it holds its kernels, and the next fit may learn others
             yield scores
 
-    losses = _validation(spec, workspace).losses(_fold_count(spec), trial)
+    losses = _validation(spec, workspace).losses(fold_count(spec), trial)
     costs = len(spec.cost_axis.values) if spec.cost_axis else 1
     by_cost = np.arange(len(grid)).reshape(-1, costs).T.ravel()
     choice.values = grid[by_cost[first_least(losses[by_cost])]]
@@ -63,7 +63,7 @@ def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Callabl
     limits = ranking_limits(workspace.limits or workspace.solver.limits())
     if not stated.method.inner:  # a wrapped method learns its kernels from some of the rows
         workspace = replace(workspace, fixed=found.prepared)
-    folds, scores, unconverged = validation.folds(_fold_count(stated)), [], 0
+    folds, scores, unconverged = validation.folds(fold_count(stated)), [], 0
     for train, rows in folds:
         inner = fit(found.spec, workspace.subset(train, limits))
         if inner.status == "not_separable":
@@ -96,7 +96,7 @@ def _disagreement(link: Link, scores: Array) -> str:
     return text if share > MOST_DISAGREEMENT else ""
 
 
-def _fold_count(spec: ModelSpec) -> int:
+def fold_count(spec: ModelSpec) -> int:
     return next((axis.folds for axis in spec.axes if axis.folds), DEFAULT_FOLDS)
 
 

@@ -44,7 +44,7 @@ class Method(Tunable):
 
     def options_for(self, m: int) -> dict[str, Any]:
         """The options that a fit of the first m kernels depends on."""
-        options = self.model_dump(exclude_defaults=True, exclude={"name"}) | {"type": self.type}
+        options = self.model_dump(exclude={"name"})
         return options | {key: options[key][:m] for key in ("weights", "center") if isinstance(options.get(key), list)}
 
     @property

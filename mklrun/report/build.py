@@ -15,7 +15,9 @@ from mklrun.report.privacy import AnonymousStudy
 from mklrun.report.study import Study
 from mklrun.report.style import SETTINGS
 from mklrun.report.weight_plots import weight_plots
-from mklrun.results.files import safe_name, to_csv, write_atomically
+from mklrun.results.files import safe_name, to_csv
+from mklrun.results.ledger import Ledger
+from mklrun.results.names import is_of_report
 from mklrun.results.run import Run
 
 
@@ -39,9 +41,11 @@ def report_files(run: Run, public: bool) -> dict[str, bytes]:
     return files | {"report.html": render_page(anonymous, pictures).encode()}
 
 
-def write_report(run: Run, folder: Path) -> None:
-    for name, content in report_files(run, public=False).items():
-        write_atomically(folder / name, content)
+def write_report(run: Run, folder: Path, public: bool = False) -> None:
+    """Replace the folder's report. What an earlier one had beyond this one goes."""
+    files, ledger = report_files(run, public), Ledger(folder)
+    ledger.write(files)
+    ledger.discard(lambda name: is_of_report(name) and name not in files)
 
 
 def _write_plots(study: Study, files: dict[str, bytes], public: bool) -> list[Picture]:

@@ -1,32 +1,27 @@
 """What a finished run wrote, so that a file which has changed since is noticed, and built again from the cells."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mklrun.base import InputError
-from mklrun.results.files import read_checked, read_csv, with_checksum, write_atomically, write_json
-from mklrun.results.folder import CONTENTS, RunFolder, cell_name
+from mklrun.results.files import content_digest, json_text, read_checked, read_csv, with_checksum
+from mklrun.results.folder import RunFolder
 from mklrun.results.from_cells import View, tables_of
+from mklrun.results.ledger import Ledger
 from mklrun.results.manifest import Manifest, read_manifest, stored_manifest
+from mklrun.results.names import CONTENTS, cell_name
 
 REMEDY = "Repeat the study's command to rebuild it."
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()  # git may change the line ends
-
-
 def write_contents(folder: Path, manifest: Manifest, texts: Mapping[str, str], views: Sequence[View] = ()) -> None:
-    """Write run.json and the tables, in order, and then the account of them."""
-    write_json(folder / "run.json", manifest)
-    for name, text in texts.items():
-        write_atomically(folder / name, text)
-    digests = {name: _digest(text.encode()) for name, text in texts.items()}
+    """Write config.yaml, run.json and the tables, in order, and then the account of them."""
+    digests = {name: content_digest(text.encode()) for name, text in texts.items()}
     contents = {"manifest": manifest, "digests": digests, "views": list(map(vars, views))}
-    write_atomically(folder / CONTENTS, with_checksum(contents))
+    descriptions = {"config.yaml": manifest["config"], "run.json": json_text(manifest)}
+    Ledger(folder).write({**descriptions, **texts, CONTENTS: with_checksum(contents)})
 
 
 def read_contents(folder: Path) -> dict[str, Any] | None:
@@ -36,7 +31,9 @@ def read_contents(folder: Path) -> dict[str, Any] | None:
 
 def changed_tables(folder: Path, contents: dict[str, Any]) -> list[str]:
     paths = {folder / name: digest for name, digest in contents["digests"].items()}
-    return [path.name for path, digest in paths.items() if not path.is_file() or _digest(path.read_bytes()) != digest]
+    return [
+        path.name for path, digest in paths.items() if not path.is_file() or content_digest(path.read_bytes()) != digest
+    ]
 
 
 @dataclass
@@ -54,17 +51,10 @@ class Inspection:
             if name in self.lost:
                 raise InputError(self.lost[name])
 
-    def repair(self) -> list[str]:
-        """Write what was rebuilt, and return the names of the copies that keep what stood there."""
-        copies = []
-        for name, text in self.rebuilt.items():
-            if (path := self.folder / name).is_file() and (content := path.read_bytes()):
-                copies.append(f"{path.stem}.{_digest(content)[:8]}.bak")
-                write_atomically(self.folder / copies[-1], content)
-            write_atomically(path, text)
-        if stored_manifest(self.folder) != self.manifest:
-            write_json(self.folder / "run.json", self.manifest)
-        return copies
+    def repair(self) -> None:
+        """Write what was rebuilt."""
+        manifest = {"run.json": json_text(self.manifest)} if stored_manifest(self.folder) != self.manifest else {}
+        Ledger(self.folder).write(self.rebuilt | manifest)
 
 
 def inspect(folder: Path) -> Inspection:
@@ -110,6 +100,8 @@ def _by_counting(folder: Path) -> Inspection:
     stored = RunFolder(folder).records()
     records = [record for record in stored.values() if record["cell"]["split"] >= 0]
     records = [record for record in records if "permutation" not in record["cell"]]
+    if found.manifest["format"] == 1:  # a run that was to replace it may have left cells of its own
+        records = [record for record in records if "fingerprint" in record]
     if damaged := min(RunFolder(folder).keys() - stored.keys(), default=None):
         found.warnings.append(
             f"{folder / cell_name(damaged)} is damaged, so a table may lack its rows unnoticed. {REMEDY}"

@@ -2,44 +2,30 @@
 
 import errno
 import hashlib
-import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mklrun.base import InputError
+from mklrun.results.archive import is_whole
 from mklrun.results.columns import CELL_COLUMNS
 from mklrun.results.files import read_checked, with_checksum, write_atomically
+from mklrun.results.ledger import Ledger
 from mklrun.results.manifest import stored_manifest
+from mklrun.results.names import LEDGER, MARKER, RUN_FILES, cell_keys, cell_name, is_of_report, is_table, traceback_name
 
-TABLES = (
-    *("results.csv", "bounds.csv", "weights.csv", "kernels.csv", "assignments.csv", "classes.csv"),
-    *("predictions.csv", "splits.csv", "feature_weights.csv", "permuted.csv"),
-)
-REPORT = (
-    *("summary.csv", "comparisons.csv", "exponents.csv", "rates.csv", "permutations.csv", "groups.csv"),
-    *("confusion.csv", "weights_summary.csv", "view_weights.csv", "report.html"),
-)
-DERIVED = (*TABLES, *REPORT, "plots")
-SEAL = ".reported"  # a digest of the report and of the files that it was made from, then the figures' names
-CONTENTS = ".contents"
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # as NFS and Lustre may answer
+HALF_WRITTEN = re.compile(r"\.[0-9a-f]{32}\.tmp")
 Record = dict[str, Any]
-
-
-def cell_name(key: str) -> str:
-    return f"cells/{key}.json"
-
-
-def traceback_name(key: str) -> str:
-    return f"tracebacks/{key}.txt"
 
 
 def _is_complete(record: Record) -> bool:
     """Whether it has what is read from every record. That is all that can be checked without a checksum."""
-    own = ("fingerprint",) if "fingerprint" in record else ("identity", "computed", "has_predictor", "fault")
+    identity = "identity" if "identity" in record else "resolved"
+    own = ("fingerprint",) if "fingerprint" in record else (identity, "computed", "has_predictor", "fault")
     try:
         needs = [
             (record, own),
@@ -82,14 +68,41 @@ class RunFolder:
             yield
 
     def check_not_foreign(self) -> None:
-        """Never write over files that no run made. A run whose run.json is damaged is known by its other files."""
-        if stored_manifest(self.path) or read_checked(self.path / CONTENTS) or any(map(self.load, self.keys())):
+        """Refuse a folder that holds no run, and has something under a name that a run uses."""
+        if stored_manifest(self.path) or self.keys() or Ledger(self.path).own(lambda name: True):
             return
-        if (manifest := self.path / "run.json").is_file() and not manifest.stat().st_size:
-            return
-        for name in (*DERIVED, "run.json", "config.yaml", "cells", "models"):
+        for name in (*RUN_FILES, "plots", "cells", "models"):
             if (self.path / name).exists():
                 raise InputError(f"{self.path}: it holds {name}, but is not a run folder. Choose another --out.")
+
+    def check_free_for_run(self, inputs: Iterable[Path]) -> None:
+        """Refuse if a run would write over one of its `inputs`, or over any file that is not ours."""
+        ledger = Ledger(self.path)
+        # The folder's own config may be run again, and is written back.
+        outputs = [self.path / name for name in (*RUN_FILES, *ledger.own(is_of_report)) if name != "config.yaml"]
+        outputs = [path for path in outputs if path.exists()]
+        for path in filter(Path.exists, inputs):
+            if any(map(path.samefile, outputs)):
+                raise InputError(
+                    f"{path}: the study reads this file, and its run would write there. "
+                    "Copy it to another place and read that, or choose another --out."
+                )
+        if ledger.own(MARKER.__eq__):  # a run would put training rows into what is to be published
+            raise InputError(f"{self.path}: it holds a report, but is not a run folder. Choose another --out.")
+        self.check_not_foreign()
+        ledger.check_free(RUN_FILES)
+
+    @contextmanager
+    def telling_of_copies(self, tell: Callable[[str], None]) -> Iterator[None]:
+        """Tell of each file of ours that had been changed, and so was copied before it was replaced."""
+
+        def copies() -> set[Path]:
+            return {*self.path.glob("*.bak"), *self.path.glob("plots/*.bak")}
+
+        before = copies()
+        yield
+        for copy in sorted(copies() - before):
+            tell(f"A file had changed since mklrun wrote it. What stood there is kept as {copy}.")
 
     def save(self, record: Record, files: Mapping[str, bytes]) -> None:
         """`files` are its model and its traceback. The record goes last, so that it names none that is missing."""
@@ -99,7 +112,7 @@ class RunFolder:
         write_atomically(self.path / cell_name(record["key"]), with_checksum(record))
 
     def keys(self) -> set[str]:
-        return {path.stem for path in self.path.glob("cells/*.json")}
+        return cell_keys(self.path)
 
     def load(self, key: str) -> Record | None:
         """None if the file is damaged: the cell is then computed again."""
@@ -109,59 +122,57 @@ class RunFolder:
     def records(self) -> dict[str, Record]:
         return {key: record for key in sorted(self.keys()) if (record := self.load(key))}
 
-    def discard(self, keys: Collection[str]) -> None:
-        """The cells, with their models, whose names end in the start of their keys."""
-        starts = {key[:8] for key in keys}
-        models = [path for path in self.path.glob("models/*.npz") if path.stem[-8:] in starts]
-        for path in (*(self.path / name(key) for key in keys for name in (cell_name, traceback_name)), *models):
-            path.unlink(missing_ok=True)
+    def discard(self, keys: Collection[str], keeping: Collection[str] = ()) -> None:
+        """Delete the cells, and their models but for those in `keeping`."""
+        for key in keys:
+            if record := self.load(key):
+                self.discard_model(record, keeping)
+            (self.path / cell_name(key)).unlink(missing_ok=True)
+            (self.path / traceback_name(key)).unlink(missing_ok=True)
 
-    def discard_derived(self) -> None:
-        self.discard_report()
-        self.discard_tables()
+    def discard_model(self, record: Record, keeping: Collection[str]) -> None:
+        """Delete the record's model, if the file still is that model."""
+        path = self.model_path(record)
+        if path and record["row"]["model"] not in keeping and is_whole(path, record.get("model_digest")):
+            path.unlink()
+
+    def model_path(self, record: Record) -> Path | None:
+        name = record["row"].get("model")
+        return self.path / name if name and (self.path / name).parent == self.path / "models" else None
 
     def discard_tables(self) -> None:
-        for name in (CONTENTS, *TABLES):
-            (self.path / name).unlink(missing_ok=True)
+        Ledger(self.path).discard(is_table)
 
     def discard_report(self) -> None:
-        for path in (self.path / SEAL, *self._report_files()):
-            path.unlink(missing_ok=True)
+        Ledger(self.path).discard(is_of_report)
 
-    def _report_files(self) -> list[Path]:
-        """Of the files in plots/, ours are those that the seal names, and those that come in all three formats."""
-        pngs = sorted(self.path.glob("plots/*.png"))
-        figures = [[png.with_suffix(suffix) for suffix in (".png", ".pdf", ".svg")] for png in pngs]
-        ours = {path for formats in figures if all(map(Path.exists, formats)) for path in formats}
-        named = set(self._stored_seal().splitlines())
-        ours.update(path for path in self.path.glob("plots/*") if os.fsencode(path.name) in named)
-        return [*sorted(ours), *(self.path / name for name in REPORT)]
-
-    def _stored_seal(self) -> bytes:
-        return (self.path / SEAL).read_bytes() if (self.path / SEAL).exists() else b""
-
-    def _seal(self) -> bytes:
-        digest, report = hashlib.sha256(), self._report_files()
-        for path in filter(Path.exists, (*(self.path / name for name in ("run.json", *TABLES)), *report)):
-            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
-        figures = [os.fsencode(path.name) for path in report if path.parent != self.path]
-        return b"\n".join([digest.hexdigest().encode(), *figures])
+    def _seal(self, ledger: Ledger) -> str:
+        """A digest of the report and of the files that it is made from."""
+        digest = hashlib.sha256()
+        for name in ledger.own(lambda name: name not in (LEDGER, "config.yaml")):
+            digest.update(name.encode() + hashlib.sha256((self.path / name).read_bytes()).digest())
+        return digest.hexdigest()
 
     def update_report(self, write: Callable[[], None]) -> None:
         """Write the report again, unless it is whole and was made from these very tables."""
-        if self._stored_seal() != self._seal():
+        ledger = Ledger(self.path)
+        if ledger.seal != self._seal(ledger):
             self.discard_report()
             write()
             self.seal()
 
     def seal(self) -> None:
-        write_atomically(self.path / SEAL, self._seal())
+        ledger = Ledger(self.path)
+        ledger.seal = self._seal(ledger)
+        ledger.save()
 
     def seal_is_broken(self) -> bool:
-        return self._stored_seal() not in (b"", self._seal())
+        ledger = Ledger(self.path)
+        return bool(ledger.seal) and ledger.seal != self._seal(ledger)
 
     def tidy(self) -> None:
         """Remove what a killed run left half written."""
         for pattern in (".*.tmp", "cells/.*.tmp", "models/.*.tmp", "tracebacks/.*.tmp", "plots/.*.tmp"):
             for path in self.path.glob(pattern):
-                path.unlink(missing_ok=True)
+                if HALF_WRITTEN.fullmatch(path.name):
+                    path.unlink(missing_ok=True)

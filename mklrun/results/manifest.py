@@ -6,7 +6,7 @@ from typing import Any
 from mklrun.base import InputError
 from mklrun.results.files import read_checked
 
-FORMAT = 2  # in 2 a cell lists its bounds and metrics apart from its identity, so that more can be added
+FORMAT = 3  # docs/development.md says how the formats differ
 Manifest = dict[str, Any]
 
 

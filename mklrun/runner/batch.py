@@ -13,18 +13,23 @@ from mklrun.data.splits import absent_class
 from mklrun.model.spec import ModelSpec
 from mklrun.results.files import safe_name
 from mklrun.results.folder import Record
-from mklrun.runner.identity import Identity, digest_of
+from mklrun.runner.identity import Resolved, digest_of
 from mklrun.runner.inputs import Inputs
 from mklrun.runner.records import Wanted
 
 REFIT = -1  # the split number of a model trained on all rows
 
 
+def row_key(columns: Mapping[str, Any]) -> str:
+    """A digest of the columns that name a cell. A C that follows from lambda is not one of them."""
+    return digest_of({**columns, "C": None} if columns["lambda"] else columns)
+
+
 @dataclass(frozen=True)
 class Cell:
     spec: ModelSpec
     columns: dict[str, Any]  # what names it in the tables
-    identity: Identity
+    resolved: Resolved
 
     @property
     def permutation(self) -> int | None:
@@ -33,7 +38,7 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
-        return digest_of(self.columns | ({"C": None} if self.columns["lambda"] else {}))
+        return digest_of([row_key(self.columns), self.resolved])
 
     @property
     def model_name(self) -> str:

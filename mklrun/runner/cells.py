@@ -26,7 +26,8 @@ from mklrun.model.scoring import Scorer
 from mklrun.model.workspace import KernelCache, Workspace
 from mklrun.paths import map_text
 from mklrun.results.archive import model_digest, pack
-from mklrun.results.folder import Record, traceback_name
+from mklrun.results.folder import Record
+from mklrun.results.names import traceback_name
 from mklrun.runner.batch import Batch, Cell, split_rows
 from mklrun.runner.records import Wanted, added_to
 from mklrun.runner.rows import class_rows, feature_record, fit_columns, only_class, prediction_record, weight_rows
@@ -269,7 +270,7 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
     record = {
         "key": cell.key,
         "cell": cell.columns,
-        "identity": cell.identity,
+        "resolved": cell.resolved,
         "row": row | assessment.columns,
         "bounds": list(assessment.bounds.values()),
         "weights": result.weights,

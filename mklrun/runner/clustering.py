@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +18,16 @@ from mklrun.gram.bank import Bank
 from mklrun.gram.learning import learn_kernels
 from mklrun.gram.leverage import Oracle
 from mklrun.results.contents import changed_tables, read_contents, write_contents
-from mklrun.results.files import read_csv, to_csv, write_atomically
+from mklrun.results.files import read_csv, to_csv
 from mklrun.results.folder import RunFolder
-from mklrun.results.manifest import stored_manifest
+from mklrun.results.manifest import FORMAT, Manifest, stored_manifest
 from mklrun.runner.describing import describe_run
-from mklrun.runner.identity import digest_of
+from mklrun.runner.former_defaults import advice, restoring_settings
+from mklrun.runner.identity import KernelPrefixes, digest_of
 from mklrun.runner.inputs import Inputs, Loader
+from mklrun.runner.migration import old_clustering_fingerprints
 from mklrun.runner.plan import located
+from mklrun.runner.refusals import OVERWRITE
 
 PRICED_ENTRIES = 10**9  # the exact cost of an approximate clustering is computed unasked up to this many queries
 
@@ -114,31 +118,37 @@ def load_cases(study: Study) -> list[Case]:
     return cases
 
 
-def _fingerprint(cases: list[Case], as_stated: bool = False) -> str:
-    """`as_stated` gives that of format 1."""
+def _fingerprint(cases: list[Case]) -> str:
+    """A digest of all that the clusters depend on."""
     parts = []
     for inputs in (case.inputs for case in cases):
         options = inputs.config.model_dump(include={"seed", "preprocess", "cluster", "approximation"})
-        kernels = inputs.stated_kernel_digests if as_stated else inputs.kernel_digests
-        parts.append(digest_of([inputs.data.name, inputs.data.digest, inputs.varied, kernels[-1], options]))
+        kernels = KernelPrefixes(inputs)
+        code = kernels.revisions[-1] | {"clustering": inputs.config.cluster._revision}
+        parts.append([inputs.data.name, inputs.data.digest, inputs.varied, kernels.digests[-1], options, code])
     return digest_of(parts)
 
 
-def cluster_in_folder(study: Study, cases: list[Case], folder: RunFolder, force: bool) -> pd.DataFrame:
+def _is_run_of(manifest: Manifest, cases: list[Case]) -> bool:
+    if manifest.get("format", FORMAT) == FORMAT:
+        return manifest.get("fingerprint") == _fingerprint(cases)
+    return manifest.get("fingerprint") in old_clustering_fingerprints([case.inputs for case in cases])
+
+
+def cluster_in_folder(
+    study: Study, cases: list[Case], folder: RunFolder, force: bool, warn: Callable[[str], None]
+) -> pd.DataFrame:
     """results.csv as a table. A finished run of the same study is read back, and any other needs `force`."""
-    path, fingerprint = folder.path, _fingerprint(cases)
-    folder.check_not_foreign()
-    with folder.locked():
+    path = folder.path
+    folder.check_free_for_run(study.input_files)
+    with folder.locked(), folder.telling_of_copies(warn):
         stored, contents = stored_manifest(path), read_contents(path)
         earlier = contents["manifest"] if contents else stored or {}
-        if not force and earlier.get("fingerprint") in (fingerprint, _fingerprint(cases, as_stated=True)):
+        if not force and _is_run_of(earlier, cases):
             if contents and stored == earlier and not changed_tables(path, contents):
                 return read_csv(path / "results.csv")
         elif not force and ((path / "results.csv").exists() or folder.keys()):
-            raise InputError(
-                f"{path}: it holds earlier results of another study. "
-                "Choose another --out, or overwrite them with --force."
-            )
+            raise InputError(f"{path}: it holds earlier results{_why_not_kept(earlier, study, cases)} {OVERWRITE}")
         rows, assignments = [], []
         for case in cases:
             with case.bank.budget.linear_algebra(case.bank.n):
@@ -146,12 +156,21 @@ def cluster_in_folder(study: Study, cases: list[Case], folder: RunFolder, force:
                     row, assigned = case.run(k, method)
                     rows.append(row)
                     assignments.append(assigned)
-        folder.discard_derived()
+        folder.discard_report()
+        folder.discard_tables()
         folder.discard(folder.keys())
         folder.tidy()
         manifest = describe_run(study, [case.inputs for case in cases], "cluster", path)
-        write_atomically(path / "config.yaml", manifest["config"])
         tables = {"assignments.csv": pd.concat(assignments), "results.csv": pd.DataFrame(rows, dtype=object)}
         texts = {name: to_csv(table) for name, table in tables.items()}
-        write_contents(path, manifest | {"fingerprint": fingerprint}, texts)
+        write_contents(path, manifest | {"fingerprint": _fingerprint(cases)}, texts)
         return read_csv(path / "results.csv")
+
+
+def _why_not_kept(earlier: Manifest, study: Study, cases: list[Case]) -> str:
+    if earlier.get("format", FORMAT) < FORMAT and "fingerprint" in earlier:
+        inputs = [case.inputs for case in cases]
+        settings, lost = restoring_settings(study, inputs, lambda trial: not _is_run_of(earlier, load_cases(trial)))
+        if not lost:
+            return f", and {advice(settings)}"
+    return " of another study."

@@ -45,6 +45,7 @@ def _describe_data(inputs: Inputs) -> dict[str, Any]:
         "sha256": inputs.data.digest,
         **_without_folders({"description": inputs.describe(), "warnings": inputs.warnings}, inputs),
         "split": map_paths(config.split.model_dump(), os.path.basename),
+        "kernels": map_paths([entry.model_dump(mode="json") for entry in config.kernels or ()], os.path.basename),
         "kernel_files": inputs.digests,
         "split_file": listed and digest_of([[rows.tolist() for rows in parts] for parts in listed]),
         "feature_sets": digest_of(sets) if sets else None,

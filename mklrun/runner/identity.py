@@ -1,85 +1,113 @@
-"""What a cell's numbers depend on, besides the columns that name it. A stored cell is reused only if all of it holds.
-
-Options at their defaults are left out, so that a new option does not make stored cells stale. A default can therefore
-never change, and a test holds each one fixed.
-"""
+"""All that a cell's numbers depend on, with every default filled in. A stored cell is reused only if it all holds."""
 
 import hashlib
 import json
-from dataclasses import replace
+import math
+from collections.abc import Iterable
 from typing import Any
 
-from mklrun.base import Array
-from mklrun.bounds.catalogue import BoundOptions
-from mklrun.metrics import Error
+from mklrun.base import Array, Spec
+from mklrun.kernels.custom import Custom
 from mklrun.model.spec import ModelSpec
-from mklrun.model.tuning import DEFAULT_FOLDS
+from mklrun.model.tuning import fold_count
 from mklrun.runner.inputs import Inputs
 from mklrun.tunable import CrossValidated
 
-Identity = dict[str, str]
+Resolved = dict[str, Any]  # plain JSON, by the part of the config that it comes from
+FIT_REVISION = 1  # raise it when a change to what all fits share changes their numbers
 
 
 def digest_of(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:20]
 
 
-def bounds_digest(options: BoundOptions, include: list[str] | None = None) -> str:
-    """Only format 1 counted which bounds were included."""
-    given = options.model_dump(exclude_defaults=True, exclude={"include"})
-    return digest_of(given if include is None else given | {"include": include})
-
-
 def rows_digest(rows: tuple[Array, ...]) -> str:
     return hashlib.sha256(b"|".join(part.tobytes() for part in rows)).hexdigest()[:20]
 
 
-def study_identity(inputs: Inputs, delta: float) -> Identity:
+def resolved_study(inputs: Inputs, delta: float) -> Resolved:
     """The part that all cells of a data set share."""
     config = inputs.config
-    return {
+    study = {
         "data": inputs.data.digest[:20],
-        "seed": str(config.seed),
+        "seed": config.seed,
         "preprocess": config.preprocess,
-        "solver": f"{config.solver.backend} {config.solver.tol}",
-        "bounds": bounds_digest(config.bounds),
-        "delta": repr(delta),
-        "approximation": digest_of(config.approximation and config.approximation.model_dump(exclude_defaults=True)),
+        "solver": {"backend": config.solver.backend, "tol": config.solver.tol},
+        "bounds": config.bounds.model_dump(exclude={"include"}),
+        "delta": delta,
+        "approximation": config.approximation and config.approximation.model_dump(),
     }
+    return _plain(study)
 
 
-def model_identity(inputs: Inputs, spec: ModelSpec, as_stated: bool = False) -> Identity:
-    """`as_stated` gives that of earlier releases, which also counted some options that change nothing."""
-
-    def counted(options: Any) -> Any:
-        return options if as_stated else _without_default_folds(options)
-
-    tuned_cost = spec.C.model_dump() if isinstance(spec.C, CrossValidated) else None
-    if isinstance(spec.lambda_, CrossValidated):
-        tuned_cost = {"lambda": spec.lambda_.model_dump()}
-    shared = spec.shared or (inputs.classes <= 2 and not as_stated)
-    identity = {
-        "model": digest_of([tuned_cost, spec.intercept, spec.balanced, shared]),
-        "constraints": digest_of(counted(spec.method.options_for(spec.m))),
-        "kernels": (inputs.stated_kernel_digests if as_stated else inputs.kernel_digests)[spec.m - 1],
+def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes") -> Resolved:
+    """The part that a model has on every split."""
+    tunes = bool(spec.unwrapped.axes or spec.method.sets_C)
+    model = {
+        "loss": {"type": spec.loss.name, **spec.loss.model_dump()} if spec.method.uses_loss else None,
+        "C": _strength(spec.C),
+        "lambda": _strength(spec.lambda_),
+        "intercept": spec.intercept,
+        "balanced": spec.balanced,
+        "shared": spec.shared or inputs.classes <= 2,
     }
-    if spec.method.uses_loss and (options := spec.loss.model_dump(exclude_defaults=True)):
-        identity["model"] += digest_of(counted(options))
-    if spec.calibrates:
-        identity["probabilities"] = "calibrated"
-    if axes := spec.kernels.axes(spec.m):
-        plain = [axis if as_stated or axis.folds != DEFAULT_FOLDS else replace(axis, folds=None) for axis in axes]
-        identity["kernels"] += digest_of(list(map(vars, plain)))
-    if (spec.unwrapped.axes or spec.method.sets_C) and not isinstance(spec.metric, Error):
-        identity["metric"] = digest_of([spec.metric.name, spec.metric.identity()])
-    return identity
+    tuned_kernels = {axis.name: axis.values for axis in spec.kernels.axes(spec.m)}
+    resolved = {
+        "kernels": {"m": spec.m, "digest": kernels.digests[spec.m - 1], "tuned": tuned_kernels},
+        "constraints": spec.method.options_for(spec.m),
+        "model": model,
+        "folds": fold_count(spec.unwrapped) if spec.unwrapped.axes or spec.calibrates else None,
+        "probabilities": spec.calibrates,
+        "metric": [spec.metric.name, spec.metric.identity()] if tunes else None,
+        "revisions": revisions(inputs, spec) | kernels.revisions[spec.m - 1],
+    }
+    return _plain(resolved)
 
 
-def _without_default_folds(options: Any) -> Any:
-    if isinstance(options, list):
-        return list(map(_without_default_folds, options))
-    if not isinstance(options, dict):
-        return options
-    if options.keys() == {"cv", "folds"} and options["folds"] == DEFAULT_FOLDS:
-        return {"cv": options["cv"]}
-    return {key: _without_default_folds(value) for key, value in options.items()}
+def revisions(inputs: Inputs, spec: ModelSpec) -> dict[str, int]:
+    """The revision of each piece of code that the fit runs, besides its kernels. Formats 1 and 2 imply 1."""
+    parts: dict[str, Spec] = {f"the method {spec.method.type}": spec.method}
+    parts[f"the method {spec.unwrapped.method.type}"] = spec.unwrapped.method
+    if spec.method.uses_loss:
+        parts[f"the loss {spec.loss.name}"] = spec.loss
+    return {"fitting": FIT_REVISION} | {name: part._revision for name, part in parts.items()}
+
+
+class KernelPrefixes:
+    """Item m - 1 of each list stands for the first m kernels. A file counts by its contents, and not by its path."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.digests: list[str] = []
+        self.revisions: list[dict[str, int]] = []
+        running, revisions = hashlib.sha256(), dict[str, int]()
+        for recipe in inputs.recipes:
+            family, options = recipe.family, recipe.family.model_dump()
+            if "path" in options:
+                options["path"] = inputs.matrices[options["path"]].digest
+            code = family.kernel.identity() if isinstance(family, Custom) else ""
+            kernel = [options, code, recipe.features, recipe.normalize, recipe.label, recipe.set_name]
+            running.update(json.dumps(kernel, sort_keys=True).encode())
+            if (name := f"the kernel {family.type}") not in revisions:
+                revisions = revisions | {name: family._revision}
+            self.digests.append(running.hexdigest()[:20])
+            self.revisions.append(revisions)
+
+
+def all_revisions(cells: Iterable[Resolved]) -> dict[str, int]:
+    """Those of every piece of code that the cells run."""
+    return dict(sorted({name: number for cell in cells for name, number in cell["revisions"].items()}.items()))
+
+
+def _strength(value: float | CrossValidated | None) -> Any:
+    return {"cv": value.cv} if isinstance(value, CrossValidated) else value
+
+
+def _plain(node: Any) -> Any:
+    """JSON in which equal settings have one spelling. The folds of a `{cv: [...]}` are listed once, elsewhere."""
+    if isinstance(node, dict):
+        return {key: _plain(inner) for key, inner in node.items() if not (key == "folds" and "cv" in node)}
+    if isinstance(node, list | tuple):
+        return list(map(_plain, node))
+    if isinstance(node, float):
+        return str(node) if not math.isfinite(node) else int(node) if node.is_integer() and node < 1e15 else node
+    return node

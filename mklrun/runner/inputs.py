@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,7 @@ from mklrun.data.precomputed import KernelFile, Placed, place, uneven_traces
 from mklrun.data.spec import DataSpec, MatrixSpec
 from mklrun.data.split_file import Parts, listed_splits, read_split_table
 from mklrun.data.synthetic import draws_independently
-from mklrun.kernels.custom import Custom
 from mklrun.kernels.entries import Columns, PrecomputedEntry, Selection, matching
-from mklrun.kernels.families import Family
 from mklrun.kernels.listing import EntryError, KernelList
 from mklrun.kernels.naming import views_of
 from mklrun.kernels.points import MatrixRows
@@ -109,31 +107,6 @@ class Inputs:
     @property
     def digests(self) -> dict[str, str]:
         return {self.short_keys[key]: placed.digest for key, placed in self.matrices.items()}
-
-    @cached_property
-    def kernel_digests(self) -> list[str]:
-        """Item m - 1 stands for the first m kernels, with their files' contents in place of the paths."""
-        return self._kernel_digests(with_defaults=False)
-
-    @cached_property
-    def stated_kernel_digests(self) -> list[str]:
-        """As format 1 had them: an option that was stated counts, even at its default."""
-        return self._kernel_digests(with_defaults=True)
-
-    def _kernel_digests(self, with_defaults: bool) -> list[str]:
-        running, digests = hashlib.sha256(), []
-        for recipe in self.recipes:
-            family = recipe.family
-            given = {key: getattr(family, key) for key in family.model_fields_set}
-            if not with_defaults:
-                given = {key: value for key, value in given.items() if (key, value) not in _defaults(type(family))}
-            if "path" in given:
-                given["path"] = self.matrices[given["path"]].digest
-            running.update(repr((sorted(given.items()), recipe.features, recipe.normalize, recipe.label)).encode())
-            running.update((recipe.set_name or "").encode())
-            running.update(family.kernel.identity().encode() if isinstance(family, Custom) else b"")
-            digests.append(running.hexdigest()[:16])
-        return digests
 
     def describe(self) -> str:
         notes = [sets.note for sets in self.kernels.columns.sets.values()]
@@ -265,11 +238,6 @@ class Inputs:
     def layout_digest(self) -> str:
         """Files that were saved another way give the same numbers, but a model that reads new files another way."""
         return hashlib.sha256(json.dumps(self.about(), default=np.ndarray.tolist).encode()).hexdigest()[:20]
-
-
-@cache
-def _defaults(family: type[Family]) -> list[tuple[str, Any]]:
-    return [(key, option.default) for key, option in family.model_fields.items() if key != "type"]
 
 
 @dataclass

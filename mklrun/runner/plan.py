@@ -21,7 +21,7 @@ from mklrun.model.spec import ModelSpec
 from mklrun.results.folder import Record
 from mklrun.results.reference import find_reference
 from mklrun.runner.batch import REFIT, Batch, Cell, split_rows
-from mklrun.runner.identity import digest_of, model_identity, rows_digest, study_identity
+from mklrun.runner.identity import KernelPrefixes, digest_of, resolved_model, resolved_study, rows_digest
 from mklrun.runner.inputs import Inputs, Loader
 from mklrun.runner.records import Wanted
 
@@ -78,12 +78,12 @@ def _permuted(batch: Batch) -> Iterator[Batch]:
     if not count:
         return
     shuffle = {"permutations": digest_of([inputs.shuffler.units.tolist(), inputs.shuffler.blocks.tolist()])}
-    identities, wanted = [cell.identity | shuffle for cell in batch.cells], batch.wanted.for_permutations(inputs)
+    shuffled, wanted = [cell.resolved | shuffle for cell in batch.cells], batch.wanted.for_permutations(inputs)
     for first in range(0, count, PERMUTATIONS_IN_BATCH):
         cells = [
-            Cell(cell.spec, cell.columns | {"permutation": index}, identity)
+            Cell(cell.spec, cell.columns | {"permutation": index}, resolved)
             for index in range(first, min(count, first + PERMUTATIONS_IN_BATCH))
-            for cell, identity in zip(batch.cells, identities, strict=True)
+            for cell, resolved in zip(batch.cells, shuffled, strict=True)
         ]
         yield replace(batch, cells=cells, wanted=wanted)
 
@@ -91,15 +91,18 @@ def _permuted(batch: Batch) -> Iterator[Batch]:
 class Plan:
     """Building one checks the whole study. `earlier` are values of m from an earlier run in the same folder."""
 
-    def __init__(self, study: Study, sweeping: bool, earlier: Collection[int] = ()) -> None:
+    def __init__(
+        self, study: Study, sweeping: bool, earlier: Collection[int] = (), loader: Loader | None = None
+    ) -> None:
         self.study, self.sweeping, self.earlier = study, sweeping, sorted(earlier)
         self.sizes = parse_sizes(str(study.config.sweep)) if sweeping else []
-        loader, self.inputs = Loader(), []
+        self.loader = loader or Loader()
+        self.inputs = []
         for varied, config in study.variants:
             for position, entry in enumerate(config.datasets):
                 try:
                     self.inputs.append(
-                        loader.load(
+                        self.loader.load(
                             config.for_dataset(entry), varied, max([*self.sizes, *earlier]) if sweeping else None
                         )
                     )
@@ -110,6 +113,7 @@ class Plan:
         self._check_reference()
         self.warnings: list[str] = []
         self.keeps_predictions = self._keeps_predictions()
+        self._kernels = {inputs: KernelPrefixes(inputs) for inputs in self.inputs}
         self.batches = [
             batch
             for inputs in self.inputs
@@ -237,14 +241,14 @@ class Plan:
         config = inputs.config
         delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
         specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes if m >= spec.method.starts_at()]
-        identities = [model_identity(inputs, spec) for spec in specs]
+        models = [resolved_model(inputs, spec, self._kernels[inputs]) for spec in specs]
         wanted = Wanted.of(inputs, self.keeps_predictions, not self.sweeping)
-        common = study_identity(inputs, delta)
+        common = resolved_study(inputs, delta)
         for split, (digest, n) in (_outlines(inputs) | ({REFIT: _outline(inputs, REFIT)} if refit else {})).items():
             shared = common | {"split": digest}
             cells = [
                 Cell(spec, _columns(inputs, split, spec, n), shared | own)
-                for spec, own in zip(specs, identities, strict=True)
+                for spec, own in zip(specs, models, strict=True)
             ]
             batch = Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
             yield batch

@@ -1,15 +1,16 @@
-"""A cell's stored record: what it has and lacks, adding to it, and reading one of an earlier format."""
+"""A cell's stored record: what it has and lacks, and adding to it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mklrun.base import Flaw
 from mklrun.bounds.bound import Bound
-from mklrun.bounds.catalogue import BoundOptions
 from mklrun.metrics import Measure
 from mklrun.results.folder import Record
 from mklrun.results.from_cells import DETAILS
-from mklrun.runner.identity import Identity, bounds_digest, digest_of
+from mklrun.runner.identity import digest_of
 from mklrun.runner.inputs import Inputs
 
 ANSWERED = ("ok", "not_separable", "skipped")  # the last is for shuffled labels that leave a split without a class
@@ -33,7 +34,7 @@ class Wanted:
         metrics = [metric for metric in config.wanted_metrics if metric.suits(not inputs.classes)]
         metrics = [metric for metric in metrics if config.has_probabilities or not metric.reads_probabilities]
         identities = {metric.column: metric.identity() for metric in metrics}
-        identities |= {bound.column: bound.identity() + _circumstances(bound, inputs) for bound in bounds}
+        identities |= {bound.column: bound_identity(bound, inputs, inputs.sampling_flaws) for bound in bounds}
         details = {"feature_weights": ""} if feature_weights else {}
         if predictions:
             details["predictions"] = digest_of([inputs.data.ids.tolist(), inputs.data.group_names])
@@ -65,14 +66,14 @@ def cell_title(record: Record) -> str:
     return ", ".join(f"{name} {value}" for name, value in record["cell"].items() if value is not None)
 
 
-def _circumstances(bound: Bound, inputs: Inputs) -> str:
-    """What a bound's row depends on that its cell's fit does not."""
-    independence, found = inputs.independence, [bound.revision(not inputs.classes, inputs.config.bounds.target_range)]
+def bound_identity(bound: Bound, inputs: Inputs, flaws: Sequence[Flaw]) -> str:
+    """What a bound's row depends on that its cell's fit does not. `flaws` are those of the sample."""
+    circumstances = [bound.revision(not inputs.classes, inputs.config.bounds.target_range)]
     if bound.standing == "certified":
-        found += [flaw.reason for flaw in independence.flaws]
+        circumstances += [flaw.reason for flaw in flaws]
     if bound.reads_unlabelled:
-        found += [inputs.data.unlabelled_digest, *(independence.unlabelled_flaw or ())]
-    return digest_of(found) if any(found) else ""
+        circumstances += [inputs.data.unlabelled_digest, *(inputs.independence.unlabelled_flaw or ())]
+    return bound.identity() + (digest_of(circumstances) if any(circumstances) else "")
 
 
 def added_to(earlier: Record, fresh: Record, tol: float) -> Record:
@@ -113,39 +114,3 @@ def _doubted(fresh: Record) -> Record:
         for row in fresh["bounds"]
     ]
     return fresh | {"bounds": bounds, "predictions": None}  # these would not give the row's metrics
-
-
-FORMAT_1_KEYS = {"the data": "data", "each row's share of δ": "delta"}
-FORMAT_1_METRICS = ("test_error", "r2", "balanced_accuracy", "roc_auc", "tp_at_1fp")
-FORMAT_1_OBSTACLES = {"`solver.memory`": "memory", "would be slow": "cost", "is switched off": "cost"}
-
-
-def stored_identity(record: Record) -> Identity:
-    if "identity" in record:
-        return record["identity"]
-    return {FORMAT_1_KEYS.get(key, key.strip("`")): value for key, value in record["fingerprint"].items()}
-
-
-def upgraded(record: Record, options: BoundOptions) -> Record:
-    """A record of format 1 in today's form. `options` are today's: format 1 kept only a digest of its own."""
-    if "identity" in record:
-        return record
-    identity = stored_identity(record)
-    names = [row["bound"] for row in record["bounds"]]
-    listed_today = [bound.name for bound in options.include or ()]
-    # A refit has no bounds, so whichever it was stored under will do.
-    if identity.get("bounds") in (bounds_digest(options, names), bounds_digest(options, listed_today)) or (
-        record["cell"]["split"] < 0
-    ):
-        identity["bounds"] = bounds_digest(options)
-    bounds = [
-        row | {"obstacle": next((kind for words, kind in FORMAT_1_OBSTACLES.items() if words in row["note"]), None)}
-        for row in record["bounds"]
-    ]
-    return {key: value for key, value in record.items() if key != "fingerprint"} | {
-        "identity": identity,
-        "bounds": bounds,
-        "computed": dict.fromkeys([*FORMAT_1_METRICS, *(f"bound_{name}" for name in names)], ""),
-        "has_predictor": bool(record["weights"]),  # k-NN saved none
-        "fault": None,
-    }

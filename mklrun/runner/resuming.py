@@ -2,102 +2,131 @@
 
 import re
 from collections import defaultdict
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from mklrun.base import InputError
 from mklrun.paths import is_path_key
 from mklrun.results.contents import read_contents
-from mklrun.results.folder import Record, RunFolder, cell_name
-from mklrun.results.manifest import stored_manifest
-from mklrun.runner.batch import Batch, Cell
-from mklrun.runner.identity import Identity, digest_of, model_identity, rows_digest
-from mklrun.runner.records import cell_title, stored_identity, upgraded
+from mklrun.results.folder import Record, RunFolder
+from mklrun.runner.batch import Batch, Cell, row_key
+from mklrun.runner.inputs import Inputs
+from mklrun.runner.migration import OldDigests, is_old, upgraded
 from mklrun.runner.tables import Known
 
 WIDTH = re.compile(r"(, (gamma|multiplier)=[^,]+)+\)$")  # what follows the file in the name of a kernel from distances
 
 
-def reconcile(folder: RunFolder, known: Known, force: bool) -> tuple[dict[str, Record], set[str]]:
-    """Leave the folder with the study's own cells, in today's form. Return those, and the keys of damaged ones.
+class Matcher:
+    """Finds the cell of a study that a stored record is the fit of."""
 
-    Any other cell stops the run, unless `force` is given or it has no answer to lose.
-    """
-    on_disk, contents = folder.records(), read_contents(folder.path)
-    tabled = {key for view in contents["views"] for key in view["cells"]} if contents else set()
-    present = folder.keys()
-    renamed = _by_fit(known) if on_disk.keys() - known.keys() else {}
-    kept, stale = {}, {}
-    for key, record in on_disk.items():
-        candidates = [known[key]] if key in known else renamed.get(_fit_of(record["cell"], stored_identity(record)), [])
-        if matches := [(batch, cell) for batch, cell in candidates if not _changed_parts(record, batch, cell)]:
-            kept[key] = matches[0]
-        else:
-            stale[key] = record
-    valuable = {key: record for key, record in stale.items() if record["row"]["status"] != "failed"}
-    unaccounted = not present and (folder.path / "results.csv").exists()
-    if (valuable or unaccounted) and not force:
-        _refuse(folder, valuable, known)
-    damaged = set() if unaccounted else (present | tabled) - on_disk.keys()
-    if (orphans := damaged - known.keys()) and (folder.path / "results.csv").exists() and not force:
-        raise InputError(
-            f"{folder.path}: {cell_name(min(orphans))} is damaged or gone, and this command does not ask for it. "
-            "Repeat the command that did, or drop its rows from the tables with --force."
-        )
-    moved = [key for key in kept if key not in known]
-    if stale or unaccounted or moved:
-        folder.discard_derived()
-    folder.discard([*stale, *(present - on_disk.keys())])
-    stored: dict[str, Record] = {}
-    for key in sorted(kept, key=lambda key: key not in known):
-        if (cell := kept[key][1]).key not in stored:
-            stored[cell.key] = _saved_as(folder, on_disk[key], *kept[key])
-    folder.discard(moved)
-    folder.tidy()
-    return stored, (damaged & known.keys()) - stored.keys()
+    def __init__(self, known: Known) -> None:
+        self.known = known
+        self._old: dict[Inputs, OldDigests] = {}
+        self._by_row: dict[str, tuple[Batch, Cell]] = {}
+        self._by_setting: dict[str, list[tuple[Batch, Cell]]] = defaultdict(list)
+
+    def namesake(self, key: str) -> tuple[Batch, Cell] | None:
+        """The cell that has this `row_key`."""
+        if not self._by_row:
+            for batch, cell in self.known.values():
+                self._by_row[row_key(cell.columns)] = batch, cell
+                self._by_setting[_without_names(cell.columns)].append((batch, cell))
+        return self._by_row.get(key)
+
+    def match(self, record: Record) -> tuple[Batch, Cell] | None:
+        """Its data set, method or varied file may be called something else."""
+        if record["key"] in self.known:
+            return self.known[record["key"]]
+        namesake = self.namesake(row_key(record["cell"]))
+        candidates = [*filter(None, [namesake]), *self._by_setting[_without_names(record["cell"])]]
+        return next((found for found in candidates if not self.changed_parts(record, *found)), None)
+
+    def changed_parts(self, record: Record, batch: Batch, cell: Cell) -> list[str]:
+        if is_old(record):
+            return self._old.setdefault(batch.inputs, OldDigests(batch.inputs)).changed_parts(record, batch, cell)
+        stored = record["resolved"]
+        return [part for part in cell.resolved | stored if stored.get(part) != cell.resolved.get(part)]
 
 
-def _fit_of(columns: dict[str, Any], identity: Identity) -> str:
-    """The same for a cell whose data set, method or varied file is only called something else."""
+def _without_names(columns: Mapping[str, Any]) -> str:
     names = [key for key in columns if key in ("dataset", "constraint") or is_path_key(key)]
-    fixed = {key: value for key, value in columns.items() if key not in names}
-    return digest_of(
-        [fixed | ({"C": None} if fixed["lambda"] else {}), identity.get("data"), identity.get("constraints")]
-    )
+    return row_key({key: value for key, value in columns.items() if key not in names})
 
 
-def _by_fit(known: Known) -> dict[str, list[tuple[Batch, Cell]]]:
-    found = defaultdict(list)
-    for batch, cell in known.values():
-        found[_fit_of(cell.columns, cell.identity)].append((batch, cell))
-    return found
+@dataclass(frozen=True)
+class Holdings:
+    """What a folder holds, as a study sees it. Finding that out changes no file."""
 
+    folder: RunFolder
+    matcher: Matcher
+    records: dict[str, Record]  # all that can be read, by their stored keys
+    kept: dict[str, tuple[Batch, Cell]]  # those that are the study's own
+    damaged: set[str]  # the keys of cells that cannot be read, or that the tables show and are gone
+    unaccounted: bool  # it has tables and no cells
 
-def _changed_parts(record: Record, batch: Batch, cell: Cell) -> list[str]:
-    """The parts of the cell's identity that the record has neither in today's form nor in an earlier release's."""
-    old, new = upgraded(record, batch.inputs.config.bounds)["identity"], cell.identity
-    changed = [part for part in new | old if old.get(part) != new.get(part)]
-    if not changed:
-        return []
-    earlier = model_identity(batch.inputs, cell.spec, as_stated=True)
-    if "split" in changed:
-        earlier["split"] = rows_digest(batch.rows())
-    return [part for part in changed if part not in earlier or earlier[part] != old.get(part)]
+    @classmethod
+    def of(cls, folder: RunFolder, known: Known) -> "Holdings":
+        records, present, contents = folder.records(), folder.keys(), read_contents(folder.path)
+        matcher = Matcher(known)
+        kept = {key: found for key, record in records.items() if (found := matcher.match(record))}
+        tabled = {key for view in contents["views"] for key in view["cells"]} if contents else set()
+        unaccounted = not present and (folder.path / "results.csv").exists()
+        damaged = set() if unaccounted else (present | tabled) - records.keys()
+        return cls(folder, matcher, records, kept, damaged, unaccounted)
 
+    @property
+    def stale(self) -> dict[str, Record]:
+        """The answers that are not the study's."""
+        others = {key: record for key, record in self.records.items() if key not in self.kept}
+        return {key: record for key, record in others.items() if record["row"]["status"] != "failed"}
 
-def _saved_as(folder: RunFolder, record: Record, batch: Batch, cell: Cell) -> Record:
-    """The record under the cell's key and identity, which is written if it differs."""
-    names = _with_current_files(record, batch) if batch.inputs.matrices and cell.spec.method.uses_base_kernels else {}
-    if record | names | {"key": cell.key, "identity": cell.identity} == record:
+    @property
+    def orphans(self) -> set[str]:
+        """The damaged cells that the tables may show, and that the study does not ask for."""
+        has_tables = (self.folder.path / "results.csv").exists()
+        return {key for key in self.damaged if has_tables and not self.successor(key)}
+
+    @property
+    def at_stake(self) -> bool:
+        """Whether results would be lost by running the study here."""
+        return bool(self.stale or self.unaccounted or self.orphans)
+
+    def successor(self, key: str) -> str | None:
+        """The key of the study's cell that was stored under this one. Formats 1 and 2 went by `row_key`."""
+        found = self.matcher.known.get(key) or self.matcher.namesake(key)
+        return found[1].key if found else None
+
+    def take_over(self) -> dict[str, Record]:
+        """Store the study's own cells under today's keys, and return them. Nothing is deleted."""
+        stored: dict[str, Record] = {}
+        for key in sorted(self.kept, key=lambda key: key not in self.matcher.known):
+            batch, cell = self.kept[key]
+            if cell.key not in stored:
+                stored[cell.key] = self._saved_as(self.records[key], batch, cell)
+        return stored
+
+    def discard_all_but(self, records: Mapping[str, Record]) -> None:
+        """Delete the other cells, and the models that none of these names."""
+        models = {record["row"].get("model") for record in records.values()}
+        for record in self.records.values():
+            self.folder.discard_model(record, keeping=models)
+        self.folder.discard(self.folder.keys() - records.keys(), keeping=models)
+
+    def _saved_as(self, stored: Record, batch: Batch, cell: Cell) -> Record:
+        """The record as the cell's, which is written if it differs."""
+        record = upgraded(stored, batch) if is_old(stored) else stored
+        record = record | {"key": cell.key, "cell": cell.columns, "resolved": cell.resolved}
+        if batch.inputs.matrices and cell.spec.method.uses_base_kernels:
+            record |= _with_current_files(record, batch)
+        files = {}
+        model = self.folder.model_path(record)
+        if model and model.is_file() and row_key(stored["cell"]) != row_key(cell.columns):  # its name has the old ones
+            record["row"] = record["row"] | {"model": cell.model_name}
+            files[cell.model_name] = model.read_bytes()
+        if record != stored:
+            self.folder.save(record, files)
         return record
-    record, files = upgraded(record, batch.inputs.config.bounds) | names | {"identity": cell.identity}, {}
-    if record["key"] != cell.key:
-        row = dict(record["row"])
-        if (name := row.pop("model", None)) and (model := folder.path / name).parent == folder.path / "models":
-            row["model"] = cell.model_name
-            files = {cell.model_name: model.read_bytes()} if model.is_file() else {}
-        record |= {"key": cell.key, "cell": cell.columns, "row": row}
-    folder.save(record, files)
-    return record
 
 
 def _with_current_files(record: Record, batch: Batch) -> Record:
@@ -114,31 +143,3 @@ def _with_current_files(record: Record, batch: Batch) -> Record:
         "weights": [part | {"kernels": list(map(current, part["kernels"]))} for part in record["weights"]],
         "kernels": [row | {"kernel": current(row["kernel"])} for row in record["kernels"]],
     }
-
-
-def _refuse(folder: RunFolder, valuable: dict[str, Record], known: Known) -> NoReturn:
-    change = "its `cells` folder is gone, so they cannot be checked against this study"
-    remedy = "Choose another --out, or overwrite them with --force."
-    key = min(valuable, key=lambda key: key not in known, default="")
-    if (folder.path / "assignments.csv").exists():
-        change = "they are those of `mklrun cluster`"
-    elif key in known:
-        change = _change(valuable[key], *known[key])
-        if known[key][0].inputs.data.reordered and (stored_manifest(folder.path) or {}).get("format") == 1:
-            remedy += " Its files are matched by name; results that paired them by position need `join: position`."
-    elif key and all("permutation" in record["cell"] for record in valuable.values()):
-        count = 1 + max(record["cell"]["permutation"] for record in valuable.values())
-        change = f"`permutations` no longer asks for all of its {count:,} shuffles"
-        remedy = "State it as before to keep them, or drop them with --force."
-    elif key:
-        change = f"this study no longer has some of them ({cell_title(valuable[key])}, in {cell_name(key)})"
-    raise InputError(f"{folder.path}: it holds earlier results, and {change}. {remedy}")
-
-
-def _change(record: Record, batch: Batch, cell: Cell) -> str:
-    phrases = {"data": "the data", "delta": "each row's share of δ"}
-    phrases["probabilities"] = "whether probabilities are fitted (`model.probability`, `metric: log_loss`)"
-    if batch.inputs.config.extensions:
-        phrases |= {"kernels": "`kernels` or an extension's code", "metric": "`metric` or its code"}
-    changed = [phrases.get(part, f"`{part}`") for part in _changed_parts(record, batch, cell)]
-    return f"{' and '.join(changed)} changed since"

@@ -10,18 +10,22 @@ from pathlib import Path
 from mklrun.base import InputError
 from mklrun.config.load import Study
 from mklrun.results.archive import is_whole
-from mklrun.results.contents import read_contents
-from mklrun.results.files import write_atomically, write_json
-from mklrun.results.folder import Record, RunFolder, cell_name, traceback_name
+from mklrun.results.files import json_text
+from mklrun.results.folder import Record, RunFolder
+from mklrun.results.ledger import Ledger
+from mklrun.results.manifest import Manifest
+from mklrun.results.names import cell_name, traceback_name
 from mklrun.results.run import Run
 from mklrun.runner.batch import REFIT, Batch
 from mklrun.runner.cells import CellFailed
 from mklrun.runner.describing import describe_run
 from mklrun.runner.execution import Execution
 from mklrun.runner.executors import run_batches
+from mklrun.runner.identity import all_revisions
 from mklrun.runner.plan import Plan
 from mklrun.runner.records import ANSWERED, cell_title
-from mklrun.runner.resuming import reconcile
+from mklrun.runner.refusals import refusal
+from mklrun.runner.resuming import Holdings
 from mklrun.runner.tables import write_tables
 
 
@@ -53,37 +57,63 @@ class Outcome:
 def run_in_folder(
     study: Study, sweeping: bool, folder: RunFolder, how: Execution, observer: Observer, finish: Callable[[Run], None]
 ) -> Outcome:
-    """`finish` writes the report from the tables, while the folder is still locked."""
-    folder.check_not_foreign()
+    """`finish` writes the report from the tables, while the folder is still locked.
+
+    Results that `force` gives up stay until the study has an answer to put in their place.
+    """
+    folder.check_free_for_run(study.input_files)
     afresh = how.force and study.config.bounds.simultaneous  # earlier rows would otherwise claim a share of δ
     earlier = set() if afresh else {record["cell"]["m"] for record in folder.records().values()}
     plan = Plan(study, sweeping, earlier)
     observer.planned(plan)
-    with folder.locked():
-        known, contents = plan.known_cells(), read_contents(folder.path)
-        stored, damaged = reconcile(folder, known, how.force)
-        if damaged:
-            example = folder.path / cell_name(min(damaged))
-            observer.warn(f"{len(damaged):,} cell(s) are damaged or gone, such as {example}. They are computed again.")
+    with folder.locked(), folder.telling_of_copies(observer.warn):
+        known = plan.known_cells()
+        held = Holdings.of(folder, known)
+        at_stake = held.at_stake
+        if at_stake and not how.force:
+            raise refusal(held, plan)
         manifest = describe_run(study, plan.inputs, "sweep" if sweeping else "fit", folder.path)
-        if not (contents and (folder.path / "results.csv").exists()):  # else it describes the tables until they change
-            write_json(folder.path / "run.json", manifest)
-        write_atomically(folder.path / "config.yaml", manifest["config"])
-        wanted = {cell.key for batch in plan.batches for cell in batch.cells} | damaged
+        manifest["revisions"] = all_revisions(cell.resolved for _, cell in known.values())
+        if not at_stake:
+            _announce(folder, manifest)
+        folder.tidy()
+        stored = held.take_over()
+        wanted = {cell.key for batch in plan.batches for cell in batch.cells} | _damaged(held, stored, observer)
         batches = _remaining(plan, wanted, folder, stored, how.save_models and not sweeping)
         observer.started(len(wanted & folder.keys()), len(wanted), sum(len(batch.earlier) for batch in batches))
         with _polling(lambda: observer.advanced(len(folder.keys() & wanted))), suppress(CellFailed):
             run_batches(batches, folder, how, plan.default_jobs(batches), observer.warn)
-        stored = folder.records()
-        records = [stored[key] for key in known if key in stored]
-        _refuse_if_nothing_ran([record for record in records if record["key"] in wanted])
+        on_disk = folder.records()
+        stored = {key: on_disk[key] for key in known if key in on_disk}
+        records = list(stored.values())
+        _refuse_if_nothing_ran([record for record in records if record["key"] in wanted], folder, at_stake)
+        if at_stake:
+            folder.discard_report()
         folder.discard_tables()
+        held.discard_all_but(stored)
         run = write_tables(folder.path, manifest, records, known)
         folder.update_report(lambda: finish(run))
     refits = [record for record in records if record["cell"]["split"] == REFIT]
     attempted = {cell.key for batch in batches for cell in batch.cells}
     unanswered = [r for r in records if r["key"] in attempted and (r["fault"] or r["row"]["status"] not in ANSWERED)]
     return Outcome(run, plan.sizes, refits, unanswered, len(wanted - stored.keys()))
+
+
+def _announce(folder: RunFolder, manifest: Manifest) -> None:
+    """Say in the folder what is running. A run.json that describes finished tables stays until they change."""
+    files = {"config.yaml": manifest["config"]}
+    if not all((folder.path / name).exists() for name in ("run.json", "results.csv")):
+        files["run.json"] = json_text(manifest)
+    Ledger(folder.path).write(files)
+
+
+def _damaged(held: Holdings, stored: dict[str, Record], observer: Observer) -> set[str]:
+    """The keys of the study's cells that were finished once, and cannot be read."""
+    lost = {key: successor for key in held.damaged if (successor := held.successor(key)) and successor not in stored}
+    if lost:
+        example = held.folder.path / cell_name(min(lost))
+        observer.warn(f"{len(lost):,} cell(s) are damaged or gone, such as {example}. They are computed again.")
+    return set(lost.values())
 
 
 def _remaining(plan: Plan, wanted: set[str], folder: RunFolder, stored: dict[str, Record], models: bool) -> list[Batch]:
@@ -105,10 +135,16 @@ def _lacks_model(record: Record, folder: RunFolder, layout: str) -> bool:
     return record["has_predictor"] and not saved
 
 
-def _refuse_if_nothing_ran(records: list[Record]) -> None:
-    """Bad input that fails every cell is the study's fault, and not a cell's."""
-    if records and all(r["row"]["status"] == "failed" and r["fault"]["bad_input"] for r in records):
-        raise InputError(records[0]["fault"]["message"])
+def _refuse_if_nothing_ran(records: list[Record], folder: RunFolder, at_stake: bool) -> None:
+    """Bad input that fails every cell is the study's fault, and not a cell's. No failure replaces earlier results."""
+    if not records or any(record["row"]["status"] != "failed" for record in records):
+        return
+    left = f" The earlier results in {folder.path} are left as they were." if at_stake else ""
+    if all(record["fault"]["bad_input"] for record in records):
+        folder.discard([record["key"] for record in records] if at_stake else [])
+        raise InputError(records[0]["fault"]["message"] + left)
+    if at_stake:
+        raise InputError(f"no cell has an answer. The first: {trouble(records[0], folder.path)}.{left}")
 
 
 def trouble(record: Record, folder: Path | None) -> str:

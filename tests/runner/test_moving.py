@@ -15,8 +15,6 @@ from mklrun import load_run, run_study
 from mklrun.config.load import load_study
 from mklrun.data.splits import SplitOptions
 from mklrun.paths import seen_from
-from mklrun.results.folder import RunFolder
-from mklrun.runner.identity import model_identity, rows_digest
 from mklrun.runner.plan import Plan
 from tests.helpers import command, real_data, small_study, write_config
 
@@ -114,23 +112,6 @@ def test_edits_that_change_nothing_keep_every_cell_and_model(tmp_path, monkeypat
         assert ("mine" in {*after["dataset"], *after["constraint"]}) == ("mine" in edit)
         assert sorted(tmp_path / "run" / name for name in after["model"]) == sorted(tmp_path.glob("run/models/*"))
     assert command(*arguments, "--set", "constraints.0.p=3").exit_code == 2
-
-
-def test_cells_under_an_earlier_release_s_identity_are_kept(tmp_path):
-    study = small_study(
-        datasets=[{"synthetic": "gaussian_mixture", "n": 8}],
-        kernels=[{"type": "rbf", "gamma": "median"}],
-        split={"folds": "leave_one_out"},
-        model={"multiclass": "per_class"},
-    )
-    before, folder = run_study(study, out=tmp_path), RunFolder(tmp_path)
-    known = Plan(load_study(study), False).known_cells()
-    for key, record in folder.records().items():
-        batch, cell = known[key]
-        earlier = model_identity(batch.inputs, cell.spec, as_stated=True) | {"split": rows_digest(batch.rows())}
-        assert all(earlier[part] != cell.identity[part] for part in ("split", "kernels", "model"))
-        folder.save(record | {"identity": record["identity"] | earlier}, {})
-    assert run_study(study, out=tmp_path)["seconds"].equals(before["seconds"])
 
 
 def test_planning_leave_one_out_lists_the_rows_of_few_splits(monkeypatch):

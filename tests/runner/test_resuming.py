@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -34,7 +35,8 @@ def uninterrupted():
 def start(folder, *options):
     config = write_config(folder, LONG)
     arguments = [sys.executable, "-m", "mklrun", "sweep", config, "--out", folder / "run", "--quiet", *options]
-    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores them
+    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupts)
     while len(stamps(folder / "run")) < 10:
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.01)

@@ -131,7 +131,9 @@ def test_random_studies(first, tmp_path, monkeypatch):
     for seed in range(first, first + 40):
         (folder := tmp_path / str(seed)).mkdir()
         study = Draw(seed).study(folder)
-        monkeypatch.setattr(build, "write_report", write_report if seed % 20 == 0 else lambda run, folder: None)
+        monkeypatch.setattr(
+            build, "write_report", write_report if seed % 20 == 0 else lambda run, folder, public=False: None
+        )
         try:
             if (results := run(study, folder)) is not None:
                 check_cells(study, folder)

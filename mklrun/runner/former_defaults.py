@@ -1,0 +1,73 @@
+"""What formats 1 and 2 assumed where a config said nothing, as the settings that give it today."""
+
+import json
+import math
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import yaml
+
+from mklrun.base import InputError
+from mklrun.config.load import Study
+from mklrun.runner.inputs import Inputs
+
+
+class Setting(NamedTuple):
+    key: str  # dotted, as --set takes it
+    value: Any  # None removes the key
+    place: str  # in words
+    certain: bool = True  # if not, the old result may or may not have depended on it
+
+    @property
+    def text(self) -> str:
+        """The value in YAML."""
+        return yaml.safe_dump([self.value], default_flow_style=True, allow_unicode=True, width=1 << 30).strip()[1:-1]
+
+
+def _candidates(study: Study, studied: Sequence[Inputs]) -> Iterator[Setting]:
+    count = len(study.config.datasets)
+    for position, inputs in enumerate(studied):
+        entry, key = inputs.config.datasets[0], f"datasets.{position % count}"
+        place = f"in the data set {entry.title!r}"
+        for name, value in inputs.data.decided.items():
+            yield Setting(f"{key}.{name}", value, place)
+        if inputs.data.reordered and "join" not in entry.model_fields_set:
+            yield Setting(f"{key}.join", "position", place, certain=False)
+        if entry.openml and entry.name:
+            yield Setting(f"{key}.openml", None, place, certain=False)
+
+
+def under(study: Study, settings: Sequence[Setting]) -> Study:
+    return study.with_settings({setting.key: setting.text for setting in settings})
+
+
+def restoring_settings(
+    study: Study, studied: Sequence[Inputs], count_lost: Callable[[Study], int]
+) -> tuple[list[Setting], float]:
+    """The fewest settings under which the study loses the fewest stored results, and how many it then loses."""
+
+    def lost_under(settings: Sequence[Setting]) -> float:
+        try:
+            return count_lost(under(study, settings))
+        except InputError:
+            return math.inf
+
+    candidates = list({json.dumps(setting): setting for setting in _candidates(study, studied)}.values())
+    chosen = [setting for setting in candidates if setting.certain]
+    least = lost_under(chosen)
+    for toggled in sorted(candidates, key=lambda setting: setting.certain):
+        trial = [setting for setting in candidates if (setting in chosen) != (setting is toggled)]
+        lost = lost_under(trial)
+        if lost < least or (lost == least and not lost and len(trial) < len(chosen)):
+            chosen, least = trial, lost
+    return (chosen if least < math.inf else []), least
+
+
+def advice(settings: Sequence[Setting]) -> str:
+    lines = [f"`{setting.key.rpartition('.')[2]}: {setting.text}` {setting.place}" for setting in settings]
+    flags = [f"--set {shlex.quote(f'{setting.key}={setting.text}')}" for setting in settings]
+    return (
+        "they relied on defaults that have changed. "
+        f"To keep them and fit nothing again, state {'; '.join(lines)} (or give {' '.join(flags)})."
+    )
