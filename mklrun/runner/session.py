@@ -139,12 +139,13 @@ def _refuse_if_nothing_ran(records: list[Record], folder: RunFolder, at_stake: b
     """Bad input that fails every cell is the study's fault, and not a cell's. No failure replaces earlier results."""
     if not records or any(record["row"]["status"] != "failed" for record in records):
         return
-    left = f" The earlier results in {folder.path} are left as they were." if at_stake else ""
-    if all(record["fault"]["bad_input"] for record in records):
-        folder.discard([record["key"] for record in records] if at_stake else [])
-        raise InputError(records[0]["fault"]["message"] + left)
+    bad_input = all(record["fault"]["bad_input"] for record in records)
     if at_stake:
-        raise InputError(f"no cell has an answer. The first: {trouble(records[0], folder.path)}.{left}")
+        folder.discard([record["key"] for record in records])
+        first = records[0]["fault"]["message"] if bad_input else f"every cell {trouble(records[0], None)}."
+        raise InputError(f"{first} The earlier results in {folder.path} are left as they were.")
+    if bad_input:
+        raise InputError(records[0]["fault"]["message"])
 
 
 def trouble(record: Record, folder: Path | None) -> str:

@@ -1,6 +1,7 @@
 """No command replaces or deletes a file that it did not write."""
 
 import shutil
+import sys
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -148,6 +149,7 @@ def test_an_interrupted_force_leaves_the_old_run_whole_and_unmixed(project, monk
     before, expected = contents("run"), command("report", "run", "--format", "markdown").stdout
     with monkeypatch.context() as patch:
         patch.setattr("mklrun.runner.session._refuse_if_nothing_ran", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("mklrun.cli.interrupts._leave", lambda: sys.exit(130))
         assert command(*COMMANDS["fit"], "--out", "run").exit_code == 130
     assert before.items() < contents("run").items()
     assert command("report", "run", "--format", "markdown").stdout == expected
