@@ -19,6 +19,7 @@ from tests.helpers import command
 
 STORED = Path(__file__).parent / "stored"
 MISPAIRED = "format-1-views-in-other-orders"
+LEAKY = "format-2-leaks"
 CLUSTERS = "format-2-clusters"
 FOLDERS = sorted(path.name for path in STORED.glob("format-*") if path.name != CLUSTERS)
 
@@ -56,7 +57,7 @@ def test_models_predict_what_they_did(folder):
         assert pd.read_csv(io.StringIO(done.stdout)).iloc[:, -1].tolist() == pytest.approx(scores)
 
 
-@pytest.mark.parametrize("folder", [name for name in FOLDERS if name != MISPAIRED], indirect=True)
+@pytest.mark.parametrize("folder", [name for name in FOLDERS if name not in (MISPAIRED, LEAKY)], indirect=True)
 def test_folders_report_and_resume_with_their_numbers(folder, no_report):
     before, models = Run.read(folder / "run"), sorted(folder.glob("run/models/*"))
     stored = {path.stem: pd.read_csv(path, nrows=0).columns for path in folder.glob("run/*.csv")}
@@ -83,6 +84,16 @@ def test_a_folder_of_format_2_resumes_with_no_fit(folder, no_report, monkeypatch
     assert len(records) == count
     assert all(record["resolved"]["solver"] == {"backend": "auto", "tol": 1e-6} for record in records)
     assert load_run("run").manifest["format"] == 3
+
+
+@pytest.mark.parametrize("folder", [LEAKY], indirect=True)
+def test_a_folder_whose_patients_were_split_keeps_its_numbers_but_no_certificate(folder, no_report):
+    before = Run.read(folder / "run")
+    assert "`groups: false`" in resume().stderr
+    assert resume_as_advised().exit_code == 0
+    after = Run.read(folder / "run")
+    assert after.bounds["value"].tolist() == before.bounds["value"].tolist()
+    assert ["certified" in set(run.bounds["standing"]) for run in (before, after)] == [True, False]
 
 
 @pytest.mark.parametrize("folder", [CLUSTERS], indirect=True)

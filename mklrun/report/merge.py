@@ -84,6 +84,7 @@ def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
     config, manifest = _config(run), run.manifest
     shared = _binding(config | {"split": manifest["split"]}) | {"seed": manifest["seed"]}
     shared |= {f"the extension {part['name']}": part["code"] for part in manifest.get("extensions", ())}
+    shared |= {f"the revision of {part}": own for part, own in manifest.get("revisions", {}).items() if own > 1}
     names, entries = list(dict.fromkeys(entry["name"] for entry in manifest["datasets"])), config.get("datasets", [])
     for position, name in enumerate(names):
         own = entries[position] if len(entries) == len(names) else {"datasets": entries}

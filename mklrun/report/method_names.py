@@ -26,7 +26,7 @@ def check_method_names(runs: Mapping[str, tuple[Run, Config]]) -> None:
 
 def _meanings(run: Run, config: Config) -> dict[Use, Any]:
     """The options behind each name: in the study, on each data set, and under the varied keys."""
-    used = run.results[["constraint", "dataset"]].drop_duplicates().to_numpy().tolist()
+    used = run.results[["constraint", "dataset"]].drop_duplicates().itertuples(index=False, name=None)
     # A name that the config does not state is a default one, and another run must not take it.
     meanings: dict[Use, Any] = dict.fromkeys(used)
     meanings |= {(_name(method), None): _options(method) for _, method in _methods(config, {}, 0)}

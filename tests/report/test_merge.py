@@ -111,3 +111,11 @@ def test_a_damaged_run_gives_a_message(tmp_path, name, old, new):
     result = report(tmp_path)
     assert result.exit_code == 2
     assert name in result.stderr
+
+
+def test_runs_of_two_revisions_of_a_method_are_never_averaged():
+    old, new = make_run(methods=["simplex"]), make_run(methods=["simplex"])
+    new.manifest["revisions"] = {"fitting": 1, "the method simplex": 2}
+    merged = merge({"old": old, "new": new})
+    assert merged.results["dataset"].nunique() == 2 * old.results["dataset"].nunique()
+    assert "the revision of the method simplex" in merged.manifest["notes"][0]
