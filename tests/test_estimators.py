@@ -72,31 +72,18 @@ def test_trouble_is_never_silent():
 
 
 @pytest.mark.parametrize("names", [NAMES, range(1000, 1030)])
-def test_data_frames_are_matched_by_name(names):
+def test_a_kernels_columns_are_matched_by_name(names):
     rna, status, kernel = RNA.set_axis(names), STATUS.set_axis(names), K.set_axis(names).set_axis(names, axis=1)
     first, second = (np.random.default_rng(seed).permutation(30) for seed in (0, 1))
-    plain, shuffled = (MKLClassifier(C={"cv": [0.1, 10]}).fit(frame, status) for frame in (rna, rna.iloc[first]))
-    assert shuffled.decision_function(rna).tolist() == plain.decision_function(rna).tolist()
-    assert sorted(first[shuffled.support_]) == plain.support_.tolist()
-    assert shuffled.score(rna.iloc[second], status) == plain.score(rna, status) > 0.7
-
     linear = rna @ rna.T / 4
     plain = MKLClassifier("precomputed", "lp").fit(
         [K.to_numpy()[:25, :25], linear.to_numpy()[:25, :25]], STATUS.to_numpy()[:25]
     )
-    named = MKLClassifier("precomputed", "lp").fit([kernel.iloc[first, second], linear.iloc[second]], status[:25])
+    columns = second[second < 25]
+    named = MKLClassifier("precomputed", "lp").fit([kernel.iloc[:25, columns], linear.iloc[:25, :25]], status[:25])
     assert named.weights_.tolist() == plain.weights_.tolist()
     expected = plain.decision_function([K.to_numpy()[:, :25], linear.to_numpy()[:, :25]])
-    assert named.decision_function([kernel.iloc[:, first], linear.iloc[first, second]]) == pytest.approx(expected)
-
-
-def test_indexes_that_disagree():
-    with pytest.raises(InputError, match=r"X: it lacks 1 of the samples of y: 's-00'"):
-        MKLClassifier().fit(RNA.rename({"s-00": "other"}), STATUS)
-    fresh, expected = RNA.reset_index(drop=True), MKLClassifier().fit(RNA, STATUS).objective_
-    assert MKLClassifier().fit(fresh, STATUS.set_axis(range(5, 65, 2))).objective_ == expected
-    with pytest.warns(UserWarning, match="paired by position"):
-        assert MKLClassifier().fit(fresh, STATUS.set_axis(range(29, -1, -1))).objective_ == expected
+    assert named.decision_function([kernel.iloc[:, first], linear.iloc[:, second]]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("dtype", [object, str])

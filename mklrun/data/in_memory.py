@@ -1,15 +1,14 @@
-"""Arrays and DataFrames that are given to an estimator, matched by the names in their indexes."""
+"""Arrays and DataFrames that are given to an estimator, as features and matrices."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
-from mklrun.base import Array, InputError
+from mklrun.base import Array
 from mklrun.data.features import Features, Kind, read_features
 from mklrun.data.frames import index_names, spread_lists
 from mklrun.data.matrices import Matrices
-from mklrun.data.names import Match, Roster, match
 from mklrun.data.table import Table
 
 MOST_NUMBERED_LEVELS = 20  # text that is more different whole numbers than this gets a warning
@@ -18,44 +17,6 @@ MOST_NUMBERED_LEVELS = 20  # text that is more different whole numbers than this
 def names_of(data: Any, axis: str = "index") -> Array | None:
     index = getattr(data, axis, None)
     return index_names(index) if hasattr(index, "to_numpy") else None
-
-
-def rows_of(source: str, data: Any) -> Roster:
-    return Roster.of_names(source, len(data), names_of(data))
-
-
-def match_rows(ours: Roster, theirs: Roster) -> Match | None:
-    """None if the rows are to be paired by position, as scikit-learn pairs them.
-
-    Whole numbers are names only if both sides have the same ones: splitting, filtering and `reset_index` leave
-    frames with numbers that mean nothing to each other.
-    """
-    if not (ours.names and theirs.names):
-        named = ours.names or theirs.names
-        if named and not named.are_row_numbers and named.distinct == set(map(str, range(ours.size))):
-            warn(
-                f"one of {ours.source} and {theirs.source} has a shuffled index, and the other the default one. "
-                "They are paired by position. To match them by name, give both a named index; to say that the order "
-                "is right, use reset_index(drop=True)."
-            )
-        return None
-    numbers = ours.names.are_numbers and theirs.names.are_numbers
-    if numbers and not (ours.names.distinct <= theirs.names.distinct and len(theirs.names.distinct) == theirs.size):
-        if ours.size == theirs.size and not np.array_equal(ours.names.values, theirs.names.values):
-            warn(
-                f"{ours.source} and {theirs.source} have different indexes, and are paired by position. "
-                "Select the same rows of both; or, if the order is right, use reset_index(drop=True)."
-            )
-        return None
-    try:
-        found = match(ours, theirs)
-    except InputError as error:
-        raise InputError(
-            f"{str(error).partition('. ')[0]}. Give both the same index, or pass arrays to pair them by position."
-        ) from None
-    if found.warning and not found.names:
-        warn(f"{theirs.source} and {ours.source} have no index value in common, so they are paired by position.")
-    return found if found.names else None
 
 
 def warn(text: str) -> None:

@@ -30,6 +30,7 @@ class Matrices:
     stack_axis: int = 2  # of the array that they came from
     reordered: bool = False  # the file has its columns in another order
     variable: str | None = None  # of a file of named arrays
+    listed: bool = False  # the names have a heading, a variable or a file of their own, so even 1, 2, ... are names
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,11 +38,11 @@ class Matrices:
 
     @property
     def rows(self) -> Roster:
-        return Roster.of_names(self.source, self.shape[0], self.row_names)
+        return Roster.of_names(self.source, self.shape[0], self.row_names, self.listed)
 
     @property
     def columns(self) -> Roster:
-        return Roster.of_names(f"{self.source} (its columns)", self.shape[1], self.column_names)
+        return Roster.of_names(f"{self.source} (its columns)", self.shape[1], self.column_names, self.listed)
 
     def _named_alike(self) -> "Matrices":
         names = self.column_names if self.row_names is None else self.row_names
@@ -77,11 +78,14 @@ class Matrices:
             mine, other = names, self.column_names  # R changes the names of columns, and never those of rows
         if Names(names).are_row_numbers and set(mine) == set(other) and np.allclose(layers[0], layers[0].T):
             return replace(self, row_names=other, column_names=other)  # R numbered the rows, which follow the columns
-        found = match(Roster.of_names(self.source, height, mine), replace(self.columns, candidates=[Names(other)]))
+        numbered = set(mine) != set(other) and (Names(names).are_row_numbers or Names(other).are_row_numbers)
+        if numbered or set(mine).isdisjoint(other):  # the check of symmetry shows whether the order is right
+            by_columns = Names(names).are_row_numbers and not _are_default_headings(self.column_names)
+            return replace(self, row_names=self.column_names if by_columns else names)._named_alike()
+        rows, columns = (Names(own, listed=True) for own in (mine, other))
+        found = match(replace(self.rows, candidates=[rows]), replace(self.columns, candidates=[columns]))
         if found.reorders:
             layers = [layer.take(found.rows, axis=1) for layer in layers]
-        elif not found.names and Names(names).are_row_numbers:
-            names = names if _are_default_headings(self.column_names) else self.column_names
         return replace(self, layers=layers, row_names=names, column_names=names, reordered=found.reorders)
 
 
@@ -118,7 +122,7 @@ def read_matrices(spec: MatrixSpec, like: tuple[int, int, int] | None = None, be
             found, layers=[K.T for K in found.layers], row_names=found.column_names, column_names=found.row_names
         )
     if found.row_names is None and found.column_names is None and (listed := Path(f"{path}.id")).is_file():
-        found = replace(found, row_names=_listed_names(listed, found.shape[0]))
+        found = replace(found, row_names=_listed_names(listed, found.shape[0]), listed=True)
     return found
 
 
@@ -174,7 +178,7 @@ def _from_variables(spec: MatrixSpec, variables: Mapping[str, Any], like: tuple[
         name = usable[0]
     array = variables[str(name)]
     found = from_arrays(spec.path, arrays.matrices_in(array) or [array], like)
-    return replace(found, row_names=arrays.sample_names(variables, found.shape[0]), variable=name)
+    return replace(found, row_names=arrays.sample_names(variables, found.shape[0]), variable=name, listed=True)
 
 
 def _is_block(array: Any, columns: int) -> bool:
@@ -207,13 +211,13 @@ def _from_gcta(path: Path) -> Matrices:
         table = read_as_saved(path, ReadOptions(header=False))
         entries = dense(table.block(list(table.columns), NOT_NUMBERS))
         if entries.shape == (n, n):
-            return Matrices(str(path), [entries], names)
+            return Matrices(str(path), [entries], names, listed=True)
         (rows, columns), values = entries[:, :2].T.astype(int) - 1, entries[:, -1]
     if len(values) != n * (n + 1) // 2 or not np.array_equal([rows, columns], np.tril_indices(n)):
         raise InputError(f"{path}: it is not the lower triangle of the {n:,} samples in {listed}. Save both again.")
     K = np.empty((n, n), dtype=values.dtype)
     K[rows, columns] = K[columns, rows] = values
-    return Matrices(str(path), [K], names)
+    return Matrices(str(path), [K], names, listed=True)
 
 
 def _listed_names(path: Path, n: int | None) -> Array:
@@ -248,4 +252,5 @@ def _from_table(table: Table, options: ReadOptions, like: tuple[int, int, int] |
         K, columns, rows = K[1:], as_words(K[0]), None if rows is None else rows[1:]
     if columns is not None and _are_default_headings(columns) and not columns[0].isdecimal():
         columns = columns if rows is not None and set(rows) == set(columns) else None
-    return Matrices(table.source, [K], rows, columns)
+    headed = table.named and len(headings) < len(table.columns)
+    return Matrices(table.source, [K], rows, columns, listed=headed)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from mklrun.data.spec import Join
 from mklrun.data.table import ID_HEADING, TEXT, Table, fold, to_number
 
 BY_POSITION = "`join: position` if the files list the same samples in the same order"
+SAMPLE_HEADING = re.compile(
+    r"(?i:(^|[\W_])([ei]?id|name|barcode|sample|specimen|subject|patient|participant|individual))$|(ID|Id)$"
+)
+LONGEST_NAME = 40  # a UUID has 36 characters; longer words are sentences or sequences
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,9 @@ class Names:
     values: Array
     column: str | None = None
     stated: bool = False  # by `id`
-    sure: bool = True  # if not, they count as names only where another file has them too
+    sure: bool = True  # they are row names, or a column that is no feature
+    evident: bool = True  # if not, they count as names only where another file has them too
+    listed: bool = False  # saved as names on purpose, as in a kernel's .id file
     plain: bool = False  # whole numbers that only their being distinct sets apart from a feature
     restart: int = 0  # row numbers may start again here, as a test file's do
 
@@ -52,7 +59,7 @@ class Names:
     @property
     def are_default(self) -> bool:
         """Row numbers as R and pandas write them, when a table has no names."""
-        return self.column is None and not self.stated and self.are_row_numbers
+        return self.column is None and not (self.stated or self.listed) and self.are_row_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +88,19 @@ class Roster:
         return cls(table.source, len(table), candidates, headings)
 
     @classmethod
-    def of_names(cls, source: str, size: int, names: Array | None) -> "Roster":
-        return cls(source, size, [] if names is None else [Names(names)])
+    def of_names(cls, source: str, size: int, names: Array | None, listed: bool = False) -> "Roster":
+        return cls(source, size, [] if names is None else [Names(names, listed=listed)])
 
     @property
     def names(self) -> Names | None:
         """The likeliest."""
         sure = [names for names in self.candidates if names.sure]
         return min(sure, key=lambda names: names.are_default, default=None)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it has names that are more than row numbers."""
+        return any(names.evident and not names.are_row_numbers for names in self.candidates)
 
     def followed_by(self, other: "Roster") -> "Roster":
         theirs = {fold(names.column or ""): names.values for names in other.candidates}
@@ -101,17 +113,28 @@ class Roster:
 
 
 def _as_names(table: Table, name: str, spare: bool) -> list[Names]:
+    """The column as a candidate, or nothing if it cannot name the rows."""
     values, stray = table.parse(name)
-    wordy, headed_so = bool(stray.any()), bool(ID_HEADING.search(name))
+    wordy = bool(stray.any())
     if not wordy and not np.array_equal(values, np.round(values), equal_nan=True):
         return []
-    words = table.words(name)
+    words, headed_so = table.words(name), bool(ID_HEADING.search(name))
+    count, of_samples = len(set(words)), bool(SAMPLE_HEADING.search(name))
     if not (wordy or spare or headed_so):
-        return [Names(words, name, sure=False, plain=True)] if len(set(words)) == len(words) >= 10 else []
-    distinct = len(set(words)) > 0.9 * len(words)
-    if not (distinct or (spare and (headed_so or 2 * len(set(words)) >= len(words)))):
+        found = Names(words, name, sure=False, evident=of_samples, plain=not of_samples)
+        return [found] if count == len(words) >= 10 else []
+    distinct = count > 0.9 * len(words)
+    if not (distinct or (spare and (headed_so or 2 * count >= len(words)))):
         return []
-    return [Names(words, name, sure=spare and distinct and (wordy or headed_so))]
+    sure = spare and distinct and (wordy or headed_so)
+    evident = sure or (distinct and (of_samples or (wordy and not _holds_texts(table, name))))
+    return [Names(words, name, sure=sure, evident=evident)]
+
+
+def _holds_texts(table: Table, name: str) -> bool:
+    """Whether a column of distinct words is what a string kernel reads: they are long, or the file's only feature."""
+    alone = table.columns.keys() <= {name, table.label}
+    return alone or bool(np.median([len(word) for word in table.words(name)]) > LONGEST_NAME)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,17 +158,17 @@ class Match:
 
 
 def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | None = None) -> Match:
-    """Pair by name wherever both files have names. Under `exact`, each of our `needed` rows must be found."""
-    pair = None if join == "position" else likeliest_pair(ours, theirs)
-    stated = any(names.stated for names in (*ours.candidates, *theirs.candidates)) and join != "position"
-    if pair and stated and pair[1].are_default and not pair[0].distinct <= pair[1].distinct:
-        pair = None
-    if not pair:
-        return _without_names(ours, theirs, join, stated)
+    """Files that both name their rows are matched by name or refused. `exact` must find each of our `needed` rows."""
+    if join == "position":
+        return _by_position(ours, theirs, "`join: position` pairs them row for row")
+    if not (pair := likeliest_pair(ours, theirs)):
+        return _without_names(ours, theirs)
     mine, other = pair
-    shared, doubt = mine.distinct & other.distinct, ""
-    if not stated and (found := _by_position_after_all(ours, theirs, mine, other)):
-        return found
+    if not (mine.stated or other.stated):
+        if np.array_equal(mine.values, other.values):
+            return Match(theirs, np.arange(ours.size), mine, their_names=other)
+        _refuse_unrelated_numbers(ours, theirs, mine, other)
+    shared = mine.distinct & other.distinct
     if not shared:
         raise _unmatched(ours, theirs, mine, other, list(mine.values))
     needed = np.ones(ours.size, dtype=bool) if needed is None else needed
@@ -156,52 +179,62 @@ def match(ours: Roster, theirs: Roster, join: Join = "exact", needed: Array | No
     lacking = list(mine.values[needed & (rows < 0)])
     if lacking and join == "exact":
         raise _unmatched(ours, theirs, mine, other, lacking)
+    warning = ""
     if lacking and (hint := near_misses(lacking, other.distinct - shared)):
-        doubt = f"{theirs.source} lacks {len(lacking):,} of the samples, perhaps by their spelling. {hint}"
-    elif not np.array_equal(mine.values, other.values) and (cause := _weakness(mine, other)):
-        doubt = f"{theirs.source} was matched to {ours.source} by name, though {cause}. Set {BY_POSITION}."
-    return Match(theirs, rows, mine, doubt, other)
-
-
-def _weakness(mine: Names, other: Names) -> str:
-    """Why the same numbers in two files may not mean the same samples."""
-    if mine.are_default or other.are_default:
-        return "the names in one are only row numbers"
-    if mine.column and other.column and mine.are_counts and not (mine.stated or other.stated):
-        if not _headed_alike(mine, other):
-            return f"{mine.column!r} and {other.column!r} may be unrelated numberings"
-        if mine.plain or other.plain:
-            return f"{mine.column!r} may hold ranks"
-    return ""
+        warning = f"{theirs.source} lacks {len(lacking):,} of the samples, perhaps by their spelling. {hint}"
+    return Match(theirs, rows, mine, warning, other)
 
 
 def _headed_alike(mine: Names, other: Names) -> bool:
     return bool(mine.column and other.column and fold(mine.column).lstrip("#") == fold(other.column).lstrip("#"))
 
 
+def _headed_apart(mine: Names, other: Names) -> bool:
+    return bool(mine.column and other.column) and not _headed_alike(mine, other)
+
+
 def likeliest_pair(ours: Roster, theirs: Roster) -> tuple[Names, Names] | None:
-    ranked = []
-    for mine in ours.candidates:
-        for other in theirs.candidates:
-            shared, fewer = len(mine.distinct & other.distinct), min(len(mine.distinct), len(other.distinct))
-            same_heading = _headed_alike(mine, other)
-            if not same_heading and any(names.plain and names.are_counts for names in (mine, other)):
-                continue
-            alike = 2 * shared > fewer and (same_heading or not mine.are_numbers)
-            contained = shared == fewer > 0.9 * min(ours.size, theirs.size)
-            if (mine.sure and other.sure) or alike or contained:
-                indices = sum(names.column is None and names.are_numbers for names in (mine, other))
-                counts = mine.are_counts and other.are_counts
-                rank = (
-                    2 * shared > min(ours.size, theirs.size),
-                    shared > 0,
-                    not counts,
-                    -indices,
-                    shared,
-                    mine.column == "IID",
-                )
-                ranked.append((rank, mine, other))
-    return max(ranked, key=lambda item: item[0])[1:] if ranked else None
+    """The names to match two files by, or None if either has none."""
+    fewer_rows = min(ours.size, theirs.size)
+
+    def rank(pair: tuple[Names, Names]) -> tuple[int, ...]:
+        mine, other = pair
+        shared = len(mine.distinct & other.distinct)
+        indices = sum(names.column is None and names.are_numbers for names in pair)
+        counts = mine.are_counts and other.are_counts
+        return 2 * shared > fewer_rows, shared > 0, not counts, -indices, shared, mine.column == "IID"
+
+    pairs = product(ours.candidates, theirs.candidates)
+    return max((pair for pair in pairs if _are_both_names(*pair)), key=rank, default=None)
+
+
+def _are_both_names(mine: Names, other: Names) -> bool:
+    """Row numbers are no names, unless `id` or a heading ties them to the other file's."""
+    if mine.are_default or other.are_default:
+        return False
+    same_heading, shared = _headed_alike(mine, other), len(mine.distinct & other.distinct)
+    if not (mine.stated or other.stated):
+        if mine.are_row_numbers and other.are_row_numbers:
+            one_is_cut_short = len(mine.values) != len(other.values) and mine.values[0] == other.values[0]
+            return one_is_cut_short and not _headed_apart(mine, other)
+        if (mine.are_row_numbers or other.are_row_numbers) and not (same_heading or shared):
+            return False
+    if not same_heading and any(names.plain and names.are_counts for names in (mine, other)):
+        return False
+    fewer = min(len(mine.distinct), len(other.distinct))
+    alike = 2 * shared > fewer and (same_heading or not mine.are_numbers)
+    contained = shared == fewer > 0.9 * min(len(mine.values), len(other.values))
+    return (mine.evident and other.evident) or alike or contained
+
+
+def _refuse_unrelated_numbers(ours: Roster, theirs: Roster, mine: Names, other: Names) -> None:
+    """Any two columns that count the rows hold the same numbers, whether or not they mean the same samples."""
+    same_counts = mine.are_counts and mine.distinct == other.distinct
+    if same_counts and mine.column and other.column and (_headed_apart(mine, other) or mine.plain or other.plain):
+        raise InputError(
+            f"{theirs.source}: its column {other.column!r} and {mine.column!r} of {ours.source} count the rows in "
+            f"different orders. If they name the samples, state each with `id`. Or set {BY_POSITION}."
+        )
 
 
 def _by_position(ours: Roster, theirs: Roster, cause: str, warning: str = "") -> Match:
@@ -217,46 +250,33 @@ def _by_position(ours: Roster, theirs: Roster, cause: str, warning: str = "") ->
     return Match(theirs, np.arange(ours.size), warning=warning)
 
 
-def _without_names(ours: Roster, theirs: Roster, join: Join, stated: bool) -> Match:
-    if join == "position":
-        return _by_position(ours, theirs, "`join: position` pairs them row for row")
+def _without_names(ours: Roster, theirs: Roster) -> Match:
+    """By position, since one file or both have no names."""
     _refuse_transposed(ours, theirs)
-    nameless = theirs if any(names.stated for names in ours.candidates) else ours
-    if stated and nameless.headings:
-        raise InputError(
-            f"{nameless.source}: it has neither the `id` column nor row names. Add the column, give this file its own "
-            f"`id`, or set {BY_POSITION}."
-        )
-    named = [roster for roster in (ours, theirs) if roster.names and not roster.names.are_row_numbers]
-    warning = ""
-    if stated or len(named) == 1:
-        nameless = nameless if stated else ours if named[0] is theirs else theirs
-        warning = f"{nameless.source} does not name its rows, so they are paired by position. Set {BY_POSITION}."
-    return _by_position(ours, theirs, "they have no names in common to match them by", warning)
-
-
-def _by_position_after_all(ours: Roster, theirs: Roster, mine: Names, other: Names) -> Match | None:
-    """Names that were only found, and not stated, may be no names at all."""
-    if mine.are_row_numbers and other.are_row_numbers:
-        subset = (mine.column or other.column) and mine.values[0] == other.values[0] and ours.size != theirs.size
-        return None if subset else _by_position(ours, theirs, "their names are only row numbers")
-    if ours.size != theirs.size:
-        return None
-    if np.array_equal(mine.values, other.values):
-        return Match(theirs, np.arange(ours.size), mine, their_names=other)
-    if mine.distinct & other.distinct and not (
-        (mine.are_default or other.are_default) and mine.distinct != other.distinct
-    ):
-        return None
-    _refuse_transposed(ours, theirs)
-    my_keys, other_keys = list(map(loose_key, mine.values)), list(map(loose_key, other.values))
-    if my_keys != other_keys and set(my_keys) & set(other_keys) and not (mine.are_default or other.are_default):
-        return None  # the same samples in another spelling, and in another order
-    warning = (
-        f"{theirs.source} and {ours.source} name their rows differently ({other.values[0]!r} and {mine.values[0]!r}), "
-        f"so they are paired by position. Make the names agree, or set {BY_POSITION}."
-    )
-    return Match(theirs, np.arange(ours.size), warning=warning)
+    warning, cause = "", "they have no names in common to match them by"
+    for named, nameless in ((ours, theirs), (theirs, ours)):
+        numberings = [names for names in nameless.candidates if names.are_default]
+        if numberings:
+            cause = f"{nameless.source} has only row numbers, which are no names"
+        for names, numbers in product(named.candidates, numberings):
+            if names.stated and np.array_equal(names.values, numbers.values):
+                mine, other = (names, numbers) if named is ours else (numbers, names)
+                return Match(theirs, np.arange(ours.size), mine, their_names=other)
+            if names.evident and names.distinct == numbers.distinct and (names.values != numbers.values).any():
+                raise InputError(
+                    f"{named.source} has the row numbers of {nameless.source} in another order. If they name the "
+                    f"samples, sort it by them, or give them a heading in both and state it with `id`. Or set "
+                    f"{BY_POSITION}."
+                )
+        stated = any(names.stated for names in named.candidates)
+        if stated and nameless.headings:
+            raise InputError(
+                f"{nameless.source}: it has neither the `id` column nor row names. Add the column, give this file its "
+                f"own `id`, or set {BY_POSITION}."
+            )
+        if stated or named.is_named:
+            warning = f"{nameless.source} does not name its rows, so they are paired by position. Set {BY_POSITION}."
+    return _by_position(ours, theirs, cause, warning)
 
 
 def _refuse_transposed(ours: Roster, theirs: Roster) -> None:
@@ -314,21 +334,20 @@ def _unmatched(ours: Roster, theirs: Roster, mine: Names, other: Names, lacking:
         remedy = "Add them, or set `join: inner` to leave them out, or `join: outer` to keep them without this file."
         if ours.size == theirs.size and mine.are_numbers:
             remedy += f" Or set {BY_POSITION}."
-    remedy = remedy or f"Its own names start with {other.values[0]!r}. Make them agree, or set {BY_POSITION}."
+    where = f", in the column {other.column!r}," if other.column else ""
+    remedy = remedy or (
+        f"Its own names{where} start with {other.values[0]!r}. Make them agree, state a column that does with `id`, "
+        f"or set {BY_POSITION}."
+    )
     return InputError(f"{theirs.source}: it lacks {len(lacking):,} of the samples of {ours.source}: {shown}. {remedy}")
 
 
 def refuse_rival_orders(ours: Roster, unmatched: Sequence[Roster]) -> None:
     """Files that were each paired with ours by position must not, by their own names, disagree with each other."""
-    named = [roster for roster in unmatched if any(not names.are_row_numbers for names in roster.candidates)]
-    for other in unmatched if named else ():
-        pair = likeliest_pair(named[0], other)
-        if (
-            pair
-            and 2 * len(pair[0].distinct & pair[1].distinct) > ours.size
-            and (pair[0].values != pair[1].values).any()
-        ):
+    first = max(unmatched, key=lambda roster: (roster.is_named, bool(roster.candidates)), default=ours)
+    for other in unmatched:
+        if other is not first and first.candidates and other.candidates and match(first, other, "outer").reorders:
             raise InputError(
-                f"{named[0].source} and {other.source} list their samples in different orders, and {ours.source} has "
+                f"{first.source} and {other.source} list their samples in different orders, and {ours.source} has "
                 f"none of their names to say which it follows. Add them to it, or set {BY_POSITION}."
             )

@@ -11,7 +11,7 @@ from mklrun.base import Array, InputError
 from mklrun.data.kernel_checks import ROUNDING, Square, check_distances, check_kernel, mirrored, share
 from mklrun.data.matrices import Matrices, read_matrices
 from mklrun.data.names import match
-from mklrun.data.spec import MatrixSpec
+from mklrun.data.spec import Join, MatrixSpec
 
 UNEVEN = 100
 
@@ -27,7 +27,7 @@ class KernelFile:
     test_matched: bool = False  # the test file's columns were matched by name
 
     @classmethod
-    def read(cls, spec: MatrixSpec) -> "KernelFile":
+    def read(cls, spec: MatrixSpec, join: Join = "exact") -> "KernelFile":
         saved = read_matrices(spec)
         square, warnings = whole(saved)
         if not spec.test_path:
@@ -40,7 +40,7 @@ class KernelFile:
             raise InputError(f"{test.source}: it has no variable {spec.test_variable!r}. Correct `test_variable`.")
         if len(test.layers) != len(square.layers):
             raise InputError(f"{test.source}: it holds {len(test.layers)} matrices, and {spec.path} {like[0]}.")
-        found = match(square.columns, test.columns)
+        found = match(square.columns, test.columns, "position" if join == "position" else "exact")
         if square.reordered and not found.names:
             raise unnamed_columns(test.source)
         test = replace(test, layers=[layer.take(found.rows, axis=1) for layer in test.layers], column_names=None)

@@ -160,8 +160,9 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         return self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, with the rows of DataFrames matched by name."""
-        return float(accuracy_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
+        """The accuracy. As in `fit`, rows are paired by position, and indexes that disagree are refused."""
+        self._check_indexes(X, y, sample_weight)
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
 
 class MKLRegressor(RegressorMixin, BaseMKL):
@@ -263,5 +264,6 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         return self._scores(X)[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², with the rows of DataFrames matched by name."""
-        return float(r2_score(y, self.predict(X)[self._scored_rows(X, y)], sample_weight=sample_weight))
+        """R². As in `fit`, rows are paired by position, and indexes that disagree are refused."""
+        self._check_indexes(X, y, sample_weight)
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))

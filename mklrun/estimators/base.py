@@ -16,13 +16,14 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from mklrun.base import Array, InputError
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.frames import from_frame
-from mklrun.data.in_memory import frame_features, match_rows, names_of, rows_of
+from mklrun.data.in_memory import frame_features
 from mklrun.data.labels import target_size_fault
 from mklrun.data.precomputed import uneven_traces
 from mklrun.data.row_weights import unless_all_one
 from mklrun.data.sparse import compact
 from mklrun.estimators.arguments import Arguments
-from mklrun.estimators.given_matrices import GivenMatrices
+from mklrun.estimators.given_matrices import GivenMatrices, indexes_of_matrices
+from mklrun.estimators.indexes import check_indexes, index_of
 from mklrun.kernels.entries import Columns
 from mklrun.kernels.listing import KernelList
 from mklrun.model.checks import check_model
@@ -66,11 +67,10 @@ class BaseMKL(BaseEstimator):
         given = self.get_params(deep=False) | ({} if seeded else {"random_state": 0})
         return Arguments.of(type(self).__name__, given, kernels)
 
-    def _training_sample(self, X: Any, y: Any) -> tuple[Sample, Array]:
-        """The rows in the order of y, and the place of each in X."""
+    def _training_sample(self, X: Any) -> Sample:
         if self._precomputed:
             entry: Any = self._arguments(["X"]).kernels[0]
-            self._matrices, sample, order = GivenMatrices.for_training(X, y, entry, self.check_kernels)
+            self._matrices, sample = GivenMatrices.for_training(X, entry, self.check_kernels)
             self.n_features_in_ = self._matrices.columns[0].width
             if not entry.normalize and self.normalize not in (None, "none"):
                 warnings.warn(f"`normalize` leaves precomputed kernels as given. {ASK_TO_NORMALIZE}", stacklevel=3)
@@ -78,28 +78,31 @@ class BaseMKL(BaseEstimator):
                 sizes = {key: float(rows.diagonal.mean()) for key, rows in sample.matrices.items()}
                 for text in uneven_traces(sizes, ASK_TO_NORMALIZE):
                     warnings.warn(text, stacklevel=3)
-            return sample, order
-        sample = self._sample(X, fitting=True)
-        found = (
-            match_rows(rows_of("y", y), rows_of("X", X)) if names_of(X) is not None or names_of(y) is not None else None
-        )
-        return (sample[found.rows], found.rows) if found else (sample, np.arange(len(sample.features)))
+            return sample
+        return self._sample(X, fitting=True)
+
+    def _check_indexes(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        indexes = indexes_of_matrices(X) if self._precomputed else {"X": index_of(X)}
+        check_indexes(indexes | {"y": index_of(y), "sample_weight": index_of(sample_weight)})
 
     def _weighted_rows(self, X: Any, y: Any, dtype: Any, sample_weight: Any) -> tuple[Sample, Array]:
         """The rows that have weight, with y as it was given, and the place of each in X."""
         for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
             delattr(self, name)  # if this fit fails, an earlier model must not answer with the new classes
-        (sample, order), targets = self._training_sample(X, y), _targets(y, dtype)
-        check_consistent_length(np.arange(len(sample)), targets)
+        self._check_indexes(X, y, sample_weight)
+        sample, targets = self._training_sample(X), _targets(y, dtype)
+        rows = np.arange(len(sample))
+        check_consistent_length(rows, targets)
         sample = replace(sample, y=targets)
         if sample_weight is None:
-            return sample, order
-        weights = _row_weights(sample_weight, y, len(targets))
+            return sample, rows
+        weights = _row_weights(sample_weight, len(targets))
         kept = np.flatnonzero(weights)
-        return replace(sample[kept], weights=unless_all_one(weights[kept])), order[kept]
+        return replace(sample[kept], weights=unless_all_one(weights[kept])), kept
 
     def _sample(self, X: Any, fitting: bool) -> Sample:
         if self._precomputed:
+            self._check_indexes(X)
             return self._matrices.for_prediction(X, self._model.support.matrices)
         has_words = hasattr(X, "columns") and any(getattr(kind, "kind", "f") not in "fiub" for kind in X.dtypes)
         if not has_words and (fitting or set(self._model.encoder.kinds.values()) == {"number"}):
@@ -117,13 +120,6 @@ class BaseMKL(BaseEstimator):
         encoder = self._model.encoder
         match_columns(table, encoder.kinds, self._frame_columns, "the training data")
         return Sample(read_features(table, encoder.kinds, encoder.levels))
-
-    def _scored_rows(self, X: Any, y: Any) -> Array | slice:
-        """Which of the predictions for X belong to the rows of y."""
-        first = X[0] if self._precomputed and isinstance(X, list | tuple) else X
-        named = names_of(first) is not None or names_of(y) is not None
-        found = match_rows(rows_of("y", y), rows_of("X", first)) if named else None
-        return found.rows if found else slice(None)
 
     def _fit(self, sample: Sample, order: Array, classes: int, class_weights: tuple[float, ...] | None = None) -> Self:
         given, features = self._arguments(list(sample.matrices), seeded=True), sample.features
@@ -200,13 +196,9 @@ def _targets(y: Any, dtype: Any) -> Array:
     return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
 
 
-def _row_weights(given: Any, y: Any, n: int) -> Array:
-    """In the order of y."""
+def _row_weights(given: Any, n: int) -> Array:
     values = np.full(n, given) if isinstance(given, Real) else given
     weights = check_array(values, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    named = names_of(given) is not None and names_of(y) is not None
-    if found := named and match_rows(rows_of("y", y), rows_of("sample_weight", given)):
-        weights = weights[found.rows]
     if weights.shape != (n,):
         raise InputError(f"sample_weight has the shape {weights.shape}. Give one number for each of the {n:,} rows.")
     if weights.min() < 0 or not weights.any():

@@ -1,4 +1,4 @@
-"""Kernel matrices that are given to an estimator as X: arrays, a stack, or DataFrames whose names are matched."""
+"""Kernel matrices that are given to an estimator as X: arrays, a stack, or DataFrames with named columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_array
 
 from mklrun.base import Array, InputError
 from mklrun.data.features import Features
-from mklrun.data.in_memory import as_matrices, match_rows, names_of, rows_of, warn
+from mklrun.data.in_memory import as_matrices, names_of, warn
 from mklrun.data.kernel_checks import ROUNDING, Square, check_distances, check_kernel, share
 from mklrun.data.matrices import Matrices, stack_axis
-from mklrun.data.names import Roster
 from mklrun.data.new_rows import TrainingColumns, new_block
-from mklrun.data.precomputed import cut, whole
+from mklrun.data.precomputed import whole
 from mklrun.data.spec import MatrixSpec
+from mklrun.estimators.indexes import index_of
 from mklrun.kernels.points import MatrixRows
 from mklrun.model.sample import Sample
 
@@ -27,19 +27,16 @@ class GivenMatrices:
     columns: list[TrainingColumns]
 
     @classmethod
-    def for_training(cls, X: Any, y: Any, spec: MatrixSpec, check: bool) -> tuple["GivenMatrices", Sample, Array]:
-        """Also the rows, in the order of y if it has their names, and the place of each in the first matrix."""
+    def for_training(cls, X: Any, spec: MatrixSpec, check: bool) -> tuple["GivenMatrices", Sample]:
+        """What to keep of the matrices, and their rows."""
         given, axis = _unpack(X, None)
         squares = [whole(matrices) if check else (matrices.squared(), []) for matrices in given]
         for text in (text for _, own in squares for text in own):
             warn(text)
-        first = squares[0][0].rows
-        lead, order = _leading_rows(y, [square.rows for square, _ in squares])
         columns, rows = [], {}
         for square, _ in squares:
-            own = _rows_in(lead, square, order, first)
-            names = None if square.row_names is None else square.row_names[own]
-            K = np.ascontiguousarray(cut(square.layers[0], own, own))
+            own, names = np.arange(square.shape[0]), square.row_names
+            K = np.ascontiguousarray(square.layers[0])
             if check or spec.repair:
                 K, change = (check_distances if spec.distance else check_kernel)(
                     Square(square.source, K, names), spec.repair
@@ -51,24 +48,44 @@ class GivenMatrices:
             columns.append(
                 TrainingColumns([square.source], square.shape[1], own, listed, not square.reordered, stack_axis=axis)
             )
-        return cls(columns), _sample(rows), order
+        return cls(columns), _sample(rows)
 
     def for_prediction(self, X: Any, support: Mapping[str, MatrixRows]) -> Sample:
-        """The rows, in the order of the first matrix."""
+        """The new rows, with each matrix's columns in the order of training."""
         m, width = len(self.columns), self.columns[0].width
         given, _ = _unpack(X, (m, width, self.columns[0].stack_axis))
         if len(given) != m or any(
             new.column_names is None and new.shape[1] != own.width for new, own in zip(given, self.columns, strict=True)
         ):
             raise InputError(f"prediction needs {m} matrices of new rows by the {width} training rows.")
-        lead, rows = given[0].rows, {}
+        rows = {}
         for new, trained in zip(given, self.columns, strict=True):
-            columns, warning = trained.locate(new, support[new.source].index, "exact")
-            if warning:
-                warn(f"the columns of {new.source} have none of training's names, so they are paired by position.")
-            block, diagonal = new_block(new, 0, _rows_in(lead, new, np.arange(lead.size), lead), columns, 0.0)
+            columns = _training_columns(new, trained, support[new.source].index)
+            block, diagonal = new_block(new, 0, np.arange(new.shape[0]), columns, 0.0)
             rows[new.source] = MatrixRows(block, np.arange(len(block)), diagonal)
         return _sample(rows)
+
+
+def indexes_of_matrices(X: Any) -> dict[str, Array | None]:
+    """The index of each matrix. A symmetric one that names only its columns has those names."""
+    indexes = {}
+    for t, K in enumerate(X if isinstance(X, list | tuple) else [X]):
+        indexes[f"kernel {t}"] = index_of(K)
+        columns = names_of(K, "columns")
+        if columns is not None and names_of(K) is None and K.shape[0] == K.shape[1] and np.allclose(K, K.T):
+            indexes[f"kernel {t}"] = columns
+    return indexes
+
+
+def _training_columns(new: Matrices, trained: TrainingColumns, support: Array) -> Array:
+    """The place of each training row among the new matrix's columns."""
+    try:
+        return trained.locate(new, support, "exact")[0]
+    except InputError as error:
+        fault = str(error).partition(". ")[0]  # the remedy that follows is for files
+        raise InputError(
+            f"{fault}. Select training's columns, as in K[K_train.index], or pass arrays to pair them by position."
+        ) from None
 
 
 def _unpack(X: Any, like: tuple[int, int, int] | None) -> tuple[list[Matrices], int]:
@@ -80,28 +97,16 @@ def _unpack(X: Any, like: tuple[int, int, int] | None) -> tuple[list[Matrices], 
     if not len(layers):
         raise InputError("X holds no kernel. Give a list of matrices, or a stack of them.")
     checks = {"dtype": [np.float64, np.float32], "order": "C", "ensure_all_finite": like is not None}
-    return [
+    given = [
         as_matrices(f"kernel {t}", K, check_array(K, input_name="a kernel", **checks)) for t, K in enumerate(layers)
-    ], axis
-
-
-def _leading_rows(y: Any, kernels: list[Roster]) -> tuple[Roster, Array]:
-    """The rows of y if a kernel has their names, and else a kernel's; and the place of each in the first kernel."""
-    named = next((roster for roster in kernels if roster.names), kernels[0])
-    if (named.names or names_of(y) is not None) and (found := match_rows(rows_of("y", y), named)):
-        return rows_of("y", y), found.rows if named is kernels[0] else np.arange(kernels[0].size)
-    return named, np.arange(kernels[0].size)
-
-
-def _rows_in(lead: Roster, matrices: Matrices, order: Array, first: Roster) -> Array:
-    """Each of the leading rows in this matrix. One without their names is in the order of the first matrix."""
-    if lead.names and matrices.row_names is not None and (found := match_rows(lead, matrices.rows)):
-        return found.rows
-    if matrices.shape[0] != first.size:
-        raise InputError(
-            f"{matrices.source}: it has {matrices.shape[0]:,} rows, but {first.source} has {first.size:,}."
-        )
-    return order
+    ]
+    for matrices in given:
+        if matrices.shape[0] != given[0].shape[0]:
+            raise InputError(
+                f"{matrices.source}: it has {matrices.shape[0]:,} rows, but kernel 0 has {given[0].shape[0]:,}. "
+                "Give every matrix the same rows."
+            )
+    return given, axis
 
 
 def _sample(rows: dict[str, MatrixRows]) -> Sample:

@@ -297,7 +297,8 @@ class Loader:
                 **entry.model_dump(include=set(MatrixSpec.model_fields)) | {"repair": entry.key in repaired}
             )
             if entry.key not in files:
-                files[entry.key] = self._once(spec.model_dump_json(), partial(KernelFile.read, spec))
+                join = config.datasets[0].join
+                files[entry.key] = self._once((spec.model_dump_json(), join), partial(KernelFile.read, spec, join))
             if (files[entry.key].spec.distance, files[entry.key].spec.test_path) != (entry.distance, entry.test_path):
                 raise InputError(
                     f"{entry.key}: two kernels read it, with different `distance` or `test_path`. Mend one."

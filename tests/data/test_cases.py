@@ -77,6 +77,7 @@ REFUSED = {
     "distance-matrix-repaired": "its other entries are positive, so it looks like distances",
     "features-as-kernel": "If it holds features, make it the data set's `path` or a view, and use `{type: linear}`",
     "kernel-five-digits": "It was saved with few digits (to 0.0001)",
+    "kernel-names-other-samples": "Its own names start with 't0'",
     "label-missing-rows": "line 5, column 'yield': the label is missing. Fill it in, or set `drop_unlabelled: true`",
     "libsvm-precomputed-file": "as LIBSVM's and MATLAB's can, list `{type: precomputed, path: FILE}`",
     "mat-empty-kernel": "K.mat: the file is empty",
@@ -96,7 +97,6 @@ def test_a_refusal_gives_the_true_cause(fit, case):
 
 
 WARNED = {
-    "kernel-names-other-samples": "name their rows differently ('t0' and 's01'), so they are paired by position",
     "kernel-tiny-scale-normalize": "the trace of noise.npy is 10,000 times that of signal.npy",
     "samples-in-columns": "set `transpose: true`",
 }

@@ -9,7 +9,7 @@ import yaml
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
-from mklrun import InputError, MKLClassifier
+from mklrun import InputError
 from mklrun.data.dataset import load_dataset
 from mklrun.data.feature_sets import read_feature_sets
 from mklrun.data.spec import DataSpec
@@ -43,19 +43,21 @@ def test_a_shared_column_names_the_rows_whatever_its_heading_and_beats_row_numbe
     assert (entry["id"], data.features.numbers.tolist()) == ("eid", TOGETHER)
 
 
-def test_ranks_are_no_names_and_unrelated_numberings_get_a_warning():
+def test_ranks_are_no_names_and_unrelated_numberings_are_refused():
     RNA.assign(rank=SHUFFLED, status=STATUS).to_csv("rna.csv", index=False)
     BLOOD.reset_index(drop=True).to_csv("blood.csv")
     assert not load(labels=None).reordered
     RNA.assign(cell_id=SHUFFLED, status=STATUS).to_csv("rna.csv", index=False)
     BLOOD.assign(run_id=SHUFFLED[::-1]).to_csv("blood.csv", index=False)
-    assert "unrelated numberings" in load(labels=None, drop=["rna.cell_id", "blood.run_id"]).warnings[0]
+    with pytest.raises(InputError, match="count the rows in different orders"):
+        load(labels=None, drop=["rna.cell_id", "blood.run_id"])
 
 
 def test_init_never_makes_a_kernel_of_names():
     save(RNA.rename(lambda name: f"{name}-01"), BLOOD, heading="sample")
-    _, data = init("rna.csv", "clinic.csv")
-    assert (list(data.features.kinds.values()), "paired by position" in data.warnings[0]) == (["number"] * 4, True)
+    assert (
+        "Its own names, in the column 'sample', start with 's-00-01'" in command("init", "rna.csv", "clinic.csv").stderr
+    )
     save(RNA.rename(lambda name: name.replace("-", ".")).iloc[SHUFFLED], heading="sample")
     assert "R adds an X" in command("init", "rna.csv", "clinic.csv").stderr
 
@@ -174,11 +176,6 @@ def test_predict_says_whose_order_it_keeps_and_refuses_swapped_kernels():
     assert "Give them as A.csv, B.csv" in command(*arguments, "--kernel", "B.csv", "--kernel", "A.csv").stderr
     alone = study({"views": {"rna": "rna.csv"}, "labels": "clinic.csv"}, ["linear"])
     assert predict(alone, "rna.csv").equals(predict(alone, "rna=rna.csv"))
-
-
-def test_an_estimator_warns_of_different_numbered_indexes():
-    with pytest.warns(UserWarning, match="different indexes"):
-        MKLClassifier().fit(RNA.set_axis(NUMBERS)[1:], STATUS.set_axis(NUMBERS)[:-1])
 
 
 SETS = {
