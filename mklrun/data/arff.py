@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mklrun.base import InputError, suggest
+from mklrun.base import Array, InputError, suggest
 from mklrun.data.lines import lines_of
 from mklrun.data.spec import ReadOptions
-from mklrun.data.table import TEXT, Hints, Table, check_size
+from mklrun.data.table import TEXT, Hints, Table, check_size, fold, to_number
 
 TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{},]|[^\s{},]+""")
 ESCAPE = re.compile(r"\\([0-7]{3}|u[0-9a-fA-F]{4}|.)")
@@ -35,15 +35,19 @@ class Attribute:
 def read_arff(path: Path, options: ReadOptions, hints: Hints) -> Table:
     lines = ((number, tokens) for number, line in enumerate(lines_of(path, options), 1) if (tokens := _tokens(line)))
     attributes, roles = _header(path, lines)
-    numbers, rows, weighted = [], [], False
+    rows: list[Array] = []
+    numbers, weighted = [], False
     for number, tokens in lines:
         if tokens[-3::2] == ["{", "}"]:
             weighted |= tokens[-2] not in ("1", "1.0")
             tokens = tokens[:-4] if tokens[-4:-3] == [","] else tokens[:-3]
         try:
-            rows.append(np.array(_row(tokens, attributes), dtype=TEXT))
+            row = _row(tokens, attributes)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}. Mend the line, or list it under `skip_rows`.") from None
+        if not rows and _repeats_names(row, attributes):
+            continue
+        rows.append(np.array(row, dtype=TEXT))
         numbers.append(number)
         check_size(str(path), len(rows), len(attributes))
     table = Table(str(path), {}, np.array(numbers))
@@ -134,6 +138,16 @@ def _row(tokens: list[str], attributes: list[Attribute]) -> list[str]:
     if len(values) != len(attributes):
         raise InputError(f"there are {len(values)} values for {len(attributes)} attributes")
     return ["" if value in MISSING else _unquoted(value) for value in values]
+
+
+def _repeats_names(row: list[str], attributes: list[Attribute]) -> bool:
+    """Whether the row is the attributes' names, as some KEEL files have after @data, and cannot be their values."""
+    if [fold(cell) for cell in row] != [fold(attribute.name) for attribute in attributes]:
+        return False
+    return any(
+        np.isnan(to_number(cell)) and cell not in (attribute.levels or ())
+        for cell, attribute in zip(row, attributes, strict=True)
+    )
 
 
 def _apply_type(table: Table, attribute: Attribute) -> None:

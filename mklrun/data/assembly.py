@@ -76,7 +76,7 @@ def assemble(
     rows = {key: np.concatenate([pairing.rows[key] for pairing in pairings]) for key in pairings[0].rows}
     names = [p.names.values[p.lead] for p in pairings if p.names]
     ids = {member.full_name(member.id_column) for member in members.values() if member.id_column}
-    views = {m.full_name(name): key for key, m in members.items() if key != LABELS for name in m.table.columns}
+    views = _views_of_columns(members)
     return Assembly(
         train,
         test[0] if test else None,
@@ -96,6 +96,19 @@ def assemble(
         np.concatenate([p.lead + number * len(kept[0].wanted) for number, p in enumerate(pairings)]),
         {code for own in kept for code in own.codes},
     )
+
+
+def _views_of_columns(members: Mapping[str, Member]) -> dict[str, str]:
+    """The view of each column, by its full name."""
+    views: dict[str, str] = {}
+    for key, member in members.items():
+        for name in member.table.columns if key != LABELS else ():
+            if (first := views.setdefault(member.full_name(name), key)) != key:
+                raise InputError(
+                    f"{member.table.source}: its column {name!r} and one of {members[first].table.source} would both "
+                    f"be named {member.full_name(name)!r}. Rename the view {key!r} or {first!r}."
+                )
+    return views
 
 
 def _name_columns(members: Mapping[str, Member], label: LabelColumn, pairing: Pairing) -> set[str]:

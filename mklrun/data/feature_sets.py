@@ -15,6 +15,7 @@ from mklrun.data.spec import ReadOptions
 from mklrun.data.table import Hints, fold, to_number
 
 SET_HEADING = re.compile(r"(?i)((gene|feature)[ _.]?)?(set|pathway|region|group|module|term|gs)([ _.]?name)?")
+MEMBER_HEADING = re.compile(r"(?i)(gene|feature|member|target|symbol)s?([ _.]?(name|id|symbol))?")
 MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
 
 
@@ -89,23 +90,64 @@ def _read_table(path: Path, is_feature: Callable[[str], bool]) -> dict[str, list
         raise InputError(f"{path}: it needs a column of sets and one of their members, or the suffix .gmt.")
     cells = np.column_stack(columns)
     if {fold(cell) for cell in set(cells[1:, 1:].ravel())} <= MARKS.keys():
-        cells = cells.T if sum(map(is_feature, cells[1:, 0])) > sum(map(is_feature, cells[0, 1:])) else cells
-        return {row[0]: [cells[0, j] for j in range(1, len(row)) if MARKS[fold(row[j])]] for row in cells[1:]}
+        return _from_marks(path, cells, is_feature)
 
     def members(cell: str) -> list[str]:
         return [cell] if is_feature(cell) else [member.strip() for member in re.split("[;,|/]", cell) if member.strip()]
 
     hits = [len({member for cell in set(words) for member in members(cell) if is_feature(member)}) for words in columns]
-    if sum(map(bool, hits)) > max(1, len(columns) / 2) and not any(map(is_feature, cells[0])):
-        return {words[0]: [word for word in words[1:] if word] for words in columns if words[0]}
+    with_features = [j for j, count in enumerate(hits) if count]
+    headed = [j for j, heading in enumerate(cells[0]) if SET_HEADING.fullmatch(heading)]
+    if len(with_features) > 1:  # a column for each set, or sets that are named after features
+        if not headed and 2 * len(with_features) > len(columns) and _are_lists(columns, is_feature, members):
+            return {words[0]: [word for word in words[1:] if word] for words in columns if words[0]}
+        others = [j for j in with_features if j not in headed]
+        if not (headed and others) or (len(others) > 1 and not _repeats(columns[headed[0]])):
+            first, second = (others if len(others) > 1 else with_features)[:2]
+            raise InputError(
+                f"{path}: its columns {first + 1} and {second + 1} both hold features, so it is unclear which are sets "
+                "and which members. Give it a line for each set and member, under the headings `set` and `member`, or "
+                "save it as a .gmt file."
+            )
+        hits = [0 if j in headed else count for j, count in enumerate(hits)]
     listed = columns.pop(max(reversed(range(len(hits))), key=lambda j: hits[j]))
     names = _column_of_sets(path, columns)
-    first = int(not any(map(is_feature, members(listed[0]))) and names[0] not in names[1:])  # a header
+    start = int(not any(map(is_feature, members(listed[0]))) and names[0] not in names[1:])  # a header
     sets: dict[str, list[str]] = {}
-    for name, cell in zip(names[first:], listed[first:], strict=True):
+    for name, cell in zip(names[start:], listed[start:], strict=True):
         if name and cell:
             sets.setdefault(name, []).extend(members(cell))
     return sets
+
+
+def _from_marks(path: Path, cells: Array, is_feature: Callable[[str], bool]) -> dict[str, list[str]]:
+    """The features run along one side of the matrix. If both sides have some, its corner says what the rows are."""
+    rows_are_members = any(map(is_feature, cells[1:, 0]))
+    if rows_are_members and any(map(is_feature, cells[0, 1:])):
+        rows_are_members = bool(MEMBER_HEADING.fullmatch(cells[0, 0]))
+        if not (rows_are_members or SET_HEADING.fullmatch(cells[0, 0])):
+            raise InputError(
+                f"{path}: both its rows and its columns are named after features. Give its first column the heading "
+                "`set` or `member`, to say which the rows are."
+            )
+    cells = cells.T if rows_are_members else cells
+    return {row[0]: [cells[0, j] for j in range(1, len(row)) if MARKS[fold(row[j])]] for row in cells[1:]}
+
+
+def _are_lists(columns: list[Array], is_feature: Callable[[str], bool], members: Callable[[str], list[str]]) -> bool:
+    """Whether each column is a set's name, and under it the members: one to a cell, and none twice."""
+    return not any(
+        is_feature(words[0])
+        or MEMBER_HEADING.fullmatch(words[0])
+        or _repeats(words)
+        or any(sum(map(is_feature, members(cell))) > 1 for cell in words)
+        for words in columns
+    )
+
+
+def _repeats(words: Array) -> bool:
+    filled = words[words != ""]
+    return len(set(filled)) < len(filled)
 
 
 def _column_of_sets(path: Path, columns: list[Array]) -> Array:

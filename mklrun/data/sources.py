@@ -26,6 +26,8 @@ def open_source(spec: DataSpec, seed: int, hints: Hints, draw: Draw | None = Non
         return generate(spec, seed, draw)
     own = _files(Path(os.environ["MKLRUN_DATA"])) if os.environ.get("MKLRUN_DATA") else {}
     files, name = _files(BUNDLED) | own, str(spec.source or spec.name)
+    if spec.openml and name not in own:  # the user's own file stands in for the download
+        return _from_openml(spec)
     if name in files:
         table = read_table(files[name], spec, hints)
         if name not in own:
@@ -38,8 +40,6 @@ def open_source(spec: DataSpec, seed: int, hints: Hints, draw: Draw | None = Non
         )
     if name in FROM_SKLEARN:
         return _from_sklearn(name)
-    if spec.openml:
-        return _from_openml(spec)
     raise InputError(
         f"there is no data set named {name!r}. {suggest(name, sorted([*files, *FROM_SKLEARN]))} "
         "For a file of your own, give its `path`, or put <name>.csv in the folder $MKLRUN_DATA."

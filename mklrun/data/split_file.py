@@ -1,5 +1,6 @@
 """Splits that a file lists: a row for each split and sample, as in a run's splits.csv."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,13 @@ from mklrun.data.formats import read_table
 from mklrun.data.names import near_misses
 from mklrun.data.spec import ReadOptions
 from mklrun.data.splits import absent_class
-from mklrun.data.table import Hints, Table, fold, to_number
+from mklrun.data.table import MISSING_NUMBERS, Hints, Table, fold, to_number
 
 PARTS = ("train", "test", "calibration")
 PART_SPELLINGS = {name: code for code, name in enumerate(PARTS)} | {"training": 0, "testing": 1}
+# Such a word tells a row's role. Taken for the name of a fold, it would have the test rows trained on.
+ROLE = re.compile(r"(.*[^a-z])?train.*|(tr|trn|test(ing)?|val(id(ation)?)?|dev|h[oe]ld.?out|calibration|true)(.?set)?")
+NEVER_TESTED = -1  # as in scikit-learn's PredefinedSplit
 LAYOUT = "It needs the columns split, id and part; without part, each line puts its row in that split's test part."
 Parts = tuple[Array, Array, Array]
 
@@ -27,20 +31,26 @@ def listed_splits(table: Table, data: Dataset, id_column: str | None) -> list[Pa
     """The training, test and calibration rows of each split, in the order of the splits' numbers or of the file."""
     table = _of_dataset(table, data.name)
     split, part = table.lookup("split") or table.lookup("fold"), table.lookup("part")
-    if not split:
+    if not (split or part):
         raise InputError(f"{table.source}: it has no column 'split'. {LAYOUT}")
-    rows, names = _rows(table, data, id_column), table.words(split)
-    if (names == "").any():
-        raise InputError(f"{table.place(split, int((names == '').argmax()))}: the split is missing. Fill it in.")
+    rows = _rows(table, data, id_column)
+    if split and not part and any(ROLE.fullmatch(fold(word)) for word in set(table.words(split))):
+        split, part = None, split
+    names = _split_names(table, split) if split else np.full(len(table), "0")
     parts = _parts(table, part) if part else np.ones(len(table), dtype=int)
     lines: dict[str, list[int]] = {}
     for line, name in enumerate(names):
-        lines.setdefault(name, []).append(line)
+        if part or to_number(name) != NEVER_TESTED:
+            lines.setdefault(name, []).append(line)
+    if not lines:
+        raise InputError(
+            f"{table.source}: every row's fold is -1, so none is tested. Give the test rows a fold from 0."
+        )
     numbered = not np.isnan([to_number(name) for name in lines]).any()
     splits = []
     for name in sorted(lines, key=to_number) if numbered else lines:
         own = np.array(lines[name])
-        _refuse_repeats(table, split, own, rows, data)
+        _refuse_repeats(table, str(split or part), own, rows, data)
         train, test, calibration = (np.sort(rows[own][parts[own] == code]) for code in range(len(PARTS)))
         splits.append((train if part else np.setdiff1d(rows, test), test, calibration))
         _check(f"{table.source}: split {name}", data, splits[-1])
@@ -74,13 +84,28 @@ def _rows(table: Table, data: Dataset, id_column: str | None) -> Array:
     return rows
 
 
+def _split_names(table: Table, column: str) -> Array:
+    """A row without a fold may be meant for training or for no use, so it is refused."""
+    names = table.words(column)
+    for line, name in enumerate(names):
+        if name in MISSING_NUMBERS or to_number(name) < NEVER_TESTED:
+            raise InputError(
+                f"{table.place(column, line)}: the split is missing ({name!r}). Fill it in, write -1 "
+                "for a row that is always trained on, or remove the line to leave the row out."
+            )
+    return names
+
+
 def _parts(table: Table, column: str) -> Array:
     words = table.words(column)
     codes = {word: PART_SPELLINGS.get(fold(word), -1) for word in set(words)}
     parts = np.array([codes[word] for word in words])
     if (parts < 0).any():
         line = int(parts.argmin())
-        raise InputError(f"{table.place(column, line)}: {words[line]!r} is not a part. {suggest(words[line], PARTS)}")
+        raise InputError(
+            f"{table.place(column, line)}: {words[line]!r} is not a part. Write train, test or calibration, or remove "
+            "the line to leave the row out. Folds go in a column `split` that holds no such word."
+        )
     return parts
 
 

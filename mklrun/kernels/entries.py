@@ -72,6 +72,19 @@ class Columns:
         return views.pop() if len(views) == 1 else None
 
     @cached_property
+    def view_names(self) -> list[str]:
+        """Of the views that have features. In a single table, columns named view.column stand for views."""
+        if any(self.views.values()):
+            return list(dict.fromkeys(self.views[name] for name in self.features))
+        return list(dict.fromkeys(name.partition(".")[0] for name in self.features if "." in name))
+
+    def in_view(self, view: str) -> tuple[str, ...]:
+        """Its features. Their names alone do not tell, since rna.norm.a may belong to rna or to rna.norm."""
+        if any(self.views.values()):
+            return tuple(name for name in self.features if self.views[name] == view)
+        return tuple(name for name in self.features if name.startswith(f"{view}."))
+
+    @cached_property
     def only_view(self) -> str | None:
         return self.view_of(self.features) if self.features and self.views else None
 
@@ -160,12 +173,11 @@ class Entry(Tunable):
         if isinstance(features, list):
             return [tuple(_feature(item, names) for item in features)]
         if features == "each_view":
-            views = dict.fromkeys(name.partition(".")[0] for name in names if "." in name)
-            if not views:
+            if not columns.view_names:
                 raise InputError("`features: each_view` needs a data set with `views`, or columns named view.column.")
-            return [matching(Selection(view=view), names) for view in views]
+            return [columns.in_view(view) for view in columns.view_names]
         selection = Selection(each=True) if features == "each" else features
-        pool = matching(selection, names)
+        pool = matching(selection, columns)
         return [(name,) for name in pool] if selection.each else [pool]
 
 
@@ -188,12 +200,15 @@ def _text_column(name: str | None, columns: tuple[str, ...]) -> str:
     return columns[0] if name is None else _feature(name, columns)
 
 
-def matching(selection: Selection, names: tuple[str, ...]) -> tuple[str, ...]:
-    prefix, pattern = f"{selection.view}." if selection.view else "", selection.pattern or "*"
-    matches = re.compile(fnmatch.translate(pattern)).match
-    pool = tuple(name for name in names if name.startswith(prefix) and matches(name))
+def matching(selection: Selection, columns: Columns) -> tuple[str, ...]:
+    """The features of the selection's view that match its pattern."""
+    view, pattern = selection.view, selection.pattern or "*"
+    names = columns.in_view(view) if view else columns.features
+    if view and not names:
+        raise InputError(f"no feature is in a view {view!r}. {suggest(view, columns.view_names)}")
+    pool = tuple(filter(re.compile(fnmatch.translate(pattern)).match, names))
     if not pool:
-        raise InputError(f"no feature matches {prefix + pattern!r}. {suggest(prefix + pattern, names)}")
+        raise InputError(f"no feature matches {pattern!r}. {suggest(pattern, names)}")
     if (selection.random or 0) > len(pool):
         raise InputError(f"`random: {selection.random}` asks for more than the {len(pool)} features there are.")
     return pool

@@ -311,18 +311,19 @@ class Loader:
         return files
 
     def _columns(self, config: Config, data: Dataset, files: Mapping[str, KernelFile]) -> Columns:
-        features, sets = data.features.names("number", "category"), {}
+        keys = {key: file.keys for key, file in files.items()}
+        features, sets = data.features, {}
+        columns = Columns(features.names("number", "category"), features.names("text"), features.views, keys)
         views = list(config.datasets[0].views or ())
         for position, entry in enumerate(config.kernels or ()):
             if isinstance(chosen := entry.features, Selection) and chosen.sets:
                 try:
-                    pool, prefixes = matching(chosen, features), [chosen.view] if chosen.view else views
+                    pool, prefixes = matching(chosen, columns), [chosen.view] if chosen.view else views
                     read = partial(read_feature_sets, Path(chosen.sets), pool, prefixes, chosen.min_size)
                     sets[chosen] = self._once((chosen, data), read)
                 except InputError as error:
                     raise EntryError(position, str(error)) from None
-        keys = {key: file.keys for key, file in files.items()}
-        return Columns(features, data.features.names("text"), data.features.views, keys, sets)
+        return replace(columns, sets=sets)
 
 
 def _training_columns(file: KernelFile, data: Dataset, key: str) -> TrainingColumns:
