@@ -98,20 +98,21 @@ def test_a_run_has_a_table_for_each_file():
         load_run(".")
 
 
-@pytest.mark.filterwarnings("ignore:.*only row numbers")
 @pytest.mark.parametrize("shuffled", ["u", "v", "labels"])
-def test_a_frame_that_was_shuffled_is_matched_to_those_that_keep_the_default_index(table, shuffled):
-    table = table.reset_index(drop=True)
+def test_a_shuffled_frame_beside_the_default_index_needs_an_id(table, shuffled):
+    table = table.reset_index(drop=True).rename_axis("row")
 
-    def objectives(shuffled):
+    def objectives(shuffled, **keys):
         parts = {"u": table[["a", "b"]], "v": table[["c", "d"]], "labels": table[["y"]]}
         frames = {
             k: {"frame": own.sample(frac=1, random_state=0) if k == shuffled else own} for k, own in parts.items()
         }
-        config = study(labels=frames.pop("labels"), views=frames) | {"split": {"test_fraction": 0}}
+        config = study(labels=frames.pop("labels"), views=frames, **keys) | {"split": {"test_fraction": 0}}
         return run_study(config)["objective"].tolist()
 
-    assert objectives(shuffled) == pytest.approx(objectives(None), rel=1e-5)
+    with pytest.raises(InputError, match=r"has the row numbers of .* in another order"):
+        objectives(shuffled)
+    assert objectives(shuffled, id="row") == pytest.approx(objectives(None), rel=1e-5)
 
 
 def test_predictions_from_views_keep_the_default_index(table):
