@@ -51,7 +51,7 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensio
 
 @click.command()
 @click.argument("data", type=options.FILE, nargs=-1)
-@click.option("--label", help="The label column.  [default: the last]")
+@click.option("--label", help="The label column.  [default: one named like a label, or the last]")
 @click.option("--id", "id_column", help="The column that names the rows.  [default: the one that the files share]")
 @options.reading
 def init(data: tuple[Path, ...], label: str | None, id_column: str | None, **reading: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mklrun.config.survey import Survey, survey
+from mklrun.config.survey import Survey, survey, view_name
 from mklrun.data.spec import ReadOptions
 
 TEMPLATE = """\
@@ -28,6 +28,7 @@ NUMERIC = [
 ]
 EACH_VIEW = ["{type: linear, features: each_view}", "{type: rbf, features: each_view}"]
 STRINGS = "{type: spectrum, k: [1, 2, 3, 4, 5]}   # counts of runs of k characters; `unit: word` counts words"
+MOST_LISTED = 8
 REMARKS = {"join": "some samples lack a view or kernel: outer keeps them, and inner leaves them out"}
 
 
@@ -46,6 +47,8 @@ def starter(paths: Sequence[Path], options: ReadOptions, label: str | None = Non
             lines += ["views:", *(f"  {_flow(view)}: {_flow(file)}" for view, file in value.items())]
         else:
             lines.append(f"{key}: {_flow(value)}" + (f"   # {remarks[key]}" if key in remarks else ""))
+        if key == "labels" and found.unused:
+            lines += _how_to_use(found)
     notes = [found.data.describe(), *found.data.warnings]
     kernels, m = _kernels(found)
     return TEMPLATE.format(
@@ -55,6 +58,19 @@ def starter(paths: Sequence[Path], options: ReadOptions, label: str | None = Non
         kernels=_listed(kernels),
         loss="squared" if found.keys["task"] == "regression" else "hinge",
     )
+
+
+def _how_to_use(found: Survey) -> list[str]:
+    """Comment lines on the other columns of the labels' file."""
+    file, views = found.keys["labels"], found.keys.get("views", {})
+    view = view_name(Path(file if isinstance(file, str) else file["path"]), views)
+    shown = ", ".join(map(_flow, found.unused[:MOST_LISTED]))
+    more = f" and {len(found.unused) - MOST_LISTED:,} more" if len(found.unused) > MOST_LISTED else ""
+    return [
+        f"# Its other columns are no features: {shown}{more}.",
+        f"# To predict from them, add `{_flow(view)}: {_flow(file)}` under `views`, and `drop` the unwanted ones.",
+        "# `groups: COLUMN` keeps the rows that share a value, such as a site, on one side of each split.",
+    ]
 
 
 def _kernels(found: Survey) -> tuple[list[str], int]:

@@ -1,8 +1,8 @@
 """What some files are to each other, for a starter config: views, labels or kernels, and how they join."""
 
+import itertools
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,18 +11,26 @@ from typing import Any
 import numpy as np
 
 from mklrun.base import Array, InputError
+from mklrun.data.assembly import LABELS
 from mklrun.data.dataset import Dataset, load_dataset
 from mklrun.data.formats import read_table
+from mklrun.data.join import Member
+from mklrun.data.label_column import (
+    LIKELY_NAMES,
+    MOST_GUESSED_CLASSES,
+    SURE_NAMES,
+    find_label,
+    holds_classes,
+    sounds_like_label,
+)
 from mklrun.data.labels import decide_task, unlabelled
 from mklrun.data.lines import suffix_of
 from mklrun.data.names import Roster, are_headings, likeliest_pair
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec, MatrixSpec, ReadOptions, file_stem
-from mklrun.data.suspects import copies_of_label
 from mklrun.data.table import ID_HEADING, LABEL_NAMES, Hints, Table, fold
 from mklrun.data.transposing import is_wordy
 
-MOST_GUESSED_CLASSES = 20
 LONGEST_NAME = 40  # a UUID has 36 characters
 
 
@@ -34,6 +42,7 @@ class Survey:
     guessed: bool  # the task is a guess
     guessed_label: bool
     in_cells: bool  # one file holds several views
+    unused: list[str]  # the other columns of the labels' file
 
 
 def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: str | None) -> Survey:
@@ -50,13 +59,15 @@ def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: s
     ids = _id_columns(tables, lead, list(kernels.values()), id)
     table = tables[lead]
     named_label = bool(label)
-    label = table.find(label, "--label") if label else _likely_label(table, ids.get(lead), len(paths) > 1)
-    idle = {path: _idle_columns(own, label, ids.get(path)) if len(paths) > 1 else [] for path, own in tables.items()}
-    only_labels = table.columns.keys() <= {label, ids.get(lead), *idle[lead]}
-    keys = {"path": str(lead)} if len(paths) == 1 else _files(tables, lead, turned, ids, only_labels)
+    several = len(paths) > 1
+    label = table.find(label, "--label") if label else _likely_label(table, ids.get(lead), several)
+    idle = {path: _idle_columns(own, label, ids.get(path)) if several else [] for path, own in tables.items()}
+    unused = [name for name in table.columns if several and name not in (label, ids.get(lead), *idle[lead])]
+    keys = _files(tables, lead, turned, ids, options) if several else {"path": str(lead)}
     keys |= options.model_dump(exclude_defaults=True)
     keys |= {"label": label} | ({"id": id or ids[lead]} if id or lead in ids else {})
-    keys |= _wordy_columns(tables, keys, label, ids, idle)
+    with_features = {path: own for path, own in tables.items() if path != lead or not several}
+    keys |= _wordy_columns(with_features, keys, label, ids, idle)
     keys |= {"drop_unlabelled": True} if _lacks_labels(table, label) else {}
     try:
         keys["task"], guessed = decide_task(table, label), False
@@ -65,12 +76,9 @@ def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: s
         guessed = True
     files = {file.spec.key: file for file in kernels.values()}
     data = load_dataset(DataSpec(**keys, join="outer"), kernels=files)
-    if len(paths) > 1 and data.y is not None and (copies := copies_of_label(data.features, data.y, bool(data.classes))):
-        keys["drop"] = [*keys.get("drop", []), *copies]
-        data = load_dataset(DataSpec(**keys, join="outer"), kernels=files)
     keys |= {"join": "outer"} if data.features.absent else {}
-    in_cells = suffix_of(lead) == ".mat" and "view1.x1" in table.columns
-    return Survey(keys, list(files.values()), data, guessed, len(paths) > 1 and not named_label, in_cells)
+    in_cells = not several and suffix_of(lead) == ".mat" and "view1.x1" in table.columns
+    return Survey(keys, list(files.values()), data, guessed, not named_label, in_cells, unused)
 
 
 def _as_kernel(path: Path) -> KernelFile | None:
@@ -83,20 +91,43 @@ def _as_kernel(path: Path) -> KernelFile | None:
 
 
 def _holder_of_label(tables: dict[Path, Table], label: str | None) -> Path:
-    """The file that has the column, or one called like a label; or else the narrowest, of those that end in classes."""
-    for name in [label] if label else LABEL_NAMES:
-        for path, table in tables.items():
-            if table.lookup(name):
-                return path
+    """The narrowest of the files that show the strongest sign of holding it."""
+    paths = sorted(tables, key=lambda path: len(tables[path].columns))
     if label:
-        return next(iter(tables))
-    return min(tables, key=lambda path: (not _ends_in_classes(tables[path]), len(tables[path].columns)))
+        return next((path for path in paths if tables[path].lookup(label)), next(iter(tables)))
+    likely = {path: _label_headings(tables[path], LIKELY_NAMES) for path in paths}
+    for headings in (
+        {path: _label_headings(tables[path], SURE_NAMES) for path in paths},
+        {path: _last(tables[path]) for path in paths if fold(file_stem(path.name)).removesuffix("s") in LABEL_NAMES},
+        {path: likely[path] for path in paths if len(_not_names(tables[path])) == 1},
+        likely,
+        {path: _last(tables[path]) for path in paths if _ends_in_classes(tables[path])},
+    ):
+        holders = {path: names for path, names in headings.items() if names}
+        if len({fold(names[-1]) for names in holders.values()}) > 1:
+            choices = " or ".join(f"{names[-1]!r} of {path}" for path, names in holders.items())
+            raise InputError(f"the label could be {choices}. Name it with --label.")
+        if holders:
+            return next(iter(holders))
+    return paths[0]
+
+
+def _label_headings(table: Table, names: Sequence[str]) -> list[str]:
+    return [name for name in table.columns if sounds_like_label(table, name, names)]
+
+
+def _not_names(table: Table) -> list[str]:
+    names = _idle_columns(table, None, None)
+    return [name for name in table.columns if name not in names and not ID_HEADING.search(name)]
+
+
+def _last(table: Table) -> list[str]:
+    return list(table.columns)[-1:]
 
 
 def _ends_in_classes(table: Table) -> bool:
     last = next(reversed(table.columns))
-    levels = len(set(table.words(last)))
-    return levels <= min(MOST_GUESSED_CLASSES, len(table) / 2) and (is_wordy(table, last) or len(table.columns) <= 3)
+    return holds_classes(table, last) and (is_wordy(table, last) or len(table.columns) <= 3)
 
 
 def _roster(table: Table) -> Roster:
@@ -139,28 +170,36 @@ def _are_texts(words: Array) -> bool:
 
 
 def _likely_label(table: Table, id_column: str | None, several: bool) -> str:
-    columns = [name for name in table.columns if name != id_column]
-    if not columns:
+    """As a study with no `label` finds it: in its only table, or in its labels' file if there are `several`."""
+    if not table.columns.keys() - {id_column}:
         raise InputError(f"{table.source}: it has no column to be the label. Name one with --label.")
-    called_so = [name for name in columns if fold(name) in LABEL_NAMES and several]
-    return table.find(table.label or next(iter(called_so), columns[-1]), "--label")
+    member = Member(table, id_column=id_column, spare=set(table.columns) if several else ())
+    key = LABELS if several else ""
+    return str(find_label(DataSpec(path=table.source), {key: member}, LABELS, needed=True).column)
 
 
 def _files(
-    tables: dict[Path, Table], lead: Path, turned: set[Path], ids: dict[Path, str], only_labels: bool
+    tables: dict[Path, Table], lead: Path, turned: set[Path], ids: dict[Path, str], options: ReadOptions
 ) -> dict[str, Any]:
-    """`views` and `labels`. A file that holds more than names and the label is a view."""
+    """`views` and `labels`. The label's file is no view: its site or diagnosis must not become predictors unasked."""
 
     def entry(path: Path) -> Any:
         keys: dict[str, Any] = {"transpose": True} if path in turned else {}
+        keys |= options.model_dump(exclude_defaults=True, exclude={"missing", "encoding"}) if path == lead else {}
         keys |= {"id": ids[path]} if path in ids and fold(ids[path]) != fold(ids.get(lead, "")) else {}
         return {"path": str(path), **keys} if keys else str(path)
 
-    views, seen = {}, Counter[str]()
-    for path in (path for path in tables if path != lead or not only_labels):
-        seen[stem := re.sub(r"\W+", "_", file_stem(path.name))] += 1
-        views[stem if seen[stem] == 1 else f"{stem}_{seen[stem]}"] = entry(path)
-    return ({"views": views} if views else {}) | ({"labels": entry(lead)} if only_labels else {})
+    views: dict[str, Any] = {}
+    for path in (path for path in tables if path != lead):
+        views[view_name(path, views)] = entry(path)
+    return ({"views": views} if views else {}) | {"labels": entry(lead)}
+
+
+def view_name(path: Path, taken: Collection[str]) -> str:
+    """The file's stem, with a number if another view has that name."""
+    stem = re.sub(r"\W+", "_", file_stem(path.name))
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _wordy_columns(

@@ -70,7 +70,7 @@ def assemble(
     pairings = _pair_all(spec, parts, label, kernels, [own.wanted for own in kept])
     train, *test = (_joined(spec, part, label, pairing) for part, pairing in zip(parts, pairings, strict=True))
     train.notes += [*left_out(kept), *_notes(parts, label, kernels, pairings)]
-    train.warnings = [*label.warnings, *(text for table in tables.values() for text in table.warnings)]
+    train.warnings = [text for table in tables.values() for text in table.warnings]
     train.warnings += dict.fromkeys(text for pairing in pairings for text in pairing.warnings)
     train.warnings += _labelled_elsewhere(members, label, pairings[0]) if spec.join == "outer" else []
     rows = {key: np.concatenate([pairing.rows[key] for pairing in pairings]) for key in pairings[0].rows}

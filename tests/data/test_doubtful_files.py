@@ -91,8 +91,6 @@ def test_the_label_that_a_format_declares_is_no_feature():
 @pytest.mark.parametrize(
     ("files", "keys", "warning"),
     [
-        ({"status": STATUS.to_frame().assign(sex=["m", "f"] * 15)}, {}, "also has status. Set `label`"),
-        ({"blood": BLOOD.assign(status=STATUS)}, {"labels": None}, "set `label: status`"),
         (
             {"rna": RNA.assign(status=STATUS)[4:], "blood": BLOOD.assign(status=STATUS)},
             {"labels": None, "join": "outer"},

@@ -105,7 +105,7 @@ def with_cell(row, column, value):
         (FRAME.assign(label=[0, 1] * 6 + [0, "nan"]).to_csv(index=False), "line 15.*label is missing"),
         (FRAME.assign(dose=["<0.05"] * 10 + [0.1, 0.2, 0.3, 0.4]).to_csv(index=False), "line 2, column 'dose'"),
         (FRAME.assign(dose=["5%", "10%"] * 6 + ["20%"] * 2).to_csv(index=False), "line 2, column 'dose'"),
-        (FRAME.iloc[:, ::-1].to_csv(index=False), "`task: classification` or `task: regression`"),
+        (FRAME.iloc[:, -2::-1].to_csv(index=False), "`task: classification` or `task: regression`"),
         (CLEAN + "1,2\n", r"line 16: there are 2 fields.*skip_rows"),
         (CLEAN + '1,2,3,"yes\n', r"line 16: a quoted field"),
         (CLEAN.replace("size", "dose"), "two columns are named 'dose'"),
