@@ -53,12 +53,23 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensio
 @click.argument("data", type=options.FILE, nargs=-1)
 @click.option("--label", help="The label column.  [default: one named like a label, or the last]")
 @click.option("--id", "id_column", help="The column that names the rows.  [default: the one that the files share]")
+@click.option("--drop", multiple=True, metavar="COLUMN", help="A column that is no feature. Repeatable.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="A feature that looks like an ID or the label. Repeatable."
+)
 @options.reading
-def init(data: tuple[Path, ...], label: str | None, id_column: str | None, **reading: Any) -> None:
+def init(
+    data: tuple[Path, ...],
+    label: str | None,
+    id_column: str | None,
+    drop: tuple[str, ...],
+    keep: tuple[str, ...],
+    **reading: Any,
+) -> None:
     """Print a commented starter config, for DATA if it is given: one table, or views, labels and kernels to join."""
     from mklrun.config.starter import starter
 
-    text = starter(data, options.read_options(reading), label, id_column)
+    text = starter(data, options.read_options(reading), label, id_column, drop, keep)
     if _printing_here() and (here := Path.cwd()) != here.parent:
         for spelling in (f"{here}{os.sep}", json.dumps(f"{here}{os.sep}", ensure_ascii=False)[1:-1]):
             text = text.replace(f'"{spelling}', '"').replace(f"({spelling}", "(").replace(f" {spelling}", " ")

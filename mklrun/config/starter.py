@@ -32,11 +32,18 @@ MOST_LISTED = 8
 REMARKS = {"join": "some samples lack a view or kernel: outer keeps them, and inner leaves them out"}
 
 
-def starter(paths: Sequence[Path], options: ReadOptions, label: str | None = None, id: str | None = None) -> str:
+def starter(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    label: str | None = None,
+    id: str | None = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> str:
     if not paths:
         dataset = "  - breast_cancer   # or {path: mine.csv, label: diagnosis}"
         return TEMPLATE.format(m=5, notes="", dataset=dataset, kernels=_listed(NUMERIC), loss="hinge")
-    found = survey(paths, options, label, id)
+    found = survey(paths, options, label, id, drop, keep)
     remarks = REMARKS | (
         {"task": "a guess: whole numbers can be classification or regression"} if found.guessed else {}
     )

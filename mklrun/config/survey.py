@@ -45,7 +45,14 @@ class Survey:
     unused: list[str]  # the other columns of the labels' file
 
 
-def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: str | None) -> Survey:
+def survey(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    label: str | None,
+    id: str | None,
+    drop: Sequence[str],
+    keep: Sequence[str],
+) -> Survey:
     paths = list(dict.fromkeys(path.resolve() for path in paths))
     kernels = {path: file for path in paths if len(paths) > 1 and (file := _as_kernel(path))}
     named = [name for name in (label, id) if name]
@@ -60,14 +67,16 @@ def survey(paths: Sequence[Path], options: ReadOptions, label: str | None, id: s
     table = tables[lead]
     named_label = bool(label)
     several = len(paths) > 1
-    label = table.find(label, "--label") if label else _likely_label(table, ids.get(lead), several)
+    label = table.find(label, "--label") if label else _likely_label(table, ids.get(lead), several, drop)
     idle = {path: _idle_columns(own, label, ids.get(path)) if several else [] for path, own in tables.items()}
     unused = [name for name in table.columns if several and name not in (label, ids.get(lead), *idle[lead])]
     keys = _files(tables, lead, turned, ids, options) if several else {"path": str(lead)}
     keys |= options.model_dump(exclude_defaults=True)
     keys |= {"label": label} | ({"id": id or ids[lead]} if id or lead in ids else {})
     with_features = {path: own for path, own in tables.items() if path != lead or not several}
-    keys |= _wordy_columns(with_features, keys, label, ids, idle)
+    keys |= _wordy_columns(with_features, keys, label, ids, idle, [*drop, *keep])
+    keys |= {"drop": [*keys.get("drop", []), *drop]} if drop else {}
+    keys |= {"keep": list(keep)} if keep else {}
     keys |= {"drop_unlabelled": True} if _lacks_labels(table, label) else {}
     try:
         keys["task"], guessed = decide_task(table, label), False
@@ -169,13 +178,13 @@ def _are_texts(words: Array) -> bool:
     return bool(np.median([len(word) for word in words]) > LONGEST_NAME)
 
 
-def _likely_label(table: Table, id_column: str | None, several: bool) -> str:
+def _likely_label(table: Table, id_column: str | None, several: bool, drop: Sequence[str]) -> str:
     """As a study with no `label` finds it: in its only table, or in its labels' file if there are `several`."""
     if not table.columns.keys() - {id_column}:
         raise InputError(f"{table.source}: it has no column to be the label. Name one with --label.")
     member = Member(table, id_column=id_column, spare=set(table.columns) if several else ())
     key = LABELS if several else ""
-    return str(find_label(DataSpec(path=table.source), {key: member}, LABELS, needed=True).column)
+    return str(find_label(DataSpec(path=table.source, drop=list(drop)), {key: member}, LABELS, needed=True).column)
 
 
 def _files(
@@ -203,22 +212,31 @@ def view_name(path: Path, taken: Collection[str]) -> str:
 
 
 def _wordy_columns(
-    tables: dict[Path, Table], keys: dict[str, Any], label: str, ids: dict[Path, str], idle: dict[Path, list[str]]
+    tables: dict[Path, Table],
+    keys: dict[str, Any],
+    label: str,
+    ids: dict[Path, str],
+    idle: dict[Path, list[str]],
+    stated: Sequence[str],
 ) -> dict[str, list[str]]:
-    """Columns whose words nearly all differ are `text` if their file has nothing else, and are else dropped."""
+    """Columns whose words nearly all differ are `text` if their file has nothing else, and are else dropped.
+
+    One that is headed like an ID is never text. Those that are `stated` under --drop or --keep are left alone.
+    """
     prefixes = {
         file if isinstance(file, str) else file["path"]: f"{view}." for view, file in keys.get("views", {}).items()
     }
     found: dict[str, list[str]] = {}
     for path, table in tables.items():
-        if idle[path] and str(path) in prefixes:
-            found.setdefault("drop", []).extend(prefixes[str(path)] + name for name in idle[path])
-        others = [name for name in table.columns if name not in (label, ids.get(path), *idle[path])]
+        prefix = prefixes.get(str(path), "")
+        settled = {label, ids.get(path), *(table.lookup(name.removeprefix(prefix)) for name in stated)}
+        others = [name for name in table.columns if name not in settled]
         wordy = [name for name in others if is_wordy(table, name) and 2 * len(set(table.words(name))) > len(table)]
         wordy = [name for name in wordy if table.columns[name].dtype != object and name not in table.categorical]
-        if wordy:
-            key = "text" if wordy == others else "drop"
-            found.setdefault(key, []).extend(prefixes.get(str(path), "") + name for name in wordy)
+        names = [name for name in others if name in idle[path] or (name in wordy and ID_HEADING.search(name))]
+        is_all_text = set(others) <= {*wordy, *names}
+        for name in dict.fromkeys([*names, *wordy]):
+            found.setdefault("text" if is_all_text and name not in names else "drop", []).append(prefix + name)
     return found
 
 

@@ -50,6 +50,7 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], labels_key: str, n
     last = candidates[key][-1]
     if not sounds_like_label(table, last):
         _refuse_last_sample(first, candidates[key])
+        _refuse_names(table, last)
         if rivals := _rivals(members, candidates):
             raise _doubt(members, [(key, last), *rivals])
     return LabelColumn(key, last)
@@ -143,7 +144,8 @@ def _refuse_last_sample(member: Member, columns: list[str]) -> None:
     if table.column_lines is not None:
         raise InputError(
             f"{table.source}: its last line, {last!r}, is like the others, and may be no label. Give the labels' file "
-            f"as `labels`, or to `init` beside this one and without --transpose. If it is the label, say so with {WAYS}."
+            f"as `labels`, or to `init` beside this one and without --transpose. "
+            f"If it is the label, say so with {WAYS}."
         )
     heading = member.id_column or table.row_heading or next(iter(table.columns))
     is_named = member.id_column or table.row_names is not None or table.parse(heading)[1].all()
@@ -154,6 +156,13 @@ def _refuse_last_sample(member: Member, columns: list[str]) -> None:
             "samples, set `transpose: true` (--transpose) and give the labels' file as `labels`; `init` writes both if "
             f"it is given that file too. If it is the label, say so with {WAYS}."
         )
+
+
+def _refuse_names(table: Table, last: str) -> None:
+    numbers, are_words = table.parse(last)
+    is_headed = ID_HEADING.search(last) and not (numbers % 1 > 0).any()  # an index with fractions is a measurement
+    if is_headed or (are_words.all() and 2 < len(set(table.words(last))) == len(table)):
+        raise InputError(f"{table.source}: its last column, {last!r}, may name the rows and be no label. {NAME_IT}")
 
 
 def _are_serial(headings: list[str]) -> bool:

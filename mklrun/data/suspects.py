@@ -12,6 +12,8 @@ from mklrun.data.label_copies import recodings
 from mklrun.data.spec import DataSpec
 from mklrun.data.table import Table
 
+IN_INIT = "`init` takes these as --drop and --keep."
+
 
 @dataclass(frozen=True, eq=False)
 class Screened:
@@ -70,7 +72,7 @@ def _unclear_id(table: Table, name: str, verdict: IdColumn) -> InputError:
     origin, own_name = table.origins.get(name, (table, name))
     return InputError(
         f"{origin.source}: column {own_name!r} may be an ID, since {verdict.evidence}. If it is one, add "
-        f"`id: {own_name}` or `drop: [{name}]`. If it is a feature, add `keep: [{name}]`."
+        f"`id: {own_name}` or `drop: [{name}]`. If it is a feature, add `keep: [{name}]`. {IN_INIT}"
     )
 
 
@@ -89,7 +91,7 @@ def screen_label_copies(
                 raise InputError(
                     f"{table.origin(name).source}: column {name!r} follows the label {found.label!r} without "
                     f"exception. If it was worked out from the label, add `drop: [{name}]`. If it is a feature, add "
-                    f"`keep: [{name}]`."
+                    f"`keep: [{name}]`. {IN_INIT}"
                 )
             copies[name] = "a recoding of the label"
     if not copies:
@@ -112,7 +114,3 @@ def left_out_notes(table: Table, screened: Screened, has_kernels: bool) -> list[
             f"`keep: [{next(iter(screened.left_out))}]`."
         )
     return notes
-
-
-def copies_of_label(features: Features, y: Array, has_classes: bool) -> list[str]:
-    return [name for name, sure in recodings(features, y, has_classes, "label").items() if sure]

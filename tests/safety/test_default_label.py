@@ -82,7 +82,7 @@ def test_a_table_of_genes_by_samples_has_no_label(heading, counts):
     assert (data.label, data.features.numbers.shape) == ("arm", (N, 60))
 
 
-@pytest.mark.parametrize("last", ["price", "pm25"])
+@pytest.mark.parametrize("last", ["price", "pm25", "heat_index"])
 def test_an_ordinary_table_may_end_in_a_target(last):
     noise("f1", "f2", "f3", "f4", last).to_csv("d.csv")
     assert load_dataset(DataSpec(path="d.csv", id="sample")).label == last
@@ -129,3 +129,32 @@ def test_every_column_of_the_views_is_clustered(tmp_path):
     done = command("cluster", config, "--out", "run")
     assert (done.exit_code, "warning" in done.stderr) == (0, False)
     assert adjusted_rand_score(planted, pd.read_csv("run/assignments.csv")["cluster"]) == 1
+
+
+@pytest.mark.parametrize("heading", ["patient_id", "who"])
+def test_an_id_in_the_last_column_is_no_label(heading):
+    noise("a", "b").assign(arm=CLASSES, **{heading: SAMPLES}).to_csv("d.csv", index=False)
+    assert f"{heading!r}, may name the rows" in command("init", "d.csv").stderr
+    assert init("d.csv", "--drop", heading)[0]["label"] == "arm"
+
+
+def test_init_makes_no_text_of_an_id():
+    sequences = ["".join(letters) for letters in np.random.default_rng(0).choice(list("ACGT"), (N, 50))]
+    pd.DataFrame({"patient_id": SAMPLES, "dna": sequences, "label": CLASSES}).to_csv("d.csv", index=False)
+    assert load_dataset(DataSpec(**init("d.csv")[0])).features.kinds == {"dna": "text"}
+
+
+@pytest.mark.parametrize(("flag", "features"), [("--drop", ["a", "b"]), ("--keep", ["a", "b", "n"])])
+def test_init_takes_the_answer_to_its_question_about_a_column(flag, features):
+    noise("a", "b").assign(n=np.arange(N) + 500, label=CLASSES).to_csv("d.csv", index=False)
+    refused = command("init", "d.csv")
+    assert (refused.exit_code, flag in refused.stderr) == (2, True)
+    assert list(load_dataset(DataSpec(**init("d.csv", flag, "n")[0])).features.kinds) == features
+
+
+def test_the_config_of_init_groups_by_a_patient_and_leaves_out_a_copy_of_the_label():
+    noise("f0", "f1").assign(code=1 * (CLASSES == "case")).to_csv("mri.csv")
+    patients = [f"P{i // 4}" for i in range(N)]
+    pd.DataFrame({"patient": patients, "status": CLASSES}, SAMPLES).to_csv("clinic.csv")
+    data = load_dataset(DataSpec(**init("mri.csv", "clinic.csv")[0]))
+    assert (list(data.features.kinds), data.group_column) == (["mri.f0", "mri.f1"], "patient")
