@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
-from pickle import UnpicklingError
+from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -101,22 +101,38 @@ def compiled(*, reorder: bool = False, allocates: bool = True) -> Callable[[Call
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": allocates}
 
     def decorate(function: Callable[..., Any]) -> Any:
+        without_cache = cache(partial(numba.njit(**options), function))  # kept, since its code dies with it
         try:
             dispatcher = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # nowhere to write the cache
-            return numba.njit(**options)(function)
-        if disk := getattr(dispatcher, "_cache", None):
-            disk.load_overload, disk.save_overload = _optional(disk.load_overload), _optional(disk.save_overload)
+            return without_cache()
+        if hasattr(dispatcher, "compile"):  # under NUMBA_DISABLE_JIT it is the plain function
+            dispatcher.compile = partial(_compile, dispatcher, without_cache)
         return dispatcher
 
     return decorate
 
 
-def _optional(use_cache: Callable[..., Any]) -> Callable[..., Any]:
-    """A full quota, or a file that it cut short, costs a compilation and no more."""
+def _compile(dispatcher: Any, without_cache: Callable[[], Any], signature: Any) -> Any:
+    """numba raises any error of its cache. A full quota, or a damaged file, should cost one compilation and no more."""
+    import numba
 
-    def attempt(*arguments: Any) -> Any:
-        with suppress(OSError, EOFError, UnpicklingError):
-            return use_cache(*arguments)
+    attempt = partial(type(dispatcher).compile, dispatcher, signature)
+    for _ in range(2):  # loading may fail, and then saving, after which the code is compiled all the same
+        try:
+            return attempt()
+        except numba.NumbaError:
+            raise
+        except Exception:  # a damaged pickle can raise anything
+            _remove_index(dispatcher)
+    if tuple(signature) not in dispatcher.overloads:  # the index can be neither read nor removed
+        without_cache().compile(signature)
+        dispatcher.add_overload(without_cache().overloads[tuple(signature)])
+    return attempt()
 
-    return attempt
+
+def _remove_index(dispatcher: Any) -> None:
+    """numba then starts afresh. It saves the index first, so after a failed save that may point to outdated code."""
+    with suppress(OSError):
+        for index in Path(dispatcher.stats.cache_path).glob(f"*.{dispatcher.__name__}-*.nbi"):
+            index.unlink()

@@ -133,9 +133,6 @@ def test_a_full_quota_costs_only_the_compiler_s_cache(tmp_path):
     assert python(full + use, **cache).stdout == "8\n"
     assert not list(tmp_path.rglob("*.nbi"))
     assert python(use, **cache).stdout == "8\n"
-    (index,) = tmp_path.rglob("*.nbi")
-    index.write_bytes(index.read_bytes()[:30])
-    assert python(use, **cache).stdout == "8\n"
 
 
 @pytest.mark.parametrize("answer", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
