@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
+from importlib.util import resolve_name
 from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,6 +22,7 @@ LIBRARY_FOLDERS = [Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib"
 BOOKKEEPING = (
     "_abc_impl",
     "_code",
+    "_helpers",
     "model_config",
     "model_fields",
     "model_computed_fields",
@@ -38,20 +39,35 @@ def code_digest(part: type) -> str:
     return digest.hexdigest()[:16]
 
 
+def imported_on_call(part: type) -> set[str]:
+    """The modules that the functions which a class reaches import when they are called. They are imported."""
+    walk = _Walk(part.__module__)
+    with suppress(RecursionError):
+        for _ in walk.tokens(part):
+            pass
+    return walk.imported
+
+
+def is_library_file(file: str) -> bool:
+    return "site-packages" in Path(file).parts or any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
+
+
 class _Walk:
     """Follows names through the user's own modules. A library's functions and classes count by their names alone."""
 
     def __init__(self, home: str) -> None:
         self.package = home.partition(".")[0]
+        self.imported: set[str] = set()
         self.seen: dict[int, tuple[int, Any]] = {}  # holding each object keeps its id from being reused
 
     def is_library(self, module_name: str | None) -> bool:
         if module_name is None or module_name.partition(".")[0] == self.package or module_name not in sys.modules:
             return False
-        file = getattr(sys.modules[module_name], "__file__", None)
+        module = sys.modules[module_name]
+        file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
         if file is None:
             return module_name != "__main__"
-        return "site-packages" in Path(file).parts or any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
+        return is_library_file(file)
 
     def tokens(self, value: Any) -> Iterator[str]:
         if isinstance(value, str | int | float | complex | None):
@@ -91,7 +107,7 @@ class _Walk:
             return [value.__bases__, *_attributes(value)]
         if isinstance(value, FunctionType):
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            named = [] if self.is_library(value.__globals__.get("__name__")) else list(_named(value))
+            named = [] if self.is_library(value.__globals__.get("__name__")) else list(_named(value, self.imported))
             return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *named]
         if isinstance(value, CodeType):  # a docstring is no instruction
             return [(step.opname, step.argval) for step in dis.get_instructions(value)]
@@ -111,17 +127,24 @@ def _attributes(cls: type) -> list[tuple[str, Any]]:
     return written + list(vars(cls).get("__private_attributes__", {}).items())
 
 
-def _named(function: FunctionType) -> Iterator[Any]:
-    """The globals that a function reads, and the modules that it imports."""
+def _named(function: FunctionType, imported: set[str]) -> Iterator[Any]:
+    """The globals that a function reads, and the modules that it imports, whose names are added to `imported`."""
     codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        for step in dis.get_instructions(code):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for position, step in enumerate(steps):
             if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
                 yield function.__globals__[step.argval]
-            elif step.opname == "IMPORT_NAME" and step.argval:
-                with suppress(ImportError):  # the function may do without it
-                    yield import_module(step.argval)
+            elif step.opname == "IMPORT_NAME":
+                dots, members = steps[position - 2].argval, steps[position - 1].argval
+                try:
+                    name = resolve_name("." * dots + step.argval, function.__globals__.get("__package__"))
+                    __import__(name, fromlist=members or ())
+                except Exception:  # the function may do without it, and if not, its call will say what is wrong
+                    continue
+                imported.add(name)
+                yield sys.modules[name]
 
 
 def _state(value: Any) -> list[Any]:

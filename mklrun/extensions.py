@@ -5,6 +5,8 @@ import sys
 import traceback
 import uuid
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cache
 from importlib.metadata import entry_points
 from os import PathLike
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import Any
 from mklrun.base import InputError, suggest
 from mklrun.bounds.catalogue import BOUNDS
 from mklrun.extend import Bound, Kernel, Metric
+from mklrun.helper_modules import HelperFolder, provide_helpers
 from mklrun.kernels.entries import KERNEL_TYPES, CustomEntry, Entry
 from mklrun.methods.catalogue import METHOD_TYPES
 from mklrun.metrics import METRICS
@@ -33,20 +36,30 @@ KINDS: dict[type[Part], tuple[str, Any]] = {  # the method that each must define
 def load_extensions(sources: Source | Sequence[Source] = ()) -> tuple[type[Part], ...]:
     """The checked classes of these files and of installed packages, with these classes."""
     sources = [sources] if isinstance(sources, str | PathLike | type) else sources
-    listed = _installed()
+    provide_helpers([source for source in sources if isinstance(source, type)])
+    helpers_in = cache(HelperFolder)  # the files of one folder share their helpers
+    listed: list[tuple[str, Any, HelperFolder | None]] = [(origin, part, None) for origin, part in _installed()]
     for source in sources:
         if isinstance(source, str | PathLike):
-            listed += [(str(source), part) for part in _listed_in(_run_file(Path(source)), str(source))]
+            helpers = helpers_in(Path(source).resolve().parent)
+            with helpers.importable():
+                module = _run_file(Path(source))
+            listed += [(str(source), part, helpers) for part in _listed_in(module, str(source))]
         else:
-            listed.append(("extensions", source))
+            listed.append(("extensions", source, None))
     found: dict[tuple[type, str], tuple[str, type[Part]]] = {}
-    for origin, part in listed:
+    for origin, part, folder in listed:
         kind = check_extension(part, origin)
-        part.take_code_digest()
+        if folder:
+            part._helpers = folder.needed_on_call(part)
+        with folder.importable() if folder else nullcontext():
+            part.take_code_digest()
         first_origin, first = found.setdefault((kind, part.key()), (origin, part))
         if first.description() != part.description():
             raise InputError(f"{origin}: {first_origin} has a {kind.__name__} named {part.key()!r} too. Rename one.")
-    return tuple(part for _, part in found.values())
+    parts = tuple(part for _, part in found.values())
+    provide_helpers(parts)
+    return parts
 
 
 def _installed() -> list[tuple[str, Any]]:
@@ -71,8 +84,6 @@ def _run_file(path: Path) -> ModuleType:
         raise InputError(f"{path}: cannot read the extension ({error.strerror}). Give a Python file.") from None
     module = ModuleType(f"mklrun_extension_{uuid.uuid4().hex}")
     module.__file__ = file = str(path.resolve())
-    if (folder := str(path.resolve().parent)) not in sys.path:  # as a script can, it may import the files beside it
-        sys.path.append(folder)
     sys.modules[module.__name__] = module  # pydantic and dataclasses look for it there
     try:
         exec(compile(source, file, "exec"), vars(module))

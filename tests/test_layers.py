@@ -9,7 +9,8 @@ import mklrun
 
 ROOT = Path(mklrun.__file__).parent
 # Any layer may use these.
-SHARED = {"base", "machine", "memory", "paths", "code_digest", "parts", "tunable", "validation", "metrics"}
+SHARED = {"base", "machine", "memory", "paths", "parts", "tunable", "validation", "metrics"}
+SHARED |= {"code_digest", "helper_modules"}
 NUMERICS = {"kernels", "gram", "problems", "solvers"}
 MODELS = NUMERICS | {"data", "methods", "model"}
 MAY_IMPORT = dict.fromkeys(SHARED, frozenset()) | {

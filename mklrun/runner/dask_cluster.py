@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from mklrun.base import InputError
+from mklrun.helper_modules import provide_helpers
 from mklrun.results.folder import Record, RunFolder
 from mklrun.runner.batch import Batch
 from mklrun.runner.cells import CellFailed
@@ -97,7 +98,8 @@ def _check(future: Any, batch: Batch, folder: RunFolder) -> None:
     except (CellFailed, InputError, CancelledError):
         raise
     except ImportError as fault:
-        raise InputError(f"a worker cannot load the study ({fault}). Install this mklrun on every worker.") from None
+        remedy = "Install this mklrun on every worker, with any package that an extension imports."
+        raise InputError(f"a worker cannot load the study ({fault}). {remedy}") from None
     except Exception as fault:  # above all KilledWorker: the task ended every worker that tried it
         fail_the_rest([batch], folder, f"the cluster could not run it: {type(fault).__name__}: {fault}")
 
@@ -116,4 +118,5 @@ def _on_worker(batch: Batch, queue_name: str, how: Execution, expected: str) -> 
     def send(record: Record, models: dict[str, bytes]) -> None:
         queue.put((json.dumps(record), models))
 
+    provide_helpers(batch.inputs.config.extensions)
     run_logged(batch, budget, send, how)

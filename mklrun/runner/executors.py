@@ -4,8 +4,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from mklrun.base import InputError
+from mklrun.helper_modules import helpers_by_value, provide_helpers
 from mklrun.results.folder import RunFolder
 from mklrun.runner.batch import Batch
 from mklrun.runner.dask_cluster import run_on_cluster
@@ -18,13 +20,16 @@ def run_batches(
     if not batches:
         return
     jobs = min(how.jobs or default_jobs, len(batches))
-    if (how.scheduler or jobs > 1) and (reason := _unsendable(batches[0].inputs.config.extensions)):
+    extensions = batches[0].inputs.config.extensions
+    if (how.scheduler or jobs > 1) and (reason := _unsendable(extensions)):
+        remedy = "Move that into an installed package"
         if how.scheduler:
-            raise InputError(f"{reason} Move that into a module that the workers can import.")
-        warn(f"{reason} One job is used. Move that into a module of its own to use more.")
+            raise InputError(f"{reason} {remedy} that the workers have too.")
+        warn(f"{reason} One job is used. {remedy} to use more.")
         jobs = 1
     if how.scheduler:
-        run_on_cluster(batches, folder, how, warn)
+        with helpers_by_value(extensions):
+            run_on_cluster(batches, folder, how, warn)
     else:
         run_locally(batches, folder, how, jobs)
 
@@ -34,7 +39,8 @@ def _unsendable(extensions: Sequence[type]) -> str | None:
 
     for part in extensions:
         try:
-            cloudpickle.dumps(part)
+            with helpers_by_value(extensions):
+                cloudpickle.dumps(part)
         except Exception as error:
             return f"the extension {part.__name__} cannot be sent to workers: {error}."
     return None
@@ -51,16 +57,24 @@ def run_locally(batches: Sequence[Batch], folder: RunFolder, how: Execution, job
 
     budgets = [batch.inputs.config.solver.budget(jobs) for batch in batches]
     sink = RunFolder(folder.path.resolve()).save
-    tasks = (delayed(run_logged)(*pair, sink, how) for pair in zip(batches, budgets, strict=True))
+    tasks = (delayed(_run_in_worker)(*pair, sink, how) for pair in zip(batches, budgets, strict=True))
     try:
-        with parallel_config(
-            "loky", inner_max_num_threads=budgets[0].threads, initializer=_die_with, initargs=(os.getpid(),)
+        with (
+            helpers_by_value(batches[0].inputs.config.extensions),
+            parallel_config(
+                "loky", inner_max_num_threads=budgets[0].threads, initializer=_die_with, initargs=(os.getpid(),)
+            ),
         ):
             Parallel(jobs, batch_size=1)(tasks)
     except TerminatedWorkerError:
         fail_the_rest(
             batches, folder, "a worker was killed, perhaps for lack of memory; lower `solver.memory` or --jobs"
         )
+
+
+def _run_in_worker(batch: Batch, *arguments: Any) -> None:
+    provide_helpers(batch.inputs.config.extensions)
+    run_logged(batch, *arguments)
 
 
 def _die_with(parent: int) -> None:
