@@ -14,6 +14,7 @@ from mklrun.base import Array, InputError, suggest
 from mklrun.data.spec import Frame, ReadOptions, is_frame
 from mklrun.data.table import to_number
 from mklrun.extensions import Source, load_extensions
+from mklrun.helper_modules import provide_helpers
 from mklrun.metrics import class_codes, for_each_class
 from mklrun.model.predictor import Predictor
 from mklrun.results.contents import inspect
@@ -21,6 +22,8 @@ from mklrun.results.files import read_csv
 from mklrun.results.folder import RunFolder
 from mklrun.results.names import REPORT
 from mklrun.runner.predict import Given, predictions, read_model, required_link, score_new_rows
+
+Kernels = Mapping[str, Any] | Sequence[Any]
 
 
 class StoredRun:
@@ -97,18 +100,20 @@ class SavedModel:
         The classes as the data spelt them, or None for regression.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, extensions: Sequence[type] = ()) -> None:
+        self._extensions = extensions
         self._predictor, self.classes = predictor, predictor.about["classes"]
 
-    def predict(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> pd.Series:
+    def predict(self, table: Any = None, *, kernels: Kernels = ()) -> pd.Series:
         """Predict new rows.
 
         Parameters
         ----------
         table : DataFrame or path, or a dict with one for each view
             Columns are matched by name, and views by their rows' names. An array has training's features in order.
-        kernels : list of DataFrames, arrays or paths
-            For each precomputed kernel of the study, in order: new rows by training rows.
+        kernels : dict of DataFrames, arrays or paths
+            New rows by training rows, for each file of precomputed kernels, under that file's name in the study.
+            A model of one such file also takes a list of one.
 
         Returns
         -------
@@ -121,22 +126,27 @@ class SavedModel:
         codes = class_codes(np.atleast_2d(scores.to_numpy().T))
         return pd.Series(_typed(self.classes)[codes], scores.index, name="prediction")
 
-    def predict_proba(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> pd.DataFrame:
+    def predict_proba(self, table: Any = None, *, kernels: Kernels = ()) -> pd.DataFrame:
         """The probabilities, with a column for each class. The arguments are `predict`'s."""
         link = required_link(self._predictor)
         scores = self.decision_function(table, kernels=kernels)
         probabilities = for_each_class(link.probabilities(np.atleast_2d(scores.to_numpy().T)))
         return pd.DataFrame(probabilities.T, scores.index, _typed(self.classes))
 
-    def decision_function(self, table: Any = None, *, kernels: Sequence[Any] = ()) -> Any:
+    def decision_function(self, table: Any = None, *, kernels: Kernels = ()) -> Any:
         """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""
         data: Given
         if isinstance(table, Mapping):
             data = {view: self._source(own, f"the table {view}") for view, own in table.items()}
         else:
             data = [] if table is None else [self._source(table, "the table")]
-        kernels = kernels if isinstance(kernels, list | tuple) else [kernels]
-        matrices = [Path(kernel) if isinstance(kernel, str | PathLike) else kernel for kernel in kernels]
+        named: list[tuple[str | None, Any]]
+        if isinstance(kernels, Mapping):
+            named = [(str(name), kernel) for name, kernel in kernels.items()]
+        else:
+            named = [(None, kernel) for kernel in (kernels if isinstance(kernels, list | tuple) else [kernels])]
+        matrices = [(name, Path(kernel) if isinstance(kernel, str | PathLike) else kernel) for name, kernel in named]
+        provide_helpers(self._extensions)
         scored = score_new_rows(self._predictor, data, ReadOptions(), matrices, _warn)
         found = predictions(self._predictor, scored, True).drop(columns="prediction")
         if not self._predictor.about.get("id"):
@@ -191,7 +201,8 @@ def load_model(path: str | PathLike[str], extensions: Sequence[Source] = ()) -> 
     SavedModel
         It predicts from raw rows, as the study read them.
     """
-    predictor = read_model(Path(path), load_extensions(extensions))
+    parts = load_extensions(extensions)
+    predictor = read_model(Path(path), parts)
     if predictor.about["status"] != "ok":
         warnings.warn(f"{path}: the fit of this model did not converge.", stacklevel=2)
-    return SavedModel(predictor)
+    return SavedModel(predictor, parts)

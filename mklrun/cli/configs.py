@@ -18,11 +18,12 @@ from mklrun.cli import options
 @options.extensions
 def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensions: tuple[Path, ...]) -> None:
     """Validate a config and its data, and print the plan with its memory need."""
-    from mklrun.cli.terminal import printable
+    from mklrun.cli.terminal import printable, refuse_printing_into
     from mklrun.config.load import load_study
     from mklrun.runner.cells import SplitRunner
     from mklrun.runner.plan import Plan
 
+    refuse_printing_into([config, *extensions])
     study = load_study(config, settings, sweep=kernels, extensions=extensions)
     plan, budget = Plan(study, study.config.sweep is not None), study.config.solver.budget()
     for batch in (batch for batch in plan.batches if batch.split == 0 and not batch.permuted):
@@ -90,7 +91,9 @@ def _printing_here() -> bool:
 @options.extensions
 def schema(extensions: tuple[Path, ...]) -> None:
     """Print the JSON Schema of a config, for editors."""
+    from mklrun.cli.terminal import refuse_printing_into
     from mklrun.config.editor_schema import editor_schema
     from mklrun.extensions import load_extensions
 
+    refuse_printing_into(extensions)
     click.echo(json.dumps(editor_schema(load_extensions(extensions)), indent=1))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mklrun.cli import options
-from mklrun.cli.terminal import say
+from mklrun.cli.terminal import refuse_printing_into, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print the table as CSV, at full precision.")
 @options.reading
+@options.zero_based
 def mmd(
     a: Path,
     b: Path,
@@ -44,6 +45,7 @@ def mmd(
     from mklrun.results.files import to_csv
     from mklrun.runner.two_sample import compare, config_for
 
+    refuse_printing_into([a, b, config, *extensions])
     given = options.read_options(reading).model_dump(exclude_unset=True)
     given |= {key: value for key, value in {"label": label, "drop": list(drop)}.items() if value}
     given |= {"groups": groups} if groups else {}

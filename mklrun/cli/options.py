@@ -34,6 +34,9 @@ extensions = click.option(
     help="Run this Python file, and use the kernels, bounds and metrics in its EXTENSIONS. Repeatable.",
 )
 out = click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: results/<name>]")
+zero_based = click.option(
+    "--zero-based/--no-zero-based", default=None, help="Whether a LIBSVM file's indices start at 0, if that is unclear."
+)
 reading = together(
     click.option("--sep", help="The field separator: a character, tab or space."),
     click.option("--decimal", help="The decimal mark."),

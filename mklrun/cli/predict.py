@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mklrun.cli import options
-from mklrun.cli.terminal import printable, say
+from mklrun.cli.terminal import printable, refuse_printing_into, say
 
 if TYPE_CHECKING:
     from mklrun.model.predictor import Predictor
@@ -16,7 +16,11 @@ new_rows = options.together(
     click.argument("model", type=options.FILE),
     click.argument("data", nargs=-1, type=click.Path()),
     click.option(
-        "--kernel", "kernels", multiple=True, type=options.FILE, help="A precomputed kernel: new rows by original rows."
+        "--kernel",
+        "kernels",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="A precomputed kernel: new rows by original rows. With several, NAME is that of the study's file.",
     ),
     click.option(
         "--join",
@@ -25,19 +29,20 @@ new_rows = options.together(
     ),
     options.extensions,
     options.reading,
+    options.zero_based,
 )
 
 
 def _score(
-    model: Path, data: tuple[str, ...], kernels: tuple[Path, ...], join: Any, parts: Any, reading: dict[str, Any]
+    model: Path, data: tuple[str, ...], kernels: tuple[str, ...], join: Any, parts: Any, reading: dict[str, Any]
 ) -> tuple["Predictor", "Scored"]:
-    from mklrun.runner.predict import files_by_view, read_model, score_new_rows
+    from mklrun.runner.predict import files_by_view, kernels_by_name, read_model, score_new_rows
 
     loaded = read_model(model, parts)
     if loaded.about["status"] != "ok":
         say(f"warning: {model}: the fit of this model did not converge.")
     return loaded, score_new_rows(
-        loaded, files_by_view(loaded, data), options.read_options(reading), kernels, say, join
+        loaded, files_by_view(loaded, data), options.read_options(reading), kernels_by_name(kernels), say, join
     )
 
 
@@ -50,7 +55,7 @@ def predict(
     data: tuple[str, ...],
     scores: bool,
     proba: bool,
-    kernels: tuple[Path, ...],
+    kernels: tuple[str, ...],
     join: Any,
     extensions: tuple[Path, ...],
     **reading: Any,
@@ -63,6 +68,7 @@ def predict(
     from mklrun.results.files import to_csv
     from mklrun.runner.predict import predictions
 
+    refuse_printing_into([model, *data, *kernels, *extensions])
     loaded, scored = _score(model, data, kernels, join, load_extensions(extensions), reading)
     frame, classes = predictions(loaded, scored, scores, proba), loaded.about["classes"]
     if scores and classes and len(classes) == 2:
@@ -93,7 +99,7 @@ def evaluate(
     label: str | None,
     delta: float,
     as_csv: bool,
-    kernels: tuple[Path, ...],
+    kernels: tuple[str, ...],
     join: Any,
     extensions: tuple[Path, ...],
     **reading: Any,
@@ -109,6 +115,7 @@ def evaluate(
     from mklrun.results.files import to_csv
     from mklrun.runner import evaluate as evaluation
 
+    refuse_printing_into([model, *data, *kernels, *extensions, labels])
     parts = load_extensions(extensions)
     loaded, scored = _score(model, data, kernels, join, parts, reading)
     where = evaluation.Labels(labels, label, options.read_options(reading), join or loaded.about.get("join", "exact"))

@@ -1,4 +1,11 @@
-"""Messages on standard error."""
+"""The standard streams: messages on one, and results on the other."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -10,3 +17,15 @@ def printable(text: str) -> str:
 
 def say(text: str) -> None:
     click.echo(printable(text), err=True)
+
+
+def refuse_printing_into(inputs: Iterable[Path | str | None]) -> None:
+    """Stop before results are added to a file that they come from. An input may be given as NAME=FILE."""
+    from mklrun.base import InputError
+
+    for text in map(str, filter(None, inputs)):
+        for path in (text, text.partition("=")[2]):
+            with suppress(OSError):  # no such file, or the output is no file
+                output = os.fstat(sys.stdout.fileno())
+                if stat.S_ISREG(output.st_mode) and os.path.samestat(output, Path(path).stat()):
+                    raise InputError(f"{path}: the output is sent to this file, which is an input. Send it to another.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mklrun.base import Array, InputError, suggest
 from mklrun.data.features import match_columns
 from mklrun.data.formats import read_table
+from mklrun.data.index_base import check_index_base, usage_of
 from mklrun.data.join import Member, Pairing, counted, pair
 from mklrun.data.kept_rows import kept_rows, left_out
 from mklrun.data.label_column import LabelColumn, find_label
@@ -209,6 +211,8 @@ def _test_members(
         hints = replace(hints, headings=wanted if train.named else (), as_typed=[*hints.as_typed, *is_label])
         options = file.model_copy(update={"zero_based": train.kernel or train.zero_based})
         test = read_table(test_source, options, hints)
+        if not train.kernel:
+            check_index_base(test, partial(usage_of, train), file.zero_based is not None)
         match_columns(test, wanted, list(train.columns), train.source)
         if train.zero_based is not None:  # features that are zero in every training row
             train.columns |= {name: np.zeros(len(train)) for name in test.columns if name not in train.columns}

@@ -12,6 +12,7 @@ import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.data.assembly import Assembly, assemble
+from mklrun.data.empty_cells import missing_shares, refuse_empty_columns
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.frames import spread_lists
@@ -156,6 +157,9 @@ def load_dataset(
     if spec.join == "outer":
         features, empty = features.without_empty_views()
         notes += [f"{count:,} rows of {view or 'features'} are empty, and lack it too" for view, count in empty.items()]
+    if test:
+        usual = missing_shares(features[np.arange(len(table))])
+        refuse_empty_columns(features[np.arange(len(table), len(features))], test, usual, "list it under `drop`")
     if found.weights is not None and needs_label:
         notes.append(
             f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training; errors count each once"

@@ -1,12 +1,13 @@
 """Imputation, scaling and one-hot coding, all learned from training rows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.data.empty_cells import missing_shares
 from mklrun.data.features import Features, Kind
 from mklrun.data.row_weights import mean_and_deviation, median
 from mklrun.data.sparse import Numbers, Sparse, columns_of, dense
@@ -26,6 +27,7 @@ class Encoder:
     spread: Array
     levels: dict[str, list[str]]  # the commonest first: it stands in for a missing one
     extremes: Array | None = None  # (2, d): the least and greatest training values. Format 1 has none
+    missing: dict[str, float] = field(default_factory=dict)  # the share of training rows that lack a feature, if any do
 
     @classmethod
     def learn(cls, train: Features, scaling: Scaling, weights: Array | None = None) -> "Encoder":
@@ -39,7 +41,7 @@ class Encoder:
         else:
             spread[too_small(low, high)] = np.inf  # which makes them 0: half-lost squares would give NaN
         levels = {name: _commonest_first(train.words[name], repeats) for name in train.names("category")}
-        return cls(train.kinds, fill, offset, spread, levels, np.array([low, high]))
+        return cls(train.kinds, fill, offset, spread, levels, np.array([low, high]), missing_shares(train))
 
     def layout(self) -> dict[str, range]:
         """The columns of the encoded matrix that each feature fills."""
@@ -47,6 +49,16 @@ class Encoder:
         widths |= {name: len(levels) for name, levels in self.levels.items()}
         ends = np.cumsum(list(widths.values()), dtype=int).tolist()
         return {name: range(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
+
+    def constant_features(self) -> set[str]:
+        """Those that had at most one value in training, which is the one that fills their gaps."""
+        numeric = [name for name, kind in self.kinds.items() if kind == "number"]
+        if self.extremes is None:  # format 1, where only this tells a column that was empty
+            constant = (self.fill == 0) & (self.offset == 0) & (self.spread == 1)
+        else:
+            constant = self.extremes[0] == self.extremes[1]
+        single = {name for name, levels in self.levels.items() if len(levels) == 1}
+        return single | {numeric[j] for j in np.flatnonzero(constant)}
 
     @property
     def warnings(self) -> list[str]:

@@ -54,7 +54,10 @@ def read_libsvm(path: Path, options: ReadOptions, hints: Hints) -> Table:
         )
     uses_zero = bool((X.indices == 0).any())
     if uses_zero and options.zero_based is False:
-        raise InputError(f"{path}: it has a feature 0, but indices start at 1 in training. Set `zero_based: true`.")
+        raise InputError(
+            f"{path}: it has a feature 0, but indices start at 1 in training. Save it with indices from 1. "
+            "If they start at 0 in training too, set `zero_based: true` in the study."
+        )
     zero_based = uses_zero or bool(options.zero_based)
     table = numbered(str(path), compact(X[:, 1 - zero_based :]), labels)
     table.lines, table.zero_based = lines, zero_based

@@ -10,6 +10,7 @@ import numpy as np
 from mklrun.base import Array, InputError
 from mklrun.data.features import Features, Kind, match_columns, read_features
 from mklrun.data.join import Member, Pairing, counted, pair
+from mklrun.data.kernel_checks import ROUNDING, Square, check_distances, check_kernel
 from mklrun.data.matrices import Matrices
 from mklrun.data.names import Match, Names, Roster, match
 from mklrun.data.precomputed import cut, finite, spread, unnamed_columns
@@ -54,6 +55,37 @@ class TrainingColumns:
         training = Roster.of_names("the training kernel", self.width, np.array(self.names, dtype=object))
         found = match(training, new.columns, "exact", needed)
         return np.where(self.rows < 0, -1, found.rows[self.rows]), found.warning
+
+    def repair(self, new: Matrices, rows: Array, support: Mapping[str, tuple[Array, Array]], join: Join) -> Matrices:
+        """The study's own matrices, repaired as they were for the fit. `rows` are those to be predicted.
+
+        `support` has, for each matrix, the places of the support vectors and their k(x, x).
+        """
+        refusal = InputError(
+            f"{new.source}: the model was fitted on a repaired kernel, and `repair` changes the entries of all rows "
+            "together. So it predicts only the study's rows, from the study's whole matrix. For others, put them in "
+            "that matrix and in the study, as test rows; or fit on a kernel that needs no `repair`, without that key."
+        )
+        try:
+            square = new.squared()
+            present = self.locate(square, self.rows >= 0, join)[0][self.rows >= 0]
+        except InputError:
+            raise refusal from None
+        check, layers = check_distances if self.distance else check_kernel, []
+        for key, layer in zip(self.keys, square.layers, strict=True):
+            try:
+                matrix, change = check(Square(new.source, cut(layer, present, present)), True)
+            except InputError:
+                raise refusal from None
+            layers.append(np.array(layer, dtype=float))
+            layers[-1][np.ix_(present, present)] = matrix
+            diagonal = np.zeros(len(self.rows))
+            diagonal[self.rows >= 0] = np.diagonal(matrix)
+            index, stored = support[key]
+            is_same = np.allclose(diagonal[index], stored, rtol=0, atol=5 * ROUNDING * np.abs(stored).max())
+            if not is_same or (change > ROUNDING and not np.isin(rows[rows >= 0], present).all()):
+                raise refusal
+        return replace(square, layers=layers)
 
 
 @dataclass(frozen=True, eq=False)

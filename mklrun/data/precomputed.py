@@ -79,6 +79,7 @@ class Placed:
     absent: Array  # the rows that the file lacks
     mean_diagonal: float  # 0 for distances
     warning: str
+    repaired: bool = False  # by more than rounding
 
 
 def place(file: KernelFile, rows: Array, test_rows: int) -> dict[str, Placed]:
@@ -105,7 +106,7 @@ def place(file: KernelFile, rows: Array, test_rows: int) -> dict[str, Placed]:
         if file.test or absent.any():
             digest = digest_of(matrix)
         warning = f"`repair` changed {key} by {share(change)}, in the Frobenius norm." if change > ROUNDING else ""
-        found[key] = Placed(matrix, digest, absent, float(np.diagonal(given).mean()), warning)
+        found[key] = Placed(matrix, digest, absent, float(np.diagonal(given).mean()), warning, change > ROUNDING)
     return found
 
 

@@ -15,6 +15,8 @@ REMEDY = "Check that it was measured and scaled as the training rows were."
 
 
 def unfamiliar(encoder: Encoder, features: Features, table: Table) -> Iterator[str]:
+    if missing := features.missing_cells():
+        yield f"{table.source}: {missing:,} missing cells (filled from the training rows)."
     for name, levels in encoder.levels.items():
         if len(unseen := np.flatnonzero(level_positions(levels, features.words[name]) < 0)):
             yield f"{table.place(name, unseen[0])}: training never saw this category ({len(unseen)} such rows)."

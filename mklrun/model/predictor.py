@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from mklrun.base import Array, by_type
 from mklrun.data.encoding import Encoder
-from mklrun.data.sparse import columns_of, from_plain, row_blocks, to_plain
+from mklrun.data.sparse import Sparse, columns_of, from_plain, row_blocks, to_plain
 from mklrun.gram.bank import Bank
 from mklrun.gram.nystrom import is_approximate, on_landmarks
-from mklrun.kernels.families import FAMILIES
+from mklrun.kernels.families import FAMILIES, FromDistances, Precomputed
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.learned import LEARNED_FAMILIES
 from mklrun.kernels.points import MatrixRows, Points
@@ -105,6 +105,39 @@ class Predictor:
             new = sample.matrices[key]
             same &= np.isclose(new.matrix[np.ix_(new.index, own.index)], own.diagonal, rtol=1e-12, atol=0)
         return np.count_nonzero(same, axis=1) > 0
+
+    def read_features(self) -> set[str]:
+        """The features that the scores can depend on."""
+        if self.rule:
+            return set(self.encoder.kinds)
+        read = set(self._read_columns().tolist())
+        return {name for name, own in self.encoder.layout().items() if not read.isdisjoint(own)} | {*self.support.text}
+
+    def usual_gaps(self) -> dict[str, float]:
+        """The share of training rows that lack each feature, or 1 for a feature whose values make no difference."""
+        idle = (self.encoder.kinds.keys() - self.read_features()) | self.encoder.constant_features()
+        return self.encoder.missing | dict.fromkeys(idle, 1.0)
+
+    def nonzero_shares(self) -> dict[str, float]:
+        """For the numeric features whose values it keeps, the share of support vectors that were not zero there."""
+        if self.rule:
+            return {}
+        encoder, numbers, read = self.encoder, self.support.numbers, self.read_features()
+        names = [name for name, kind in encoder.kinds.items() if kind == "number"]
+        if isinstance(numbers, Sparse):
+            shares = (numbers.stored != 0).sum(axis=0) / len(numbers)
+            shares[numbers.offset != encoder.offset] = np.nan  # centring has filled their zeros
+        else:
+            shares = (numbers[:, : len(names)] != -encoder.offset / encoder.spread).mean(axis=0)
+        return {name: share for name, share in zip(names, shares.tolist(), strict=True) if name in read}
+
+    def repaired_matrices(self) -> set[str]:
+        """The keys of the precomputed matrices that it reads, and that `repair` changed or may have changed."""
+        families: list[Any] = [kernel.family for e in self.expansions for kernel in e.kernels]
+        families += [term.family for family in families for term in getattr(family, "terms", ())]
+        read = [family for family in families if isinstance(family, Precomputed | FromDistances)]
+        changed = self.about.get("repaired", [family.path for family in read if family.repair])
+        return {family.path for family in read} & set(changed)
 
     def _read_columns(self) -> Array:
         return np.unique(np.concatenate([np.arange(0), *(k.columns for e in self.expansions for k in e.kernels)]))

@@ -228,6 +228,7 @@ class SplitRunner:
     def _packed(self, cell: Cell, found: Fit) -> bytes:
         about = self.inputs.about() | {"cell": cell.columns, "status": found.status}
         about |= {"row_digests": self._seen_digests} | ({"kernel_files": []} if found.rule else {})
+        about |= {"repaired": [key for key, placed in self.inputs.matrices.items() if placed.repaired]}
         plain, short = replace(found.predictor, about=about).to_plain(), self.inputs.short_keys
         return pack(map_text(plain, lambda text: short.get(text, text)) if short else plain)
 

@@ -75,6 +75,8 @@ def _flaw(model: Predictor, sample: Sample) -> str | None:
     """Why these rows may not be fresh, independent draws."""
     if overlap := _overlap(model, sample):
         return overlap
+    if model.repaired_matrices():
+        return "a repaired kernel depends on every row"
     if model.about.get("groups"):
         return f"rows of one {model.about['groups']!r} are not independent draws"
     if find_repeats(sample.features).too_many(slice(None)):

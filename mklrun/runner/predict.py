@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,13 @@ import numpy as np
 import pandas as pd
 
 from mklrun.base import Array, ExtensionError, InputError
+from mklrun.data.empty_cells import refuse_empty_columns, refuse_empty_rows
 from mklrun.data.formats import read_table
 from mklrun.data.in_memory import as_matrices
+from mklrun.data.index_base import check_index_base
 from mklrun.data.join import Member
+from mklrun.data.kernel_checks import mirrored
+from mklrun.data.kernel_names import GivenKernels, in_models_order
 from mklrun.data.matrices import Matrices, read_matrices, stack_axis
 from mklrun.data.new_rows import NewRows, TrainingColumns, join_new_rows, new_block, new_member
 from mklrun.data.spec import Frame, Join, MatrixSpec, ReadOptions
@@ -23,6 +28,7 @@ from mklrun.methods.link import Link
 from mklrun.metrics import class_codes, score_columns
 from mklrun.model.predictor import Predictor
 from mklrun.model.sample import Sample
+from mklrun.paths import expanded
 from mklrun.results.archive import unpack
 from mklrun.solvers.dispatch import SolverOptions
 
@@ -50,6 +56,15 @@ def files_by_view(model: Predictor, arguments: Sequence[str]) -> Given:
     return files
 
 
+def kernels_by_name(arguments: Sequence[str]) -> GivenKernels:
+    """A command line's FILE or NAME=FILE for each --kernel."""
+    given = []
+    for text in arguments:
+        name, equals, file = text.partition("=")
+        given.append((name, expanded(file)) if equals and not Path(text).exists() else (None, Path(text)))
+    return given
+
+
 @dataclass(frozen=True, eq=False)
 class Scored:
     rows: NewRows
@@ -61,29 +76,30 @@ def score_new_rows(
     model: Predictor,
     data: Given,
     options: ReadOptions,
-    kernels: Sequence[Any],
+    kernels: GivenKernels,
     warn: Callable[[str], None],
     join: Join | None = None,
 ) -> Scored:
-    """`kernels` are paths or matrices."""
     about = model.about
     if join == "outer" != about.get("join"):
         raise InputError("--join outer is for a model of a study with `join: outer`.")
     join = join or about.get("join", "exact")
     trained = _kernel_files(model)
-    matrices = _read_kernels(trained, kernels)
+    matrices = [_read_kernel(file, *own) for file, own in zip(trained, in_models_order(trained, kernels), strict=True)]
     members, views = _read_data(model, data, options, join)
     if not (members or matrices):
         raise InputError("give a data file, with a row for each prediction.")
     new = join_new_rows(members, matrices, model.encoder.kinds, model.encoder.levels, views, join)
+    refuse_empty_columns(new.features, new.table, model.usual_gaps(), "list it under `drop` and fit again")
+    refuse_empty_rows(new.features, new.table.source, new.names, new.kernel_rows)
     cautions = [*new.warnings, *unfamiliar(model.encoder, new.features, new.table)]
     if about.get("id") and new.names is None and len(members) + len(matrices) > 1 and join != "position":
         cautions.append(
             f"no file has the column {about['id']!r}, so rows are paired by position, and `id` counts them."
         )
+    sample = _sample(model, new, trained, matrices, join, warn)
     for text in filter(None, [new.note, *(f"warning: {text}" for text in cautions)]):
         warn(text)
-    sample = _sample(model, new, trained, matrices, join, warn)
     return Scored(new, sample, model.scores(sample, SolverOptions().budget()))
 
 
@@ -142,14 +158,23 @@ def _read_view(model: Predictor, view: str, path: Table, options: ReadOptions, w
     order = stored.pop("columns", None) or [c.removeprefix(prefix) for c in about["columns"] if c.startswith(prefix)]
     if isinstance(path, Frame):
         stored.pop("transpose", None)  # that is how training's file was saved
-    options = options.model_copy(update={key: stored[key] for key in stored.keys() - options.model_fields_set})
+    stated = options.model_fields_set
+    options = options.model_copy(update={key: stored[key] for key in stored.keys() - stated})
     numeric = {name for name in wanted if model.encoder.kinds[prefix + name] == "number"}
     hints = Hints(order, [*(name for name in order if name not in numeric), about.get("label") or ""], id_column)
     table = read_table(path, options, hints)
     if table.row_names is not None and wanted and wanted[0] not in table.columns and wanted[0] in table.row_names:
         flag = "--no-transpose" if options.transpose else "--transpose"
         raise InputError(f"{path}: its rows and columns are the other way round than in training. Add {flag}.")
+    if wanted:
+        check_index_base(table, partial(_usage, model, prefix, order), "zero_based" in stated)
     return new_member(table, view or None, wanted, order, id_column) if wanted or not table.kernel else Member(table)
+
+
+def _usage(model: Predictor, prefix: str, order: list[str]) -> dict[str, float]:
+    """That of the columns of training's file, as far as the support vectors show it."""
+    shares = model.nonzero_shares()
+    return {name: shares.get(prefix + name, np.nan) for name in order}
 
 
 def _kernel_files(model: Predictor) -> list[TrainingColumns]:
@@ -159,30 +184,26 @@ def _kernel_files(model: Predictor) -> list[TrainingColumns]:
     return [TrainingColumns([key], width, np.arange(width)) for key, width in widths.items()]
 
 
-def _read_kernels(trained: Sequence[TrainingColumns], kernels: Sequence[Any]) -> list[Matrices]:
-    names = [Path(file.keys[0]).name.removesuffix("[1]") for file in trained]
-    given = [kernel.name for kernel in kernels if isinstance(kernel, Path)]
-    if len(kernels) != len(names):
-        raise InputError(
-            f"the model has {len(names)} file(s) of precomputed kernels ({', '.join(names) or 'none'}). "
-            "Give --kernel FILE for each, in that order."
-        )
-    if given != names and sorted(given) == sorted(names):
-        raise InputError(f"--kernel gives the model's files in another order. Give them as {', '.join(names)}.")
-    return [_read_kernel(file, kernel, t) for t, (file, kernel) in enumerate(zip(trained, kernels, strict=True))]
-
-
-def _read_kernel(file: TrainingColumns, kernel: Any, position: int) -> Matrices:
+def _read_kernel(file: TrainingColumns, name: str, kernel: Any) -> Matrices:
+    """One triangle of the study's own matrix is mirrored, as it was for the fit."""
     if isinstance(kernel, Path):
-        return read_matrices(MatrixSpec(path=str(kernel), variable=file.variable), file.like).with_shared_names()
+        found = read_matrices(MatrixSpec(path=str(kernel), variable=file.variable), file.like)
+    else:
+        found = _as_matrices(file, f"the kernel {name}", kernel)
+    if found.shape[0] == found.shape[1] in (file.width, len(file.rows)):
+        filled = [mirrored(layer) for layer in found.layers]
+        layers = [layer if full is None else full for layer, full in zip(found.layers, filled, strict=True)]
+        found = replace(found, layers=layers)
+    return found.with_shared_names() if isinstance(kernel, Path) else found
+
+
+def _as_matrices(file: TrainingColumns, source: str, kernel: Any) -> Matrices:
     values = np.asarray(kernel)
     if values.ndim not in (2, 3) or values.dtype.kind not in "fiu":
-        raise InputError(f"kernel {position}: it must be a matrix of numbers, of new rows by training rows.")
+        raise InputError(f"{source}: it must be a matrix of numbers, of new rows by training rows.")
     if values.ndim == 2:
-        return as_matrices(f"kernel {position}", kernel, values.astype(float))
-    return Matrices(
-        f"kernel {position}", list(np.moveaxis(values.astype(float), stack_axis(values, file.like), 0)), None, None
-    )
+        return as_matrices(source, kernel, values.astype(float))
+    return Matrices(source, list(np.moveaxis(values.astype(float), stack_axis(values, file.like), 0)), None, None)
 
 
 def _sample(
@@ -193,15 +214,19 @@ def _sample(
     join: Join,
     warn: Callable[[str], None],
 ) -> Sample:
-    found, absent = {}, dict(new.features.absent)
+    found, absent, repaired = {}, dict(new.features.absent), model.repaired_matrices()
+    supports = {key: (own.index, own.diagonal) for key, own in model.support.matrices.items()}
     for file, given, rows in zip(trained, matrices, new.kernel_rows, strict=True):
+        if repaired.intersection(file.keys):
+            given = file.repair(given, rows, supports, join)
         columns, warning = file.locate(given, model.support.matrices[file.keys[0]].index, join)
         if warning:
             warn(f"warning: {warning}")
         for layer, key in enumerate(file.keys):
             block, diagonal = new_block(given, layer, rows, columns, np.inf if file.distance else 0.0)
             support = model.support.matrices[key]
-            if len(block) == block.shape[1] and np.array_equal(np.diagonal(block)[support.index], support.diagonal):
+            is_square = len(block) == block.shape[1]
+            if is_square and np.allclose(np.diagonal(block)[support.index], support.diagonal, rtol=1e-12, atol=0):
                 diagonal = np.diagonal(block).astype(float)  # it is the training matrix
             found[key] = MatrixRows(block, np.arange(len(block)), diagonal)
             absent |= {key: rows < 0} if (rows < 0).any() else {}

@@ -14,10 +14,12 @@ from mklrun.bounds.formulas import mmd_deviation
 from mklrun.config.load import load_study
 from mklrun.config.schema import Config
 from mklrun.data.dataset import Dataset
+from mklrun.data.empty_cells import missing_shares, refuse_empty_columns
 from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features, match_columns, read_features
 from mklrun.data.formats import read_table
 from mklrun.data.groups import repeated_names
+from mklrun.data.index_base import check_index_base, usage_of
 from mklrun.data.repeats import find_repeats
 from mklrun.data.sparse import dense
 from mklrun.data.spec import DataSpec
@@ -68,6 +70,9 @@ def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list
     features = data.features
     hints = Hints(data.file_columns, [*features.words, *filter(None, [data.group_column])], spec.id)
     table = read_table(second, spec.model_copy(update={"zero_based": data.zero_based}), hints)
+    check_index_base(
+        table, lambda: usage_of(read_table(Path(str(spec.path)), spec, Hints())), spec.zero_based is not None
+    )
     try:
         match_columns(table, features.kinds, data.file_columns, data.source)
     except InputError as error:
@@ -78,7 +83,10 @@ def _pooled(data: Dataset, second: Path, spec: DataSpec) -> tuple[Features, list
     if data.zero_based is not None:  # a sparse file omits features that are zero in every row
         numbers = np.hstack([dense(features.numbers), np.zeros((len(data), len(extra)))])
         features, extra = Features(features.kinds | dict.fromkeys(extra, "number"), numbers, features.words), []
-    return features.followed_by(read_features(table, features.kinds)), extra, groups
+    other, remedy = read_features(table, features.kinds), "leave it out with --drop"
+    refuse_empty_columns(other, table, missing_shares(features), remedy)
+    refuse_empty_columns(features, Table(data.source, {}), missing_shares(other), remedy)
+    return features.followed_by(other), extra, groups
 
 
 def _pooled_groups(data: Dataset, table: Table, spec: DataSpec) -> Array | None:

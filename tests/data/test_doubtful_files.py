@@ -164,14 +164,13 @@ def test_a_nameless_kernel_beside_names_gets_a_warning():
         study({"labels": "clinic.csv"}, [{"type": "precomputed", "path": "K.npy"}])
 
 
-def test_predict_says_whose_order_it_keeps_and_refuses_swapped_kernels():
+def test_predict_says_whose_order_it_keeps():
     save(blood=BLOOD.iloc[SHUFFLED])
     for name in "AB":
         K.to_csv(f"{name}.csv")
     results = study(VIEWS, [*EACH, *({"type": "precomputed", "path": f"{name}.csv"} for name in "AB")])
     arguments = "predict", Path("run", results["model"][0]), "rna=rna.csv", "blood=blood.csv"
     assert "in the order of rna.csv" in command(*arguments, "--kernel", "A.csv", "--kernel", "B.csv").stderr
-    assert "Give them as A.csv, B.csv" in command(*arguments, "--kernel", "B.csv", "--kernel", "A.csv").stderr
     alone = study({"views": {"rna": "rna.csv"}, "labels": "clinic.csv"}, ["linear"])
     assert predict(alone, "rna.csv").equals(predict(alone, "rna=rna.csv"))
 

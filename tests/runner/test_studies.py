@@ -148,7 +148,7 @@ def test_precomputed_and_computed_kernels_mix(tmp_path):
     )
     predicted = pd.read_csv(io.StringIO(command("predict", model, tmp_path / "data.npz", *given).stdout))["prediction"]
     assert (predicted != y).sum() == round(60 * mixed["train_error"][0] + 30 * mixed["test_error"][0])
-    assert "--kernel FILE" in command("predict", model, tmp_path / "data.npz").stderr
+    assert "--kernel NAME=FILE" in command("predict", model, tmp_path / "data.npz").stderr
 
 
 def test_varying_a_key_gives_a_column(tmp_path):
