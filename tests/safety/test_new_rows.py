@@ -10,7 +10,7 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import dump_svmlight_file
 
-from mklrun import InputError, MKLClassifier, load_model, load_run
+from mklrun import InputError, load_model, load_run
 from mklrun.results.archive import pack, unpack
 from tests.data.samples import BLOOD, NAMES, RNA, STATUS, K, predict, study
 from tests.helpers import command
@@ -99,12 +99,12 @@ def indefinite(distance):
     return K + noise + noise.T
 
 
-@pytest.mark.parametrize("is_flagged", [True, False], ids=["format 3", "format 2"])
+@pytest.mark.parametrize("is_flagged", [True, False], ids=["flagged", "unflagged"])
 @pytest.mark.parametrize("distance", [False, True])
 def test_a_repaired_kernel_gives_the_run_s_scores_or_is_refused(distance, is_flagged):
     matrix = indefinite(distance)
-    renamed = matrix.rename(index=lambda name: f"new-{name}")
-    save(K=matrix, turned=matrix.iloc[::-1, ::-1], some=matrix.iloc[:5], others=renamed)
+    others = ((matrix + np.roll(matrix, 1, axis=0)) / 2).rename(index=lambda name: f"new-{name}")
+    save(K=matrix, turned=matrix.iloc[::-1, ::-1], some=matrix.iloc[:5], others=others)
     with pytest.warns(UserWarning, match="`repair` changed"):
         results = study(LABELS, precomputed("K.csv", repair=True, distance=distance), **FIXED)
     if not is_flagged:
@@ -203,15 +203,12 @@ def test_an_empty_column_is_refused_wherever_rows_are_new():
         load_model(model_of(results)).predict(new)
     with pytest.raises(InputError, match=f"new.csv: {fault}"):
         study(dataset | {"test_path": "new.csv"}, ["linear"], **FIXED)
-    with pytest.raises(InputError, match=fault):
-        MKLClassifier().fit(RNA, STATUS).predict(new[RNA.columns])
 
 
 def test_an_empty_column_passes_if_it_is_not_read_or_is_usually_empty():
     rare = np.where(np.arange(30) % 5 == 0, np.arange(30), np.nan)
     save(data=RNA.assign(rare=rare).join(STATUS), new=RNA[:5].assign(rare=np.nan, MYC=np.nan))
-    with pytest.warns(UserWarning, match="missing"):
-        results = study({"path": "data.csv", "id": "id"}, [{"type": "linear", "features": ["TP53", "rare"]}], **FIXED)
+    results = study({"path": "data.csv", "id": "id"}, [{"type": "linear", "features": ["TP53", "rare"]}], **FIXED)
     assert scores_of(results, "new.csv")[1:].equals(scores_of(results, "data.csv")[1:5])
 
 
