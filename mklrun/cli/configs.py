@@ -68,8 +68,10 @@ def init(
     **reading: Any,
 ) -> None:
     """Print a commented starter config, for DATA if it is given: one table, or views, labels and kernels to join."""
+    from mklrun.cli.terminal import refuse_printing_into
     from mklrun.config.starter import starter
 
+    refuse_printing_into(data)
     text = starter(data, options.read_options(reading), label, id_column, drop, keep)
     if _printing_here() and (here := Path.cwd()) != here.parent:
         for spelling in (f"{here}{os.sep}", json.dumps(f"{here}{os.sep}", ensure_ascii=False)[1:-1]):

@@ -83,7 +83,7 @@ def test_the_verdict_and_the_columns_left_out(samples):
 
 
 def test_a_feature_that_only_the_second_sparse_file_has_is_compared(tmp_path):
-    (tmp_path / "a.svm").write_text("1 1:1\n-1 1:2\n" * 10)
+    (tmp_path / "a.svm").write_text("1 1:1\n-1 1:2\n1 1:2\n-1 1:1\n" * 5)
     (tmp_path / "b.svm").write_text("1 1:1 2:3\n-1 1:2 2:3\n" * 10)
     settings = ("--set", "kernels=[linear]", "--set", "preprocess=none", "--set", "normalize=none")
     assert mmd(tmp_path / "a.svm", tmp_path / "b.svm", "--format", "libsvm", *settings)["mmd"][0] == pytest.approx(3)

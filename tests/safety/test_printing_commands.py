@@ -17,6 +17,7 @@ COMMANDS = {
     "mmd": ["mmd", "data.csv", "other.csv", "--permutations", "20", "--csv", *EXTENSION],
     "check": ["check", "study.yaml", *EXTENSION],
     "schema": ["schema", *EXTENSION],
+    "init": ["init", "other.csv", "labels.csv"],
     "bounds": ["bounds", "--n", "100"],
 }
 
@@ -49,7 +50,10 @@ def test_no_file_is_made_changed_or_deleted():
     assert contents() == before
 
 
-@pytest.mark.parametrize(("name", "file"), [("predict", "data.csv"), ("evaluate", "labels.csv"), ("mmd", "other.csv")])
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("predict", "data.csv"), ("evaluate", "labels.csv"), ("mmd", "other.csv"), ("init", "labels.csv")],
+)
 def test_output_that_is_appended_to_an_input_is_refused(name, file):
     before = contents()
     with Path(file).open("ab") as output:
