@@ -4,7 +4,7 @@ datasets:
   - {name: breast-ljubljana, split: {train_size: 200, repeats: 20}}
   - {name: pima, split: {train_size: 468, repeats: 10}}
   - {name: heart, split: {train_size: 170, repeats: 20}}
-  - {name: thyroid, split: {train_size: 140, repeats: 20}}
+  - {name: thyroid, classes: [abnormal, normal], split: {train_size: 140, repeats: 20}}
   - {name: titanic, split: {train_size: 150, repeats: 20}}
 kernels: [{type: rbf}]
 constraints: [radius_margin, span]

@@ -1,6 +1,6 @@
 # Ong, Smola and Williamson (2005): the harmonic hyperkernel, with one setting for all sets, beside a tuned SVM.
 # Sets that are not bundled are read from the folder $MKLRUN_DATA. results/published/hyperkernels has the published figures.
-datasets: [pima, ionosphere, breast_cancer, heart, thyroid, sonar, australian, glass]
+datasets: [pima, ionosphere, breast_cancer, heart, {name: thyroid, classes: [abnormal, normal]}, sonar, australian, glass]
 split: {test_fraction: 0.4, repeats: 10}
 kernels: [{type: rbf}]
 constraints: [hyperkernel]

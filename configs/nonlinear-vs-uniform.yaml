@@ -7,7 +7,7 @@ datasets:
   - {name: breast-wisconsin, split: &capped {train_size: 400, test_fraction: 0.25, repeats: 10}}
   - {name: pima, split: *capped}
   - {name: australian, split: *capped}
-  - thyroid
+  - {name: thyroid, classes: [abnormal, normal]}
   - glass
   - name: diabetes
     <<: &regression  # it has no margin, and so no radius_margin

@@ -40,6 +40,11 @@ class Measure(Part):
     title: ClassVar[str] = ""  # in tables and figures, if not its name
     ceiling: ClassVar[float] = math.inf
     two_classes_only: ClassVar[bool] = False
+    needs_positive: ClassVar[bool] = False  # of two classes, it matters which is the positive one
+    takes_weights: ClassVar[bool] = True  # `of` heeds them
+    tunes_by_weight: ClassVar[bool] = False  # cross-validation gives it the weights of rows and classes
+    ranks_rows: ClassVar[bool] = False  # it sets scores against each other, which is biased if several fits gave them
+    fair_to_constants: ClassVar[bool] = False  # a model that gives one class scores the same whichever that is
     # A model that always gives one class can be best by it, so that ties in tuning go by balanced accuracy.
     blind_to_one_class: ClassVar[bool] = False
     reads_probabilities: ClassVar[bool] = False  # `of` is given those in place of the scores
@@ -51,21 +56,48 @@ class Measure(Part):
     def suits(self, regression: bool) -> bool:
         return ("regression" if regression else "classification") in self.tasks
 
+    def classes_apart(self, y: Array) -> Sequence[int]:
+        """The classes whose rows it averages over separately, so that the smallest limits its precision."""
+        return np.unique(y).tolist() if self.fair_to_constants else []
+
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         """The value for class codes or targets (n,) and scores (tasks, n), or None if these rows do not define it."""
         raise NotImplementedError
 
-    def on(self, y: Array, scores: Array, probabilities: Array | None, regression: bool) -> float | None:
-        """The value for a model that may have no probabilities."""
+    def on(
+        self, y: Array, scores: Array, probabilities: Array | None, regression: bool, weights: Array | None = None
+    ) -> float | None:
+        """The value for a model that may have no probabilities. Each row counts once, but under `Weighted`."""
         read = probabilities if self.reads_probabilities else scores
         return None if read is None else self.of(y, read, regression)
 
 
+class Weighted(Measure):
+    """A metric in which each row counts by its weight."""
+
+    name = "weighted"
+    metric: Measure
+
+    @property
+    def column(self) -> str:
+        return f"weighted_{self.metric.name}"
+
+    def identity(self) -> str:
+        return self.metric.identity()
+
+    def on(
+        self, y: Array, scores: Array, probabilities: Array | None, regression: bool, weights: Array | None = None
+    ) -> float | None:
+        read = probabilities if self.metric.reads_probabilities else scores
+        return None if read is None else self.metric.of(y, read, regression, weights)
+
+
 class Error(Measure):
-    """The share of mistakes, or the mean squared error. Only this metric heeds class weights."""
+    """The share of mistakes, or the mean squared error."""
 
     name = "error"
     tasks = ("classification", "regression")
+    tunes_by_weight = True
 
     @property
     def column(self) -> str:
@@ -89,7 +121,7 @@ class R2(Measure):
     greater_is_better, ceiling = True, 1
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return float(_from_sklearn("r2_score", y, scores[0])) if np.ptp(y) else None
+        return float(_from_sklearn("r2_score", y, scores[0], sample_weight=weights)) if np.ptp(y) else None
 
 
 class MeanAbsoluteError(Measure):
@@ -97,13 +129,14 @@ class MeanAbsoluteError(Measure):
     tasks = ("regression",)
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return float(_from_sklearn("mean_absolute_error", y, scores[0]))
+        return float(_from_sklearn("mean_absolute_error", y, scores[0], sample_weight=weights))
 
 
-def _mean_recall(y: Array, scores: Array, codes: Sequence[int]) -> float:
+def _mean_recall(y: Array, scores: Array, codes: Sequence[int], weights: Array | None) -> float:
     """scikit-learn's `recall_score` takes longer than a small fit does."""
-    predicted = class_codes(scores)
-    return float(np.mean([np.mean(predicted[y == code] == code) for code in codes]))
+    weights = np.ones(len(y)) if weights is None else weights
+    found, sizes = np.bincount(y, weights * (class_codes(scores) == y)), np.bincount(y, weights)
+    return float(np.mean(found[codes] / sizes[codes]))
 
 
 class BalancedAccuracy(Measure):
@@ -111,21 +144,25 @@ class BalancedAccuracy(Measure):
 
     name, title = "balanced_accuracy", "balanced accuracy"
     greater_is_better, ceiling = True, 1
+    fair_to_constants = True
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return _mean_recall(y, scores, np.unique(y).tolist()) if np.ptp(y) else None
+        return _mean_recall(y, scores, np.unique(y).tolist(), weights) if np.ptp(y) else None
 
 
 class Sensitivity(Measure):
-    """The recall of the second of two classes."""
+    """The recall of the positive class, which is the second of two."""
 
     name = "sensitivity"
     greater_is_better, ceiling = True, 1
-    two_classes_only = blind_to_one_class = True
+    two_classes_only = needs_positive = blind_to_one_class = True
     code: ClassVar[int] = 1
 
+    def classes_apart(self, y: Array) -> Sequence[int]:
+        return [self.code]
+
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return _mean_recall(y, scores, [self.code]) if len(scores) == 1 and self.code in y else None
+        return _mean_recall(y, scores, [self.code], weights) if len(scores) == 1 and self.code in y else None
 
 
 class Specificity(Sensitivity):
@@ -139,18 +176,22 @@ def rankings(y: Array, scores: Array) -> list[tuple[Array, Array]]:
     return [(y == 1, scores[0])] if len(scores) == 1 else [(y == code, scores[code]) for code in np.unique(y)]
 
 
-def _roc_curves(y: Array, scores: Array) -> list[tuple[Array, Array]]:
+def _roc_curves(y: Array, scores: Array, weights: Array | None) -> list[tuple[Array, Array]]:
     """False and true positive rates."""
-    return [_from_sklearn("roc_curve", *ranking, drop_intermediate=False)[:2] for ranking in rankings(y, scores)]
+    options = {"sample_weight": weights, "drop_intermediate": False}
+    return [_from_sklearn("roc_curve", *ranking, **options)[:2] for ranking in rankings(y, scores)]
 
 
 class RocAuc(Measure):
     name, title = "roc_auc", "AUC"
     greater_is_better, ceiling = True, 1
+    ranks_rows = fair_to_constants = True
     blind_to_one_class = True
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
-        return float(np.mean([_from_sklearn("auc", *curve) for curve in _roc_curves(y, scores)])) if np.ptp(y) else None
+        if not np.ptp(y):
+            return None
+        return float(np.mean([_from_sklearn("auc", *curve) for curve in _roc_curves(y, scores, weights)]))
 
 
 class TruePositivesAtOnePercent(Measure):
@@ -158,12 +199,13 @@ class TruePositivesAtOnePercent(Measure):
 
     name, title = "tp_at_1fp", "TP at 1% FP"
     greater_is_better, ceiling = True, 1
+    needs_positive = ranks_rows = fair_to_constants = True
     blind_to_one_class = True
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         if not np.ptp(y):
             return None
-        return float(np.mean([true[false <= 0.01].max() for false, true in _roc_curves(y, scores)]))
+        return float(np.mean([true[false <= 0.01].max() for false, true in _roc_curves(y, scores, weights)]))
 
 
 class LogLoss(Measure):
@@ -174,7 +216,7 @@ class LogLoss(Measure):
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         of_truth = for_each_class(scores)[y, np.arange(len(y))]
-        return float(-np.log(np.maximum(of_truth, np.finfo(float).eps)).mean())
+        return float(np.average(-np.log(np.maximum(of_truth, np.finfo(float).eps)), weights=weights))
 
 
 METRICS: dict[str, type[Measure]] = {
@@ -202,6 +244,7 @@ class Metric(Measure):
     """
 
     tasks = ("classification", "regression")
+    takes_weights = False
 
     def value(self, y: Array, scores: Array) -> float | None:
         """The metric on some held-out rows.

@@ -70,6 +70,7 @@ class Bound(Part):
     needs_optimum: ClassVar[bool] = False  # it is proved for the exact optimum
     needs_exact_kernels: ClassVar[bool] = True  # it reads more of a fit than its predictions
     reads_unlabelled: ClassVar[bool] = False
+    skips_copies: ClassVar[bool] = False  # it leaves out test rows that copy other rows
 
     @property
     def column(self) -> str:

@@ -34,6 +34,7 @@ class OnPredictions(Bound):
 class Holdout(OnPredictions):
     name, source = "holdout", "the binomial tail of the test errors (8.1), or Hoeffding's inequality (9.4)"
     applies = "any predictor with test rows; for regression, `target_range`"
+    skips_copies = True
 
     def needs_fit(self, spec: ModelSpec) -> bool:
         return spec.loss.regression  # a row has the count of test errors, but not the clipped squared error
@@ -42,11 +43,21 @@ class Holdout(OnPredictions):
         return "clipped" if regression and target_range else ""
 
     def evaluate(self, fit: Evidence) -> Value:
-        errors, rows = fit.test_errors
-        fit.require(rows, "there are no test rows")
-        if fit.spec.loss.regression:
-            return _clipped_holdout(fit)
-        return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, fit.delta) - errors / rows)
+        fit.require(fit.test_errors[1], "there are no test rows")
+        value_of = _clipped_holdout if fit.spec.loss.regression else _binomial_holdout
+        if fit.counted is None:
+            return value_of(fit)
+        fit.require(fit.counted.any(), "every test row is a copy of a training row")
+        y, scores = np.asarray(fit.test_y)[fit.counted], np.asarray(fit.test_scores)[:, fit.counted]
+        errors = int((class_codes(scores) != y).sum())
+        value = value_of(replace(fit, test_y=y, test_scores=scores, test_errors=(errors, len(y))))
+        note = f"it does not count {(~fit.counted).sum():,} test rows that are copies"
+        return replace(value, note="; ".join(filter(None, (value.note, note))))
+
+
+def _binomial_holdout(fit: Evidence) -> Value:
+    errors, rows = fit.test_errors
+    return Value("certified", errors / rows, 0.0, formulas.holdout_bound(errors, rows, fit.delta) - errors / rows)
 
 
 def _clipped_holdout(fit: Evidence) -> Value:

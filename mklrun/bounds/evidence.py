@@ -40,6 +40,7 @@ class Evidence:
     sampling: Sequence[Flaw] = ()  # why the training or test rows are not independent draws
     test_y: Array | None = None
     test_scores: Array | None = None  # (tasks, test rows)
+    counted: Array | None = None  # which test rows are no copies, if some are. The scores are then given
     halves: Halves | None = None
     sweeping: bool = False
     forced: bool = False  # compute it whatever it costs

@@ -26,7 +26,9 @@ from mklrun.data.labels import (
     refuse_coded_targets,
     target_size_fault,
 )
+from mklrun.data.positive_class import known_positive
 from mklrun.data.precomputed import KernelFile
+from mklrun.data.sources import stated_positive
 from mklrun.data.sparse import Sparse, contents, row_blocks
 from mklrun.data.spec import DataSpec
 from mklrun.data.suspects import left_out_notes, screen_ids, screen_label_copies
@@ -56,7 +58,9 @@ class Dataset:
     id_like: list[str]  # the IDs that were kept as features
     unlabelled: Features | None = None
     bayes_error: float | None = None  # the least possible, where a generator knows it
+    positive: str | None = None  # the second of two classes, if it is known to be the positive one
     group_names: list[str] | None = None
+    test_groups: list[str] = field(default_factory=list)  # of the test file's rows, if it names them
     strata: Array | None = None  # codes of the column that labels are shuffled within
     spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
     weights: Array | None = None
@@ -73,6 +77,11 @@ class Dataset:
         if not self.classes or self.y is None:
             return {}
         return dict(zip(self.classes, np.bincount(self.y, minlength=len(self.classes)).tolist(), strict=True))
+
+    @property
+    def lacks_positive(self) -> bool:
+        """Whether it has two classes, and nothing says which is the positive one."""
+        return len(self.classes or ()) == 2 and self.positive is None
 
     @cached_property
     def ids(self) -> Array:
@@ -115,7 +124,8 @@ class Dataset:
         if self.classes:
             sizes = [f"{name}: {size}" for name, size in self.class_sizes.items()]
             label = f"label {self.label!r} as classes ({', '.join(sizes[:10])}{', ...' * (len(sizes) > 10)})"
-            label += f", of which {self.classes[1]} is positive" if len(sizes) == 2 else ""
+            label += f", of which {self.positive} is positive" if self.positive else ""
+            label += ", of which neither is positive until `positive` names one" if self.lacks_positive else ""
         label += "" if self.bayes_error is None else f"; Bayes error {self.bayes_error:.4g}"
         return f"{self.name} ({'; '.join([self.source, *self.notes, *notes])}): {', '.join(parts)}; {label}"
 
@@ -135,12 +145,16 @@ def load_dataset(
     table, test = found.train, found.test
     screened = screen_ids(spec, found, text)
     y, classes = _labels(spec, found, task, needs_label)
+    positive = _positive(spec, classes) if classes and len(classes) == 2 and needs_label else None
+    if classes and y is not None and positive == classes[0]:
+        y, classes = 1 - y, classes[::-1]
     codings = [] if y is None else [y[: len(table)]]
     spellings = {name: code for code, name in enumerate(classes or ())}
     if classes and y is not None and spec.positive:
         merged, classes = merge_classes(table, classes, spec.positive)
         y, spellings = merged[y], dict(zip(spellings, merged.tolist(), strict=True))
         codings.append(y[: len(table)])
+        positive = classes[1]
     screened = screen_label_copies(spec, found, screened, codings, bool(classes))
     features = screened.features
     warnings = table.warnings + _empty_columns(features)
@@ -161,9 +175,8 @@ def load_dataset(
         usual = missing_shares(features[np.arange(len(table))])
         refuse_empty_columns(features[np.arange(len(table), len(features))], test, usual, "list it under `drop`")
     if found.weights is not None and needs_label:
-        notes.append(
-            f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training; errors count each once"
-        )
+        scoring = "; errors count each once" if test else " and in the weighted metrics"
+        notes.append(f"rows weigh {found.weights.min():g} to {found.weights.max():g} in training{scoring}")
     elif found.weights is not None:
         warnings.append("`weights` are for fits. Here each row counts once, unless its weight is 0.")
     given = len(test) if test else 0
@@ -190,7 +203,9 @@ def load_dataset(
         if spec.unlabelled_path and needs_label
         else None,
         bayes_error=bayes_error(spec, bool(classes)),
+        positive=positive,
         group_names=groups.names.tolist() if groups else None,
+        test_groups=groups.of_test_rows if groups and len(groups.of_test_rows) == given else [],
         strata=_strata(found, strata) if strata else None,
         spellings=spellings or None,
         weights=found.weights if needs_label else None,
@@ -200,14 +215,21 @@ def load_dataset(
     )
 
 
+def _positive(spec: DataSpec, classes: list[str]) -> str | None:
+    """Of two classes. Those that `positive` lists are put last when they are merged."""
+    if spec.classes or spec.positive:
+        return classes[1]
+    return stated if (stated := stated_positive(spec)) in classes else known_positive(classes)
+
+
 def _undoing_keys(
     spec: DataSpec, found: Assembly, left_out: list[str], grouped: bool, classes: list[str]
 ) -> dict[str, Any]:
-    """The data set's keys under which no column or label is left out, and no groups are made, unasked."""
+    """The data set's keys under which nothing is left out, grouped or reordered unasked."""
     keys: dict[str, Any] = {}
     if grouped and not spec.groups:
         keys["groups"] = False
-    if found.missing_codes and classes and not spec.classes:
+    if classes and not spec.classes and (found.missing_codes or (len(classes) == 2 and not spec.positive)):
         keys["classes"] = in_order({*classes, *found.missing_codes})
     if found.missing_codes and not classes:
         left_out = [*left_out, str(found.label)]

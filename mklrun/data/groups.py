@@ -55,6 +55,13 @@ class Groups:
     column: str
     names: Array
     codes: Array  # of the training rows
+    of_test_rows: list[str]  # the group of each, if the test file says it
+
+    @classmethod
+    def of(cls, naming: Naming, names: Array) -> "Groups":
+        """`names` are the training rows'. A test row that has none is a group of its own."""
+        test = [f"(test row {row + 1})" if name in MISSING_WORDS else name for row, name in enumerate(naming.test)]
+        return cls(naming.column, *np.unique(names, return_inverse=True), test)
 
 
 def find_groups(spec: DataSpec, found: Assembly, id_columns: Sequence[str]) -> Groups | None:
@@ -72,7 +79,7 @@ def find_groups(spec: DataSpec, found: Assembly, id_columns: Sequence[str]) -> G
         if found.test and not _are_row_numbers(naming, found.positions):
             _refuse_shared(found, naming)
     if stated:
-        return Groups(stated.column, *np.unique(stated.train, return_inverse=True))
+        return Groups.of(stated, stated.train)
     if not (repeating := [naming for naming in namings if naming.repeats]):
         return None
     widest = min(repeating, key=lambda naming: len(set(naming.filled)))
@@ -82,7 +89,7 @@ def find_groups(spec: DataSpec, found: Assembly, id_columns: Sequence[str]) -> G
                 f"{found.train.source}: both {widest.column!r} and {other.column!r} name rows and repeat, and they "
                 f"group the rows differently. Name the one to keep together with `groups`, or set {UNGROUPED}."
             )
-    return Groups(widest.column, *np.unique(widest.filled, return_inverse=True))
+    return Groups.of(widest, widest.filled)
 
 
 def repeated_names(table: Table, features: Collection[str], stated: Collection[str | None]) -> Naming | None:

@@ -102,7 +102,7 @@ def _refuse_missing(table: Table, label: str, missing: Array) -> None:
 
 
 def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[Array, list[str]]:
-    """Each row's position in the classes, which are sorted unless given. Of two, the second is the positive one."""
+    """Each row's position in the classes, which are sorted unless given."""
     words = table.words(label)
     _refuse_missing(table, label, (words == "") | ((words == "?") & ("?" not in (classes or ()))))
     if classes is None:

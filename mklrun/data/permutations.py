@@ -1,6 +1,6 @@
 """Labels shuffled as the null hypothesis allows: they say nothing about the features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from mklrun.data.dataset import Dataset
 from mklrun.data.spec import Word
 
 PERMUTATION_STREAM = 13
+ASSOCIATION_LEVEL = 0.05  # weights that are taken to follow the labels by mistake do no harm
+TARGET_BINS = 5
 
 
 class PermutationOptions(Spec):
@@ -30,6 +32,7 @@ class Shuffler:
     units: Array  # of each row
     labels: Array  # of each unit
     blocks: Array
+    moves_weights: bool = False  # they follow the labels, so the null hypothesis keeps the two together
 
     @classmethod
     def of(cls, data: Dataset, folds: Array | None = None) -> "Shuffler":
@@ -55,13 +58,31 @@ class Shuffler:
                 "no shuffle would change a label: rows that agree in `permutations.within` all have the same one. "
                 "Name a coarser column, or none."
             )
-        return cls(units, y[first], blocks[first])
+        return cls(units, y[first], blocks[first], _weights_follow_labels(data))
 
-    def shuffled(self, seed: int, index: int) -> Array:
+    def shuffled(self, data: Dataset, seed: int, index: int) -> Dataset:
+        """The data with each unit given another's label, and if weights move, that one's mean weight."""
         keys = np.random.default_rng([seed, index, PERMUTATION_STREAM, 1]).random(len(self.labels))
-        labels = np.empty_like(self.labels)
-        labels[np.argsort(self.blocks, kind="stable")] = self.labels[np.lexsort([keys, self.blocks])]
-        return labels[self.units]
+        donors = np.empty(len(self.labels), dtype=int)
+        donors[np.argsort(self.blocks, kind="stable")] = np.lexsort([keys, self.blocks])
+        weights = data.weights
+        if self.moves_weights and weights is not None:
+            means = np.bincount(self.units, weights) / np.bincount(self.units)
+            weights = weights / means[self.units] * means[donors][self.units]
+        return replace(data, y=self.labels[donors][self.units], weights=weights)
+
+
+def _weights_follow_labels(data: Dataset) -> bool:
+    """Whether the weights differ between the classes, or between the quantiles of a target, by Kruskal and Wallis."""
+    weighed = slice(len(data) - data.given_test)  # a test file's rows have no weights
+    if data.weights is None or not np.ptp(data.weights[weighed]):
+        return False
+    from scipy.stats import kruskal
+
+    y, weights = np.asarray(data.y)[weighed], data.weights[weighed]
+    codes = y if data.classes else np.searchsorted(np.sort(y), y) * TARGET_BINS // len(y)
+    samples = [weights[codes == code] for code in np.unique(codes)]
+    return len(samples) > 1 and bool(kruskal(*samples).pvalue < ASSOCIATION_LEVEL)
 
 
 def _joint_codes(*columns: Array) -> Array:

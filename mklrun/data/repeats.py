@@ -16,7 +16,7 @@ from mklrun.data.sparse import Sparse, row_blocks
 EXPECTED_COPIES = 1e-3
 # Rows that are rare by a milder measure count too, if far more of them repeat than that measure allows.
 RARE_COPIES, RARE_REPEATED_SHARE, FEW_REPEATS = 0.05, 0.25, 10
-TOLERATED_SHARE = 0.02  # public sets have a stray copy or two, which move no bound by more than about their share
+TOLERATED_SHARE = 0.02  # public sets have a stray copy or two, which the hold-out bound does not count
 FEW_VALUES = 50  # text, or a kernel, with no more distinct rows than this is a category
 
 
@@ -26,6 +26,13 @@ class Repeats:
 
     repeated: Array
     unexplained: Array
+    original: Array  # the row that an unexplained one copies; for any other, itself
+
+    def fresh(self, rows: Array, seen: Array) -> Array:
+        """Which of the rows copy neither a `seen` row nor an earlier one of themselves."""
+        originals, fresh = self.original[rows], np.zeros(len(rows), dtype=bool)
+        fresh[np.unique(originals, return_index=True)[1]] = True
+        return fresh & ~np.isin(originals, self.original[seen])
 
     def too_many(self, rows: slice) -> bool:
         found = self.unexplained[rows]
@@ -47,13 +54,16 @@ def find_repeats(features: Features, matrices: Sequence[Array] = ()) -> Repeats:
         if not len(rows):
             break
     if not (columns and len(rows)):
-        return Repeats(nothing, nothing)
+        return Repeats(nothing, nothing, np.arange(n))
     repeated = nothing.copy()
     repeated[rows] = pd.Series(kinds).duplicated()
     copies = n * np.exp(sum(_log_chances(values, is_category, repeated) for values, is_category in columns))
     rare = copies < RARE_COPIES
     many_rare_repeat = (repeated & rare).sum() > max(FEW_REPEATS, RARE_REPEATED_SHARE * rare.sum())
-    return Repeats(repeated, repeated & (rare if many_rare_repeat else copies < EXPECTED_COPIES))
+    unexplained = repeated & (rare if many_rare_repeat else copies < EXPECTED_COPIES)
+    first_equal = np.arange(n)
+    first_equal[rows] = pd.Series(rows).groupby(kinds).transform("first")
+    return Repeats(repeated, unexplained, np.where(unexplained, first_equal, np.arange(n)))
 
 
 def row_digests(features: Features) -> Array:

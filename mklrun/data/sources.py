@@ -14,6 +14,7 @@ from mklrun.data.table import TEXT, Hints, Table, check_size
 
 BUNDLED = Path(__file__).parent / "bundled"
 FROM_SKLEARN = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+POSITIVE = {"heart": "present", "ionosphere": "g", "breast-wisconsin": "malignant", "breast_cancer": "malignant"}
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -44,6 +45,12 @@ def open_source(spec: DataSpec, seed: int, hints: Hints, draw: Draw | None = Non
         f"there is no data set named {name!r}. {suggest(name, sorted([*files, *FROM_SKLEARN]))} "
         "For a file of your own, give its `path`, or put <name>.csv in the folder $MKLRUN_DATA."
     )
+
+
+def stated_positive(spec: DataSpec) -> str | None:
+    """The positive class of a bundled set that has two."""
+    by_name = not (spec.path or spec.frame or spec.views or spec.labels or spec.openml or spec.synthetic)
+    return POSITIVE.get(str(spec.source or spec.name)) if by_name else None
 
 
 def _from_sklearn(name: str) -> tuple[Table, str]:

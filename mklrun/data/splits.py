@@ -14,6 +14,11 @@ from mklrun.data.synthetic import Draw
 
 Split = tuple[Array, Array]
 REDRAWN_TEST_ROWS = 20_000  # the standard error of a test error is then at most 0.0035
+REPEATS = 5
+# `stratify: auto` stratifies above this chance that one of the folds, or of REPEATS random splits, tests no row of
+# some class. The stated `repeats` play no part, so that a study can be given more.
+LIKELY = 0.2
+REBALANCE_STREAM = 17
 
 
 class SplitOptions(Spec):
@@ -21,18 +26,20 @@ class SplitOptions(Spec):
     train_size: Annotated[int, Field(ge=2)] | None = None
     folds: Annotated[int, Field(ge=2)] | Literal["leave_one_out"] | None = None
     repeats: Count | None = None
-    stratify: bool = False
+    stratify: bool | Literal["auto"] = "auto"
+    rebalance: bool = True  # leave-one-out also leaves out a training row of each other class
     redraw: bool | None = None  # each repeat draws fresh rows from a synthetic set's distribution
     test_size: Count | None = None  # of each such draw
     file: str | None = None  # it lists the splits, as a run's splits.csv does
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
-        if self.file and (others := self.model_dump(exclude_defaults=True, exclude={"file"})):
+        stated = self.model_dump(exclude_defaults=True, exclude={"file"})
+        if self.file and (others := [key for key, value in stated.items() if value is not False]):
             raise ValueError(f"`file` settles the splits, so remove `{min(others)}`: write `split: {{file: ...}}`")
         if self.folds and (self.test_fraction is not None or self.train_size):
             raise ValueError("`folds` cannot be combined with `test_fraction` or `train_size`")
-        if self.redraw and (self.folds or self.stratify or self.test_fraction is not None):
+        if self.redraw and (self.folds or self.stratify is True or self.test_fraction is not None):
             raise ValueError("`redraw` takes `train_size`, `test_size` and `repeats` only")
         if self.test_size and not self.redraw:
             raise ValueError("`test_size` is for `redraw: true`; otherwise use `test_fraction`")
@@ -53,19 +60,62 @@ class SplitOptions(Spec):
             return 1
         if self.folds and not data.given_test:
             return self._folds(data) * (1 if self.folds == "leave_one_out" else self.repeats or 1)
-        return self.repeats or 5
+        return self.repeats or REPEATS
+
+    def settled(self, data: Dataset) -> Self:
+        """The options with `stratify` and `rebalance` true only where they act on this data set."""
+        one_row_each = bool(self.folds) and not data.given_test and self._folds(data) == len(data)
+        rebalance = self.rebalance and one_row_each and bool(data.classes)
+        stratify = self._needs_stratifying(data) if self.stratify == "auto" else self.stratify
+        return self.model_copy(update={"stratify": stratify, "rebalance": rebalance})
+
+    def _needs_stratifying(self, data: Dataset) -> bool:
+        """Whether a plain split would likely leave a class untested, and a stratified one does better."""
+        if not data.classes or self.file or self.redraw or self.folds == "leave_one_out" or data.given_test:
+            return False
+        plain = self._trial(data, stratify=False)
+        if plain is None or not len(plain[1]):
+            return False
+        units = self.units(data)
+        chance = _chance_of_missing_a_class(np.asarray(data.y), units, len(np.unique(units[plain[1]])))
+        if 1 - (1 - chance) ** (self.folds or REPEATS) <= LIKELY:
+            return False
+        stratified = self._trial(data, stratify=True)
+        if stratified is None or absent_class(data, stratified[0]):
+            return False
+        return bool(self.folds) or not absent_class(data, stratified[1])  # folds test every row in turn
+
+    def _trial(self, data: Dataset, stratify: bool) -> Split | None:
+        """A split as it would be drawn, or None if it cannot be."""
+        try:
+            return self.model_copy(update={"stratify": stratify})._draw(data, 0, 0)
+        except ValueError:
+            return None
 
     def rows(self, data: Dataset, seed: int, index: int) -> Split:
+        """The training and the test rows, each sorted."""
+        if self.stratify == "auto":
+            return self.settled(data).rows(data, seed, index)
         try:
             train, test = self._draw(data, seed, index)
         except ValueError as error:
             raise InputError(f"data set {data.name!r} cannot be split as `split` asks: {error}") from None
         if absent := absent_class(data, train):
+            remedy = "Set `split.stratify: true`, or remove" if self._stratifying_helps(data) else "Remove"
             raise InputError(
-                f"data set {data.name!r}: split {index} has no training row of {absent}. Set `split.stratify: true`, "
-                "or remove or merge the class. If the label is a quantity, set `task: regression`."
+                f"data set {data.name!r}: split {index} has no training row of {absent}. {remedy} or merge the class. "
+                "If the label is a quantity, set `task: regression`."
             )
+        if self.rebalance and self.settled(data).rebalance:
+            train = _rebalanced(np.asarray(data.y), train, int(test[0]), seed)
         return np.sort(train), np.sort(test)
+
+    def _stratifying_helps(self, data: Dataset) -> bool:
+        """Whether it would keep every class in the training rows."""
+        if self.stratify or self.redraw or _units_of_each_class(np.asarray(data.y), self.units(data)).min() < 2:
+            return False
+        stratified = self._trial(data, stratify=True)
+        return stratified is not None and not absent_class(data, stratified[0])
 
     def _draw(self, data: Dataset, seed: int, index: int) -> Split:
         if draw := self.draw(index):
@@ -171,6 +221,28 @@ class SplitOptions(Spec):
         # The rows of scikit-learn's ShuffleSplit, whose import takes longer than a small study.
         order = np.random.RandomState(state).permutation(n)
         return order[tested : tested + trained], order[:tested]
+
+
+def _units_of_each_class(y: Array, units: Array) -> Array:
+    """How many units hold a row of each class."""
+    return np.array([len(np.unique(units[y == code])) for code in range(y.max() + 1)])
+
+
+def _chance_of_missing_a_class(y: Array, units: Array, tested: int) -> float:
+    """About the chance that so many units, drawn at random, hold no row of some class."""
+    left = units.max() + 1 - np.arange(tested)  # before each draw
+    missed = [np.prod(np.maximum(0, 1 - holding / left)) for holding in _units_of_each_class(y, units)]
+    return float(1 - np.prod(1 - np.array(missed)))
+
+
+def _rebalanced(y: Array, train: Array, tested: int, seed: int) -> Array:
+    """The training rows less a random one of each class but the tested row's, so that their counts do not betray it.
+
+    A class keeps its only row: the split that tests that row is refused.
+    """
+    shuffled = np.random.default_rng([seed, tested, REBALANCE_STREAM]).permutation(train)
+    codes, first, sizes = np.unique(y[shuffled], return_index=True, return_counts=True)
+    return np.delete(shuffled, first[(codes != y[tested]) & (sizes > 1)])
 
 
 def absent_class(data: Dataset, train: Array) -> str | None:

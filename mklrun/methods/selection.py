@@ -94,7 +94,9 @@ class CrossValidation:
         def loss(rows: Array, scores: Array | None) -> tuple[float, float]:
             if scores is None:
                 return np.inf, np.inf
-            value = self.metric.of(y[rows], scores, self.regression, weights[rows])
+            value = self.metric.of(
+                y[rows], scores, self.regression, weights[rows] if self.metric.tunes_by_weight else None
+            )
             missed = y[rows][class_codes(scores) != y[rows]] if self.metric.blind_to_one_class else []
             balanced_error = (1 / np.bincount(y)[missed]).sum() if len(missed) else 0.0
             return np.nan if value is None else sign * value * weights[rows].sum(), balanced_error

@@ -10,7 +10,7 @@ from mklrun.report import text
 from mklrun.report.lead import TITLES
 from mklrun.report.study import Study
 from mklrun.report.summary import keyed, setting_columns
-from mklrun.report.tables import MEANINGS, POOLING, pooled_column, positive_note, verdict_mark, verdict_note
+from mklrun.report.tables import MEANINGS, pooled_column, pooling_note, positive_note, verdict_mark, verdict_note
 from mklrun.report.tabular import Column, Row, Table, figure, key_columns, over, partial_note, shown_rows
 
 HEADINGS = TITLES | {"train_error": "training error", "aKa": text.AKA, "n_kernels_used": "kernels used"}
@@ -20,6 +20,7 @@ COMPARED: dict[str, tuple[str, Callable[[Row], str]]] = {
     "p_holm": ("p (Holm)", lambda row: text.p_value(row["p_holm"])),
     "p_equivalence": ("p (equivalence)", lambda row: text.p_value(row["p_equivalence"])),
     "detectable": ("detectable", lambda row: "" if pd.isna(row["detectable"]) else text.number(row["detectable"])),
+    "within": ("within ±", lambda row: "" if pd.isna(row["within"]) else text.number(row["within"])),
     "verdict": ("verdict", lambda row: row["verdict"]),
 }
 PERMUTED = "p_permutation"
@@ -29,14 +30,14 @@ SYNONYMS = {"error": "test_error", "auc": "roc_auc", "p": "p_holm"}
 def chosen_table(study: Study, names: Sequence[str]) -> Table:
     shown = pd.concat(shown_rows(study, dataset) for dataset in study.datasets)
     names = [_known(study, name) for name in names]
-    compared = _by_setting(study, study.tests("nadeau_bengio"))
+    compared = _by_setting(study, study.paired)
     values = [_column(study, shown, name, compared) for name in names]
     varying = [key for key in ("dataset", *study.varied) if shown[key].nunique(dropna=False) > 1]
     swept = (shown.groupby("dataset")["m"].nunique() > 1).any()
     notes = positive_note(study, study.datasets) + partial_note(shown.to_dict("records"), names)
     if compared and {*names} & {*COMPARED, *(lead.column for lead in study.leads.values())}:
         notes.append(f"Methods are compared by {_compared_by(study)}. {verdict_note(study)}")
-    notes += [POOLING] * ("pooled_roc_auc" in names)
+    notes += pooling_note(study, study.datasets) * ("pooled_roc_auc" in names)
     standings = {value for name in names for value in shown.get(f"{name}_standing", ())}
     notes += [f"{standing}: {meaning}." for standing, meaning in MEANINGS.items() if standing in standings]
     title = f"{study.run.manifest['name'] if 'dataset' in varying else study.datasets[0]}: {over(shown)}"
@@ -44,16 +45,16 @@ def chosen_table(study: Study, names: Sequence[str]) -> Table:
 
 
 def _compared_by(study: Study) -> str:
-    titles = {dataset: lead.title for dataset, lead in study.leads.items()}
+    titles = {row["dataset"]: study.compared_by(row) for row in study.paired.to_dict("records")}
     if len(set(titles.values())) == 1:
-        return titles[study.datasets[0]]
+        return next(iter(titles.values()))
     return text.listed([f"{title} on {dataset}" for dataset, title in titles.items()], len(titles))
 
 
 def _known(study: Study, name: str) -> str:
     choices = [column.removesuffix("_mean") for column in study.summary if column.endswith("_mean")]
     choices += [column for column in study.summary if column.startswith("pooled_")]
-    choices += [*COMPARED] * bool(len(study.tests("nadeau_bengio"))) + [PERMUTED] * bool(len(study.permutations))
+    choices += [*COMPARED] * bool(len(study.paired)) + [PERMUTED] * bool(len(study.permutations))
     spellings = {choice.lower(): choice for choice in choices}
     wanted = name.strip().lower()
     for spelling in (wanted, SYNONYMS.get(wanted), f"bound_{wanted}"):
@@ -88,7 +89,9 @@ def _column(study: Study, shown: pd.DataFrame, name: str, compared: dict[int, li
     cells = []
     for position, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cell, marks = figure(row, name), set(map(verdict_mark, compared.get(position, ())))
-        if name == study.lead(row["dataset"]).column and len(marks) == 1:
+        lead = study.lead(row["dataset"])
+        by_mean = all(test["compared_by"] == lead.name for test in compared.get(position, ()))
+        if name == lead.column and by_mean and len(marks) == 1:
             cell += marks.pop()
         cells.append(f"{cell} ({standing})" if isinstance(standing := row.get(f"{name}_standing"), str) else cell)
     heading = HEADINGS.get(name, name)

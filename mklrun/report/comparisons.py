@@ -1,21 +1,24 @@
 """Each method against the reference: within a data set, paired by split, and then across data sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mklrun.report import statistics
-from mklrun.report.lead import Lead, lead_of
-from mklrun.report.summary import METHOD, at_largest_m, groups, is_redrawn
+from mklrun.report.designs import Design
+from mklrun.report.differences import exact_differences
+from mklrun.report.lead import Lead
+from mklrun.report.predictions import Tested
+from mklrun.report.summary import METHOD, at_largest_m, groups, keyed, setting_columns
 from mklrun.results.reference import find_reference
 from mklrun.results.run import Run
 
 COLUMNS = (
     *("method", "reference", "test", "pairs", "error", "reference_error", "difference", "low", "high"),
     *("statistic", "p", "p_holm", "p_holm_run", "verdict", "wins", "ties", "losses", "mean_rank", "note"),
-    *("compared_by", "value", "reference_value", "detectable", "p_equivalence"),
+    *("compared_by", "value", "reference_value", "detectable", "p_equivalence", "within"),
 )
 NO_EVIDENCE = "no evidence of a difference"
 EQUIVALENT = "equivalent"
@@ -28,25 +31,37 @@ def option(run: Run, key: str) -> Any:
     return run.manifest.get("compare", {}).get(key)
 
 
-def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
+def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame, tested: Sequence[Tested]) -> pd.DataFrame:
+    """The rows of comparisons.csv."""
     point = ["dataset", *run.varied, "m"]
     columns = [*point, *METHOD, *COLUMNS]
-    leads = {name: lead_of(run, name) for name in cells["dataset"].unique()}
-    read = [*point, *METHOD, "split", "method", "status", "test_error", "n_train", "n_test"]
+    designs = {name: Design.of(run, name) for name in cells["dataset"].unique()}
+    leads = {name: design.lead for name, design in designs.items()}
+    read = [*point, *METHOD, "split", "method", "status", "test_error", "n_train", "n_test", "predicts_only"]
+    by_position = {own.position: own for own in tested}
+    keys = setting_columns(run)
+    positions = cells[keys].merge(keyed(summary[keys], run).assign(position=summary.index), how="left")["position"]
+    cells = cells[read].assign(value=_of_lead(cells, leads), tested=list(map(by_position.get, positions)))
     rows = []
-    for values, group in groups(cells[read].assign(value=_of_lead(cells, leads)), point):
-        family = _paired(run, group.to_dict("records"), leads[values["dataset"]])
+    for values, group in groups(cells, point):
+        family = _paired(run, group.to_dict("records"), designs[values["dataset"]])
         rows += _with_margins(_corrected([values | row for row in family]), option(run, "equivalence"))
     for row, p in zip(rows, statistics.holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm_run"] = p
     paired = pd.DataFrame(rows, columns=[*columns, "direction"])
 
-    distinct = _distinct_datasets(run)
-    last = at_largest_m(paired[paired["dataset"].isin(distinct)], run.varied)
+    distinct = distinct_datasets(run)
+    last = at_largest_m(paired[paired["dataset"].isin(distinct)], run.varied).dropna(subset="direction")
     for values, group in groups(last, run.varied):
         rows += _corrected([values | row for row in _signed_ranks(group)])
-    signs = summary["dataset"].map({name: lead.sign for name, lead in leads.items()})
-    summary = summary.assign(mean_loss=signs * _of_lead(summary, leads, "_mean"))
+    losses = _of_lead(summary, leads, "_mean")
+    for own in tested:
+        if (design := designs[own.setting["dataset"]]).pools(own):
+            losses[own.position] = own.pooled().get(f"pooled_{design.lead.name}", np.nan)
+    for position, group in cells.groupby(positions.to_numpy()):
+        if _changes_class(group.to_dict("records"), leads[group["dataset"].iloc[0]]):
+            losses[position] = np.nan
+    summary = summary.assign(mean_loss=losses * summary["dataset"].map({name: leads[name].sign for name in leads}))
     for values, group in groups(at_largest_m(summary[summary["dataset"].isin(distinct)], run.varied), run.varied):
         rows += [values | row for row in _ranks(group)]
     counts = dict.fromkeys(("m", "pairs", "wins", "ties", "losses"), "Int64")
@@ -61,17 +76,16 @@ def _of_lead(frame: pd.DataFrame, leads: dict[str, Lead], suffix: str = "") -> p
     return values
 
 
-def _paired(run: Run, cells: list[Row], lead: Lead) -> Iterator[Row]:
+def _paired(run: Run, cells: list[Row], design: Design) -> Iterator[Row]:
     methods: dict[str, list[Row]] = {}
     for cell in cells:
         methods.setdefault(cell["method"], []).append(cell)
     name = find_reference({cell["constraint"] for cell in cells}, option(run, "reference"))
     references = [rows for rows in methods.values() if rows[0]["constraint"] == name]
-    redrawn = is_redrawn(run, cells[0]["dataset"])
     for rows in methods.values():
         if (first := rows[0])["constraint"] != name:
             for reference in references:
-                if _comparable(first, reference[0]) and (row := _difference(rows, reference, lead, redrawn)):
+                if _comparable(first, reference[0]) and (row := _difference(rows, reference, design)):
                     yield {key: first[key] for key in (*METHOD, "method")} | row
 
 
@@ -80,7 +94,8 @@ def _comparable(method: Row, reference: Row) -> bool:
     return all(pd.isna(method[key]) or pd.isna(reference[key]) or method[key] == reference[key] for key in METHOD[1:])
 
 
-def _difference(method: list[Row], reference: list[Row], lead: Lead, redrawn: bool) -> Row | None:
+def _difference(method: list[Row], reference: list[Row], design: Design) -> Row | None:
+    lead = design.lead
     ours, theirs = (
         {cell["split"]: cell for cell in rows if cell["status"] == "ok" and np.isfinite(cell["value"])}
         for rows in (method, reference)
@@ -90,34 +105,50 @@ def _difference(method: list[Row], reference: list[Row], lead: Lead, redrawn: bo
     a, b = (np.array([cells[split]["value"] for split in splits]) for cells in (ours, theirs))
     error, reference_error = (np.mean([cells[split]["test_error"] for split in splits]) for cells in (ours, theirs))
     n_test, n_train = (sum(theirs[split][key] for split in splits) for key in ("n_test", "n_train"))
-    differences = np.where(np.isclose(a, b, rtol=1e-12, atol=0), 0.0, a - b)
-    found = statistics.t_test(differences, overlap=0 if redrawn else n_test / n_train)
-    notes = ["the repeats are independent, so this is the plain paired t-test"] if redrawn else []
-    if np.isnan(found.low):
-        same = "the difference is the same in every split" if differences.any() else "the two tie in every split"
-        notes.append("one split gives no test" if len(splits) == 1 else same)
-    if missing := len({cell["split"] for cell in method + reference}) - len(splits):
+    count = len({cell["split"] for cell in method + reference})
+    tested = method[0]["tested"], reference[0]["tested"]
+    found = design.difference(a, b, n_test / n_train, splits, count, *tested)
+    biased = [rows[0]["method"] for rows in (method, reference) if _changes_class(rows, lead)]
+    if biased:
+        found = found.untested(
+            f"{biased[0]} gives every row one class, which changes between splits and is then the rarer among the "
+            "test rows; `permutations` tests against chance"
+        )
+    notes = list(found.notes)
+    if (missing := count - len(splits)) and not found.pooled:
         answered = all(cell["status"] == "ok" for cell in method + reference)
         cause = f"since their test rows define no {lead.title}" if answered else "for lack of an answer"
-        notes.append(f"{missing} of {missing + len(splits)} splits left out {cause}")
-    difference = found.mean if abs(found.mean) > 1e-12 * abs(b.mean()) else 0.0
-    return _tally(lead.sign * differences) | {
+        notes.append(f"{missing} of {count} splits left out {cause}")
+    estimate = found.estimate
+    difference = estimate.mean if abs(estimate.mean) > 1e-12 * abs(found.reference_value) else 0.0
+    return _tally(lead.sign * exact_differences(a, b)) | {
         "reference": reference[0]["method"],
-        "test": "nadeau_bengio",
+        "test": found.test,
         "error": error,
         "reference_error": reference_error,
-        "compared_by": lead.name,
-        "value": a.mean(),
-        "reference_value": b.mean(),
+        "compared_by": f"pooled_{lead.name}" if found.pooled else lead.name,
+        "value": found.value,
+        "reference_value": found.reference_value,
         "difference": difference,
-        "direction": lead.sign * difference,
-        "estimate": found,
-        "low": found.low,
-        "high": found.high,
-        "statistic": found.statistic,
-        "p": found.p,
+        "direction": np.nan if biased else lead.sign * difference,
+        "estimate": estimate,
+        "low": estimate.low,
+        "high": estimate.high,
+        "within": found.within,
+        "statistic": estimate.statistic,
+        "p": estimate.p,
         "note": "; ".join(notes) or None,
     }
+
+
+def _changes_class(cells: list[Row], lead: Lead) -> bool:
+    """Whether the method gives all rows one class, and not the same in every split, as `majority` may.
+
+    The commoner class of the training rows is then the rarer of the test rows, so it seems worse than chance.
+    """
+    classes = pd.Series([cell["predicts_only"] for cell in cells if cell["status"] == "ok"], dtype=object)
+    fair = lead.metric is not None and lead.metric.fair_to_constants
+    return bool(classes.notna().all()) and classes.nunique() > 1 and not fair
 
 
 def _tally(losses: np.ndarray) -> Row:
@@ -147,9 +178,10 @@ def _with_margins(family: list[Row], margin: float | None) -> list[Row]:
     return family
 
 
-def _distinct_datasets(run: Run) -> list[str]:
-    """The same rows under a second name are no second piece of evidence."""
-    return list({entry["sha256"]: entry["name"] for entry in reversed(run.manifest["datasets"])}.values())
+def distinct_datasets(run: Run) -> list[str]:
+    """The first of each set of rows and labels. Other features of the same rows are no second piece of evidence."""
+    entries = reversed(run.manifest["datasets"])
+    return list({entry.get("labelled_rows", entry["sha256"]): entry["name"] for entry in entries}.values())
 
 
 def _signed_ranks(paired: pd.DataFrame) -> Iterator[Row]:
@@ -161,6 +193,7 @@ def _signed_ranks(paired: pd.DataFrame) -> Iterator[Row]:
             statistic, p = statistics.wilcoxon(relative.to_numpy())
             direction = (np.sign(relative) * relative[relative != 0].abs().rank()).sum()
             found = {"difference": relative.median(), "direction": direction, "statistic": statistic, "p": p}
+            found["within"] = statistics.median_within(relative.to_numpy())
             yield names | _tally(relative.to_numpy()) | found | {"test": "wilcoxon"}
 
 
@@ -177,7 +210,7 @@ def _ranks(summary: pd.DataFrame) -> Iterator[Row]:
         statistic, p = statistics.friedman(errors.to_numpy())
         verdict = "the methods differ" if p < statistics.LEVEL else NO_EVIDENCE
         left_out = sorted(set(summary["method"]) - set(errors.columns))
-        note = f"not ranked, for lack of an answer somewhere: {'; '.join(left_out)}" if left_out else None
+        note = f"not ranked, for lack of a comparable answer somewhere: {'; '.join(left_out)}" if left_out else None
         yield {
             "test": "friedman",
             "pairs": len(errors),

@@ -1,13 +1,13 @@
 """What a run found, in sentences."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from mklrun.metrics import METRICS
 from mklrun.report import text
-from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, option
-from mklrun.report.lead import TITLES, stated_lead
+from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, distinct_datasets, option
+from mklrun.report.lead import TITLES, described, stated_lead
 from mklrun.report.one_class import one_class_sentences
 from mklrun.report.study import Study
 from mklrun.report.summary import PROBLEMS, at_largest_m, bound_names, groups
@@ -44,7 +44,7 @@ def _claim(row: Row) -> str:
 
 
 def _last_comparisons(study: Study) -> pd.DataFrame:
-    return at_largest_m(study.tests("nadeau_bengio"), study.varied)
+    return at_largest_m(study.paired, study.varied)
 
 
 def metric_sentences(study: Study, most: int = 3) -> list[str]:
@@ -99,14 +99,18 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
         return [_why_no_comparison(study)]
     if len(rows) > most:
         tallies = [_tally(study, names["constraint"], group) for names, group in groups(rows, ["constraint"])]
-        undecided = int(rows["verdict"].isin([NO_EVIDENCE, UNTESTED]).sum())
-        return [*tallies, f"{undecided} of these {len(rows)} comparisons ({undecided / len(rows):.0%}) are undecided."]
+        undecided = rows[rows["verdict"].isin([NO_EVIDENCE, UNTESTED])]
+        share = f"{len(undecided)} of these {len(rows)} comparisons ({len(undecided) / len(rows):.0%}) are undecided."
+        if undecided["within"].notna().any():
+            share += " The column `within` of comparisons.csv says how large each of their differences can be."
+        return [*tallies, share]
     sentences = []
     for row in rows.to_dict("records"):
-        title = study.lead(row["dataset"]).title
+        title = study.compared_by(row)
         facts = [f"{title} {text.number(row['value'])} against {text.number(row['reference_value'])}"]
         if row["detectable"] >= 1 and _is_a_share(study, row):
-            facts.append(f"{row['pairs']} splits are too few to find a difference of any size")
+            too_few = f"{row['pairs']} splits are" if row["pairs"] > 1 else "the test rows are"
+            facts.append(f"{too_few} too few to find a difference of any size")
         elif span := text.signed_interval(row["low"], row["high"]):
             interval = "uncorrected " * (len(rows) > 1) + f"95% interval {span}"
             facts += [f"difference {text.signed(row['difference'])}, {interval}", f"Holm {_p(row['p_holm'])}"]
@@ -115,13 +119,23 @@ def comparison_sentences(study: Study, most: int = 12) -> list[str]:
             else:
                 facts.append(f"the test can find a difference of about {text.number(row['detectable'])}")
         facts += [row["note"]] * isinstance(row["note"], str)
+        if row["verdict"] in (NO_EVIDENCE, UNTESTED):
+            facts.append(_size(row["within"], "difference", text.number))
         sentences.append(f"{_place(study, row, 'm')}: {_claim(row)} ({'; '.join(facts)}).")
     return sentences
 
 
+def _size(within: float, what: str, show: Callable[[float], str]) -> str:
+    """What an undecided comparison still shows."""
+    if pd.isna(within):
+        return f"the {what} may be of any size"
+    return f"with 95% confidence the {what} is within ±{show(within)}"
+
+
 def _is_a_share(study: Study, comparison: Row) -> bool:
     regression = (study.rows(comparison["dataset"])["task"] == "regression").any()
-    return not regression and comparison["compared_by"] in METRICS and comparison["verdict"] == NO_EVIDENCE
+    is_ours = study.lead(comparison["dataset"]).metric is not None
+    return not regression and is_ours and comparison["verdict"] == NO_EVIDENCE
 
 
 def _why_no_comparison(study: Study) -> str:
@@ -147,14 +161,21 @@ def _tally(study: Study, constraint: str, rows: pd.DataFrame) -> str:
 
 def across_sentences(study: Study, most: int = 12) -> list[str]:
     sentences = []
-    tests = study.tests("wilcoxon")
+    tests, distinct = study.tests("wilcoxon"), len(set(distinct_datasets(study.run)))
+    if len(study.paired) and len(study.datasets) >= max(FEWEST_DATASETS, distinct + 1):
+        count = f"these {len(study.datasets)} count as {distinct}"
+        sentences.append(f"Across data sets, those with the same rows and labels count once: {count}.")
     if tests.empty:
-        return []
+        return sentences
     if tests["pairs"].max() < FEWEST_DATASETS:
-        return [f"Across data sets, a test needs at least {FEWEST_DATASETS} of them to be able to show a difference."]
+        too_few = f"Across data sets, a test needs at least {FEWEST_DATASETS} of them to be able to show a difference."
+        return [*sentences, too_few]
     for row in tests.head(most).to_dict("records"):
         tally = f"better on {row['wins']} of {row['pairs']}, worse on {row['losses']}"
-        sentences.append(f"{_place(study, row)}: {_claim(row)} ({tally}; Wilcoxon, Holm {_p(row['p_holm'])}).")
+        facts = [tally, f"Wilcoxon, Holm {_p(row['p_holm'])}"]
+        if row["verdict"] == NO_EVIDENCE:
+            facts.append(_size(row["within"], "median change", "{:.1%}".format))
+        sentences.append(f"{_place(study, row)}: {_claim(row)} ({'; '.join(facts)}).")
     if len(tests) > most:
         sentences.append(f"comparisons.csv has {len(tests) - most} more tests across data sets.")
     ranks = {text.assignments(values): rows for values, rows in groups(study.tests("rank"), study.varied)}
@@ -198,6 +219,11 @@ def _metric_sentences(study: Study) -> list[str]:
     for name in study.datasets:
         if (stated := stated_lead(study.run, name)) != study.lead(name) and study.rows(name)["n_test_mean"].any():
             sentences.append(f"{name}: no split has its own {stated.title}, so the paired tests use the test error.")
+        if described(study.run, name).get("group_folds") and study.run.predictions.empty:
+            sentences.append(
+                f"{name}: the folds are groups, so a mean over them can mislead. "
+                "With `predictions: true` the pooled value leads."
+            )
     return sentences
 
 

@@ -20,7 +20,7 @@ CAPTION = (
 
 
 def difference_plots(study: Study) -> Iterator[Plot]:
-    rows = at_largest_m(study.tests("nadeau_bengio"), study.varied)
+    rows = at_largest_m(study.paired, study.varied)
     rows = rows[rows["reference_value"] > 0]
     if rows["dataset"].nunique() < 2:
         return

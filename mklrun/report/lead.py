@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from mklrun.metrics import METRICS
+from mklrun.metrics import METRICS, Measure
 from mklrun.results.run import Run
 
 TITLES = {metric().column: metric.title or name for name, metric in METRICS.items()} | {"test_error": "test error"}
@@ -23,6 +23,11 @@ class Lead:
     @property
     def title(self) -> str:
         return TITLES.get(self.column, self.name)
+
+    @property
+    def metric(self) -> Measure | None:
+        """None for a user's own, whose code a report does not have."""
+        return METRICS[self.name]() if self.name in METRICS else None
 
     @property
     def sign(self) -> int:

@@ -13,13 +13,14 @@ from mklrun.report import text
 from mklrun.report.method_names import check_method_names
 from mklrun.results.run import CELL_COLUMNS, TABLES, Run
 
+SETTLED = ("stratify", "rebalance")  # the data decides what they come to, and each data set's entry says it
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
 FREE = {
     "": ("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format", "predictions"),
     "compare": ("reference", "equivalence"),
     "permutations": ("count",),
     "dataset": ("name", "path", "test_path", "unlabelled_path", "constraints"),
-    "split": ("repeats",),
+    "split": ("repeats", *SETTLED),
     "model": ("loss", "C", "lambda"),
     "bounds": ("include", "diagnostics"),
 }
@@ -94,7 +95,9 @@ def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
             for entry in manifest["datasets"]
             if entry["name"] == name
         ]
-        yield name, shared | {"data": data} | {f"the data set's {key}": value for key, value in own.items()}
+        splits = [entry.get("split", manifest["split"]) for entry in manifest["datasets"] if entry["name"] == name]
+        settled = {f"split.{key}": any(split.get(key) for split in splits) for key in SETTLED}
+        yield name, shared | settled | {"data": data} | {f"the data set's {key}": value for key, value in own.items()}
 
 
 def _keep_apart(runs: Mapping[str, Run]) -> tuple[list[Run], list[str]]:

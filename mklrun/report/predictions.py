@@ -11,7 +11,7 @@ import pandas as pd
 from mklrun.base import Array
 from mklrun.metrics import METRICS, Measure, class_codes, score_columns
 from mklrun.report.summary import groups, keyed, setting_columns
-from mklrun.results.pooling import HeldOut, mean_metric, repeats, together
+from mklrun.results.pooling import HeldOut, fold_runs, mean_metric, together
 from mklrun.results.run import Run
 
 MOST_GROUPS = 100  # more are patients rather than sites, and have too few rows each for a metric
@@ -25,20 +25,32 @@ class Tested:
     setting: dict[str, Any]  # with `method`
     classes: list[str] | None
     splits: list[HeldOut]
+    numbers: list[int]  # of those splits
     groups: Array | None  # of the rows of all splits
     fold_rows: int | None  # how many rows a whole repeat of folds would test; None if a split has no answer
+    lacks_positive: bool = False  # it has two classes, and neither is known to be the positive one
 
     @cached_property
     def everything(self) -> HeldOut:
         return together(self.splits)
 
     @cached_property
+    def fold_runs(self) -> list[slice]:
+        """The splits of each repeat of cross-validation."""
+        return fold_runs(self.splits, self.fold_rows) if self.fold_rows else []
+
+    @cached_property
     def repeats(self) -> list[HeldOut]:
-        return list(repeats(self.splits, self.fold_rows)) if self.fold_rows else []
+        return [together(self.splits[run]) for run in self.fold_runs]
+
+    @property
+    def folds_are_groups(self) -> bool:
+        return self.groups is not None and bool(self.fold_runs)
 
     @property
     def metrics(self) -> list[Measure]:
         suited = [metric() for metric in METRICS.values() if metric().suits(not self.classes)]
+        suited = [m for m in suited if not (m.needs_positive and self.lacks_positive)]
         return [m for m in suited if self.everything.probabilities is not None or not m.reads_probabilities]
 
     def pooled(self) -> dict[str, float | None]:
@@ -71,7 +83,9 @@ def tested_settings(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> lis
         splits = list(map(whole.take, own.groupby("split").indices.values()))
         named = own["group"].to_numpy() if "group" in own and own["group"].notna().all() else None
         size = first["n_train"] + first["n_test"] if len(splits) == setting["splits"] else None
-        found.append(Tested(position, setting[[*keys, "method"]].to_dict(), classes, splits, named, size))
+        names, numbers = setting[[*keys, "method"]].to_dict(), own["split"].unique().tolist()
+        lacks_positive = len(classes or ()) == 2 and pd.isna(first["positive_class"])
+        found.append(Tested(position, names, classes, splits, numbers, named, size, lacks_positive))
     return found
 
 
@@ -80,7 +94,7 @@ def _classes(run: Run, rows: pd.DataFrame) -> list[str] | None:
     first, labels = rows.iloc[0], set(rows["label"])
     for entry in run.manifest["datasets"]:
         classes = list(entry.get("classes") or ())
-        positive = classes[1] if len(classes) == 2 else None
+        positive = entry.get("positive", classes[1] if len(classes) == 2 else None)
         suits = positive == first["positive_class"] if positive else pd.isna(first["positive_class"])
         if entry["name"] == first["dataset"] and suits and labels <= set(classes):
             return classes

@@ -2,10 +2,11 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import bdtr, betaincinv, stdtr, stdtrit
 
 from mklrun.base import Array
 
@@ -25,7 +26,29 @@ class Estimate:
     statistic: float = np.nan
     p: float = np.nan
     error: float = np.nan  # the standard error of the mean
-    freedom: int = 0
+    freedom: float = 0
+
+    @classmethod
+    def of(cls, mean: float, error: float, freedom: float) -> "Estimate":
+        """By Student's t."""
+        half = error * stdtrit(freedom, 1 - LEVEL / 2)
+        p = 2 * stdtr(freedom, -abs(mean) / error)
+        return cls(mean, mean - half, mean + half, mean / error, p, error, freedom)
+
+    @property
+    def within(self) -> float:
+        """The least margin that `p_within` would show the mean to lie within."""
+        return float(abs(self.mean) + self.error * stdtrit(self.freedom, 1 - LEVEL))
+
+    def widened(self, variance: float, freedom: float) -> "Estimate":
+        """With a further, independent part in its variance, and Satterthwaite's degrees of freedom."""
+        if not variance > (1e-9 * self.mean) ** 2:
+            return self
+        if np.isnan(self.error):
+            return self.of(self.mean, np.sqrt(variance), freedom)
+        total = self.error**2 + variance
+        share = variance / total
+        return self.of(self.mean, np.sqrt(total), 1 / ((1 - share) ** 2 / self.freedom + share**2 / freedom))
 
     def p_within(self, margin: float) -> float:
         """The two one-sided tests (Schuirmann 1987) that the mean lies between -margin and margin."""
@@ -49,10 +72,41 @@ def t_test(values: Array, overlap: float = 0.0) -> Estimate:
     spread = float(np.std(values, ddof=1))
     if spread <= 1e-9 * abs(mean):  # error counts often tie by chance, which must not read as certainty
         return Estimate(mean)
-    error = spread * np.sqrt(1 / count + overlap)
-    half = error * stdtrit(count - 1, 1 - LEVEL / 2)
-    p = 2 * stdtr(count - 1, -abs(mean) / error)
-    return Estimate(mean, mean - half, mean + half, mean / error, p, error, count - 1)
+    return Estimate.of(mean, spread * np.sqrt(1 / count + overlap), count - 1)
+
+
+def mcnemar(differences: Array) -> Estimate:
+    """McNemar's exact test, from each row's difference in mistakes: -1, 0 or 1.
+
+    The standard error is that with one more row of each sign, which keeps the interval sound when few rows differ.
+    """
+    count, worse, better = len(differences), int((differences > 0).sum()), int((differences < 0).sum())
+    if not worse + better:
+        return Estimate(0.0, statistic=0.0, p=1.0)
+    error = np.std(np.r_[differences, -1, 1]) / np.sqrt(count + 2)
+    p = min(1.0, 2 * bdtr(min(worse, better), worse + better, 0.5))
+    return replace(Estimate.of((worse - better) / count, error, count + 1), statistic=min(worse, better), p=p)
+
+
+def bootstrap_variance(statistic: Callable[[Array], float], units: Array, count: int) -> float:
+    """That of a statistic of some rows, over resamples of whole units. Those that give NaN are left out."""
+    rng, rows, size = np.random.default_rng(0), np.arange(len(units)), int(units.max()) + 1
+    draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(count))
+    values = np.array([statistic(np.repeat(rows, times[units])) for times in draws])
+    values = values[~np.isnan(values)]
+    return float(values.var(ddof=1)) if len(values) > 1 else np.nan
+
+
+def upper_limit_of_share(share: float, rows: int) -> float:
+    """Clopper and Pearson's one-sided 95% limit."""
+    return float(betaincinv(share * rows + 1, (1 - share) * rows, 1 - LEVEL)) if share < 1 else 1.0
+
+
+def median_within(values: Array) -> float:
+    """The least margin that two one-sided sign tests show the median to lie within. NaN for under five values."""
+    spare = int((bdtr(np.arange(len(values)), len(values), 0.5) <= LEVEL).sum()) - 1  # that may lie beyond each end
+    ordered = np.sort(values)
+    return float(max(-ordered[spare], ordered[-1 - spare])) if spare >= 0 else np.nan
 
 
 def holm(p: Array) -> Array:

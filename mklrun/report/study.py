@@ -8,6 +8,7 @@ import pandas as pd
 
 from mklrun.report import text
 from mklrun.report.comparisons import compare, option
+from mklrun.report.differences import PAIRED_TESTS
 from mklrun.report.exponents import exponents_of, fit_rates
 from mklrun.report.lead import Lead, lead_of, stated_lead
 from mklrun.report.permutation_tests import permutation_tests
@@ -33,7 +34,12 @@ class Study:
         summary = summarize(run, cells)
         tested = tested_settings(run, cells, summary)
         return cls(
-            run, cells, with_pooled(summary, tested), compare(run, cells, summary), fit_rates(run, cells), tested
+            run,
+            cells,
+            with_pooled(summary, tested),
+            compare(run, cells, summary, tested),
+            fit_rates(run, cells),
+            tested,
         )
 
     @cached_property
@@ -76,10 +82,18 @@ class Study:
         return option(self.run, "reference") or DEFAULT
 
     def headline(self, dataset: str) -> tuple[Lead, bool]:
-        """The metric that ranks the methods, and whether it is pooled because no split defines it."""
+        """The metric that ranks the methods, and whether it is pooled: no split defines it, or folds are groups."""
         stated, lead = stated_lead(self.run, dataset), self.lead(dataset)
-        pooled = stated != lead and self.rows(dataset).get(f"pooled_{stated.name}", pd.Series()).notna().any()
-        return (stated, True) if pooled else (lead, False)
+        has_pooled = self.rows(dataset).get(f"pooled_{stated.name}", pd.Series()).notna().any()
+        return (stated, True) if has_pooled and (stated != lead or self.folds_are_groups(dataset)) else (lead, False)
+
+    def folds_are_groups(self, dataset: str) -> bool:
+        return any(own.folds_are_groups for own in self.tested if own.setting["dataset"] == dataset)
+
+    def compared_by(self, comparison: dict[str, Any]) -> str:
+        """The title of the metric in a row of `paired`."""
+        title = self.lead(comparison["dataset"]).title
+        return f"pooled {title}" if comparison["compared_by"].startswith("pooled_") else title
 
     def title_of(self, setting: dict[str, Any]) -> str:
         return f"{setting['method']} {text.assignments({key: setting[key] for key in self.varied})}".strip()
@@ -106,6 +120,11 @@ class Study:
 
     def rows(self, dataset: str) -> pd.DataFrame:
         return self.summary[self.summary["dataset"] == dataset]
+
+    @property
+    def paired(self) -> pd.DataFrame:
+        """The comparisons within a data set."""
+        return self.comparisons[self.comparisons["test"].isin(PAIRED_TESTS)]
 
     def tests(self, name: str) -> pd.DataFrame:
         return self.comparisons[self.comparisons["test"] == name]

@@ -1,6 +1,7 @@
 """The report's tables."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from mklrun.metrics import METRICS
 from mklrun.report import text
 from mklrun.report.comparisons import EQUIVALENT, option
-from mklrun.report.lead import TITLES, Lead, has_uneven_classes, stated_lead
+from mklrun.report.differences import BOOTSTRAP, BY_SPLIT, MCNEMAR
+from mklrun.report.lead import TITLES, Lead, described, has_uneven_classes, stated_lead
 from mklrun.report.study import Study
 from mklrun.report.summary import CEILINGS, at_largest_m, bound_names, groups
 from mklrun.report.tabular import (
@@ -33,10 +35,14 @@ MEANINGS = {
     "rate only": "no constant is published",
 }
 MOST_REMEDIES = 4
+TEST_NAMES = {BY_SPLIT: "Nadeau-Bengio", MCNEMAR: "McNemar", BOOTSTRAP: "bootstrap"}
 POOLING = (
     "Pooled: over all out-of-fold predictions of a repeat. That biases AUC downward, since the intercept moves between "
-    "folds, and most under leave-one-out: on random labels it can be near 0. Prefer the mean over stratified folds."
+    "folds, and most where a fold holds one class: on random labels it can be near 0. Prefer stratified folds."
 )
+REBALANCED = "Pooled: over all out-of-fold predictions, from fits that all had the same class counts."
+GROUP_FOLDS = "The folds are groups, so the pooled value leads: it is over all out-of-fold predictions of a repeat."
+WEIGHTED = "Weighted: each test row counts by its weight. Comparisons count each once."
 
 
 def fit_table(study: Study, dataset: str) -> list[Table]:
@@ -60,7 +66,16 @@ def fit_table(study: Study, dataset: str) -> list[Table]:
     ]
     for name in pooled:
         values[list(headings).index(name)] = pooled_column(shown, name)
-    notes = partial_note(rows, headings) + [POOLING] * ("roc_auc" in pooled)
+    notes = partial_note(rows, headings)
+    if f"weighted_{lead.name}_mean" in shown:
+        column = Column("weighted", [figure(row, f"weighted_{lead.name}") for row in rows], headings[lead.column][1])
+        values.insert(list(headings).index(lead.column) + 1, column)
+        notes += [WEIGHTED] * any(column.cells)
+    if study.headline(dataset)[1] and lead.name not in pooled:
+        values.insert(0, replace(pooled_column(shown, lead.name), subheading=headings[lead.column][1]))
+        pooled.append(lead.name)
+        notes.append(GROUP_FOLDS)
+    notes += pooling_note(study, [dataset]) * ("roc_auc" in pooled)
     sharing = {"shared": "one θ is shared by all classes", "per_class": "each class has its own θ"}
     if kinds := [words for kind, words in sharing.items() if (shown["multiclass"] == kind).any()]:
         notes.append(f"More than two classes: {', or '.join(kinds)}; {text.AKA} is summed over the binary problems.")
@@ -71,6 +86,7 @@ def score_table(study: Study, dataset: str) -> list[Table]:
     shown = shown_rows(study, dataset)
     rows = shown.to_dict("records")
     headings = {name: title for name, title in TITLES.items() if name != "test_error"}
+    headings |= {f"weighted_{name}": f"weighted {TITLES.get(name, name)}" for name in METRICS}
     headings |= {name: name for name in study.extensions("metric")} | {"n_kernels_used": "kernels used"}
     values = [Column(heading, [figure(row, name) for row in rows]) for name, heading in headings.items()]
     keys = key_columns(shown, *study.varied, "method", "m")
@@ -84,6 +100,12 @@ def positive_note(study: Study, datasets: Sequence[str]) -> list[str]:
     return [f"The positive class is {' or '.join(positives)}."] if positives else []
 
 
+def pooling_note(study: Study, datasets: Sequence[str]) -> list[str]:
+    """What a pooled AUC on these data sets is worth."""
+    rebalanced = [described(study.run, name).get("split", {}).get("rebalance") for name in datasets]
+    return [REBALANCED if all(rebalanced) else POOLING] if datasets else []
+
+
 def pooled_column(rows: pd.DataFrame, name: str) -> Column:
     show = text.number if name == "mae" or (name == "error" and "regression" in set(rows["task"])) else "{:.3f}".format
     return Column("pooled", ["" if pd.isna(x) else show(x) for x in rows[f"pooled_{name}"]], TITLES.get(name, name))
@@ -92,7 +114,7 @@ def pooled_column(rows: pd.DataFrame, name: str) -> Column:
 def pooled_table(study: Study, dataset: str) -> list[Table]:
     shown = shown_rows(study, dataset)
     values = [pooled_column(shown, name) for name in METRICS if f"pooled_{name}" in shown]
-    notes = [POOLING] if (shown["task"] != "regression").any() else []
+    notes = pooling_note(study, [dataset]) if (shown["task"] != "regression").any() else []
     return table_of(f"{dataset}: pooled scores", key_columns(shown, *study.varied, "method", "m"), values, notes)
 
 
@@ -133,7 +155,7 @@ def _group_table(study: Study, dataset: str, rows: pd.DataFrame, lead: Lead) -> 
     ]
     keys = [word_column("group", sizes.index), Column("rows", list(map(str, sizes)))]
     lacking = rows.groupby("group")[lead.column].count().loc[lambda count: count == 0].index
-    notes = [f"The rows of {text.listed(list(lacking))} define no {lead.title}."] * bool(len(lacking))
+    notes = [f"The rows of {text.listed(list(map(str, lacking)))} define no {lead.title}."] * bool(len(lacking))
     return table_of(f"{dataset}: {lead.title} by group", keys, values, [*notes, "groups.csv has the other metrics."])
 
 
@@ -201,7 +223,7 @@ def _remedies(study: Study, dataset: str, shown: Sequence[str]) -> list[str]:
 def overview_table(study: Study) -> list[Table]:
     """The table of a paper: a row for each data set and a column for each method."""
     last, point = at_largest_m(study.summary, study.varied), ["dataset", *study.varied, "m"]
-    verdicts, leads = study.tests("nadeau_bengio"), study.leads
+    verdicts, leads = study.paired, study.leads
     pooled = {name: lead for name in leads for lead, is_pooled in [study.headline(name)] if is_pooled}
     names = {name: f"pooled {pooled[name].title}" if name in pooled else lead.title for name, lead in leads.items()}
     titles = list(dict.fromkeys(names.values()))
@@ -218,17 +240,18 @@ def overview_table(study: Study) -> list[Table]:
         cell = figure(row, leads[row["dataset"]].column) if row["splits_ok"] else problem(row)
         cells[place] = cell + ("".join(mark) if len(mark) == 1 else "")
         if row["dataset"] in pooled and pd.notna(value := row[f"pooled_{pooled[row['dataset']].name}"]):
-            cells[place] = text.number(value)
+            tested_so = len(mark) == 1 and pooled[row["dataset"]] == leads[row["dataset"]]
+            cells[place] = text.number(value) + ("".join(mark) if tested_so else "")
     points = last.drop_duplicates(point)
     values = [
         Column(method, [cells.get((*key(row), method), "") for row in points.to_dict("records")])
         for method in last["method"].unique()
     ]
-    squared = any(names[name] == Lead().title for name in last.loc[last["task"] == "regression", "dataset"])
-    tested = not verdicts["dataset"].isin(pooled).all()
+    squared = any(names[name].endswith(Lead().title) for name in last.loc[last["task"] == "regression", "dataset"])
+    tested = not verdicts["dataset"].isin([name for name in pooled if pooled[name] != leads[name]]).all()
     notes = ["Mean squared error for regression."] * squared + [verdict_note(study)] * tested
     notes += partial_note(last.to_dict("records"), [lead.column for lead in leads.values()])
-    notes += [POOLING] * any(lead.name == "roc_auc" for lead in pooled.values())
+    notes += pooling_note(study, [name for name, lead in pooled.items() if lead.name == "roc_auc"])
     keys = key_columns(points, *point)
     if len(titles) > 1:
         keys.append(word_column("metric", [names[name] for name in points["dataset"]]))
@@ -246,7 +269,8 @@ def verdict_mark(comparison: Row) -> str:
 def verdict_note(study: Study) -> str:
     margin = option(study.run, "equivalence")
     within = f", = within {margin:g} of it" if margin else ""
-    return f"↓ lower, ↑ higher than {study.reference}{within} (Nadeau-Bengio test with Holm's correction, 5% level)."
+    tests = " or ".join(TEST_NAMES[name] for name in study.paired["test"].unique()) or TEST_NAMES[BY_SPLIT]
+    return f"↓ lower, ↑ higher than {study.reference}{within} ({tests} test with Holm's correction, 5% level)."
 
 
 def _intervals(frame: pd.DataFrame, show: Callable[[float, float], str]) -> Column:
@@ -254,7 +278,7 @@ def _intervals(frame: pd.DataFrame, show: Callable[[float, float], str]) -> Colu
 
 
 def comparison_table(study: Study, dataset: str) -> list[Table]:
-    rows = study.tests("nadeau_bengio")
+    rows = study.paired
     rows = at_largest_m(rows[rows["dataset"] == dataset], study.varied)
     values = [
         word_column("against", rows["reference"]),
@@ -262,12 +286,17 @@ def comparison_table(study: Study, dataset: str) -> list[Table]:
         _intervals(rows, text.signed_interval),
         Column("p (Holm)", [text.p_value(p) for p in rows["p_holm"]]),
         Column("detectable", ["" if pd.isna(x) else text.number(x) for x in rows["detectable"]]),
+        Column("within ±", ["" if pd.isna(x) else text.number(x) for x in rows["within"]]),
         word_column("verdict", rows["verdict"]),
         word_column("note", rows["note"]),
     ]
-    notes = ["Paired by split, with the Nadeau-Bengio variance. Intervals are not corrected for multiple comparisons."]
+    by_split = (rows["test"] == BY_SPLIT).all()
+    pairing = "Paired by split, with the Nadeau-Bengio variance." if by_split else "Paired by test row."
+    notes = [f"{pairing} Intervals are not corrected for multiple comparisons."]
     notes.append("Detectable: the least true difference that the test finds four times in five.")
-    title = f"{dataset}: {study.lead(dataset).title} minus that of {study.reference}"
+    notes.append("Within: how large the difference can be, at 95% confidence.")
+    metric = " or ".join(dict.fromkeys(map(study.compared_by, rows.to_dict("records"))))
+    title = f"{dataset}: {metric} minus that of {study.reference}"
     return table_of(title, key_columns(rows, *study.varied, "method", "m"), values, notes)
 
 
@@ -277,6 +306,7 @@ def across_tables(study: Study) -> list[Table]:
         word_column("against", rows["reference"]),
         Column("better / tied / worse", [f"{r.wins} / {r.ties} / {r.losses}" for r in rows.itertuples()]),
         Column("median change", [f"{x:+.1%}" for x in rows["difference"]]),
+        Column("within ±", ["" if pd.isna(x) else f"{x:.1%}" for x in rows["within"]]),
         Column("p (Holm)", [text.p_value(p) for p in rows["p_holm"]]),
         word_column("verdict", rows["verdict"]),
     ]

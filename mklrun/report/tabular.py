@@ -77,7 +77,9 @@ def shown_rows(study: Study, dataset: str) -> pd.DataFrame:
 def figure(row: Row, name: str) -> str:
     mean = row.get(f"{name}_mean", float("nan"))
     rate = row["task"] != "regression" and (name.endswith("_error") or (name.startswith("bound_") and mean < 1))
-    cell = text.mean_and_spread(mean, row.get(f"{name}_std", 0), fraction=rate or name in FRACTIONS)
+    cell = text.mean_and_spread(
+        mean, row.get(f"{name}_std", 0), fraction=rate or name.removeprefix("weighted_") in FRACTIONS
+    )
     if name == "train_error" and not row["splits_ok"]:
         return problem(row)
     return f"{cell} [{count}]" if (count := _partial_count(row, name)) else cell

@@ -1,6 +1,6 @@
 """Metrics over the out-of-fold predictions of a whole repeat of cross-validation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,9 @@ class HeldOut(NamedTuple):
         probabilities = None if self.probabilities is None else self.probabilities[:, rows]
         return HeldOut([self.ids[row] for row in rows], self.y[rows], self.scores[:, rows], probabilities)
 
-    def value(self, metric: Measure, regression: bool) -> float | None:
-        return metric.on(self.y, self.scores, self.probabilities, regression)
+    def value(self, metric: Measure, regression: bool, rows: Array | slice = slice(None)) -> float | None:
+        probabilities = None if self.probabilities is None else self.probabilities[:, rows]
+        return metric.on(self.y[rows], self.scores[:, rows], probabilities, regression)
 
 
 def together(parts: Sequence[HeldOut]) -> HeldOut:
@@ -32,17 +33,22 @@ def together(parts: Sequence[HeldOut]) -> HeldOut:
     return HeldOut(ids, y, scores, np.hstack(probabilities) if len(probabilities) == len(parts) else None)
 
 
-def repeats(splits: Iterable[HeldOut], rows: int) -> Iterator[HeldOut]:
+def fold_runs(splits: Sequence[HeldOut], rows: int) -> list[slice]:
     """Each run of consecutive splits that are folds: they test no row twice, and at least `rows` in all."""
-    runs: list[list[HeldOut]] = [[]]
+    starts = [0]
     seen: set[str] = set()
-    for split in splits:
+    for position, split in enumerate(splits):
         if not seen.isdisjoint(split.ids):
-            runs.append([])
+            starts.append(position)
             seen.clear()
-        runs[-1].append(split)
         seen.update(split.ids)
-    return (together(folds) for folds in runs if sum(len(fold.y) for fold in folds) >= rows)
+    runs = map(slice, starts, [*starts[1:], len(splits)])
+    return [run for run in runs if sum(len(fold.y) for fold in splits[run]) >= rows]
+
+
+def repeats(splits: Sequence[HeldOut], rows: int) -> list[HeldOut]:
+    """The test rows of each run of folds, together."""
+    return [together(splits[run]) for run in fold_runs(splits, rows)]
 
 
 def mean_metric(metric: Measure, parts: Iterable[HeldOut], regression: bool) -> float | None:

@@ -61,7 +61,7 @@ def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False)
     cache = KernelCache()
     with budget.linear_algebra(len(batch.inputs.data)):
         for permutation, cells in itertools.groupby(batch.cells, lambda cell: cell.permutation):
-            if batch.inputs.config.split.stratify:  # other labels give other training rows
+            if permutation is not None and batch.inputs.shuffles_change_kernels:
                 cache.release()
             run = _runner(batch, budget, permutation, cache)
             for cell in cells:
@@ -94,6 +94,7 @@ class SplitRunner:
         if absent := absent_class(self.inputs.data, self.train_rows):
             raise InputError(f"split {batch.split} has no training row of {absent}.")
         self.test = self.inputs.sample[self.test_rows]
+        self.counted = batch.inputs.independence.counted(self.test_rows, np.r_[self.train_rows, self.calibration_rows])
         self.scorer = Scorer(self.test, budget, batch.sweeping)
         self._same_for_every_m: dict[str, Result] = {}
 
@@ -140,7 +141,7 @@ class SplitRunner:
             result.details["feature_weights"] = feature_record(found, data.classes)
         result.row["predicts_only"] = only_class(data.classes, found.training_scores, self.test.y, scores)
         result.assessment = self._assess(cell, found, scores, wanted, finished_row or result.row)
-        result.classes = class_rows(found, self.inputs.data.classes, self.test.y, scores, self.batch.delta)
+        result.classes = class_rows(found, data.classes, self.test.y, scores, self.batch.delta, self.counted)
         result.weights = weight_rows(found, self.inputs.data.classes)
         result.model = self._packed(cell, found) if wanted.model else None
         return result
@@ -166,6 +167,7 @@ class SplitRunner:
             or wanted.metrics
             or wanted.details
             or any(bound.needs_fit(cell.spec) for bound in wanted.bounds)
+            or (self.counted is not None and any(bound.skips_copies for bound in wanted.bounds))
         ):
             return self._shared(cell, wanted, row)
         return Result(row, self._assess(cell, None, None, wanted, row))
@@ -190,7 +192,7 @@ class SplitRunner:
         result.row["test_error"] = Error().of(y, scores, regression)
         for metric in wanted.metrics:
             try:
-                result.row[metric.column] = metric.on(y, scores, probabilities, regression)
+                result.row[metric.column] = metric.on(y, scores, probabilities, regression, self.test.weights)
                 result.metrics.append(metric.column)
             except ExtensionError as fault:
                 result.faults.append(fault)
@@ -207,6 +209,7 @@ class SplitRunner:
             sampling=self.batch.inputs.sampling_flaws,
             test_y=self.test.y,
             test_scores=scores,
+            counted=self.counted,
             halves=self.halves if found else None,
             sweeping=self.batch.sweeping,
             forced=options.forced,
@@ -252,7 +255,7 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[Record, Files
         "task": "classification" if inputs.classes else "regression",
         "multiclass": inputs.config.model.multiclass if inputs.classes > 2 else None,
         "baseline": cell.spec.method not in inputs.config.constraints,
-        "positive_class": inputs.data.classes[1] if inputs.data.classes and inputs.classes == 2 else None,
+        "positive_class": inputs.data.positive,
     }
     if inputs.data.bayes_error is not None:
         row["bayes_error"] = inputs.data.bayes_error

@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import yaml
 
 from mklrun.config.load import Study
@@ -19,7 +21,8 @@ PACKAGES = ("mklrun", "numpy", "scipy", "numba", "cvxopt", "scikit-learn", "pand
 
 
 def describe_run(study: Study, loaded: list[Inputs], command: str, folder: Path) -> Manifest:
-    config, datasets = study.config, {(inputs.data.name, inputs.data.digest): inputs for inputs in loaded}
+    config = study.config
+    datasets = {(inputs.data.name, inputs.data.digest, inputs.data.positive): inputs for inputs in loaded}
     resolved = study.config_for(folder) | {"sweep": config.sweep if command == "sweep" else None}
     installed = [package for package in PACKAGES if package != "cvxopt" or find_spec(package)]
     return {
@@ -51,7 +54,26 @@ def _describe_data(inputs: Inputs) -> dict[str, Any]:
         "feature_sets": digest_of(sets) if sets else None,
         "metric": {"name": config.metric.name, "greater": config.metric.greater_is_better},
         "classes": inputs.data.class_sizes,
+        "positive": inputs.data.positive,
+        "labelled_rows": _labelled_rows(inputs),
+        "one_test_set": _has_one_test_set(inputs),
+        "group_folds": bool(config.split.folds) and inputs.data.groups is not None and not inputs.data.given_test,
     }
+
+
+def _labelled_rows(inputs: Inputs) -> str:
+    """A digest of the rows and their labels, whatever the features are and whichever class is the positive one."""
+    data = inputs.data
+    if data.y is None or inputs.config.datasets[0].synthetic:  # a generator may give every draw the same labels
+        return data.digest[:20]
+    y = data.y[np.argsort(data.ids, kind="stable")]
+    return digest_of([sorted(data.ids.tolist()), (pd.factorize(y)[0] if data.classes else y).tolist()])
+
+
+def _has_one_test_set(inputs: Inputs) -> bool:
+    if inputs.listed:
+        return len({test.tobytes() for _, test, _ in inputs.listed}) == 1
+    return bool(inputs.data.given_test)
 
 
 def _without_folders(messages: dict[str, Any], inputs: Inputs) -> dict[str, Any]:

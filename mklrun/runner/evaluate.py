@@ -12,7 +12,7 @@ from mklrun.bounds import formulas
 from mklrun.data.formats import read_table
 from mklrun.data.labels import read_classes, read_targets, unlabelled
 from mklrun.data.names import Roster, match
-from mklrun.data.repeats import find_repeats, row_digests
+from mklrun.data.repeats import Repeats, find_repeats, row_digests
 from mklrun.data.spec import Join, ReadOptions
 from mklrun.data.table import Hints, Table
 from mklrun.metrics import Measure, class_codes
@@ -41,24 +41,28 @@ def evaluate(
     rows, y = _true_labels(model, scored, labels, warn)
     scores = scored.scores[:, rows]
     figures: dict[str, Any] = {"n_test": len(y)}
-    figures |= {"positive_class": classes[1]} if classes and len(classes) == 2 else {}
+    if model.about.get("lacks_positive"):
+        metrics = [metric for metric in metrics if not metric.needs_positive]
+    elif classes and len(classes) == 2:
+        figures["positive_class"] = classes[1]
     suited = [
         metric for metric in metrics if metric.suits(not classes) and (model.link or not metric.reads_probabilities)
     ]
     figures |= {metric.column: metric.on(y, scores, model.probabilities(scores), not classes) for metric in suited}
     if classes and len(y) > 1 and np.ptp(y) and not np.ptp(predicted := class_codes(scores)):
         warn(f"warning: the model predicts only {classes[predicted[0]]!r}.")
-    limit = model.about.get("target_range")
+    limit, repeats = model.about.get("target_range"), find_repeats(scored.sample[rows].features)
+    counted = ~repeats.unexplained
     if classes:
-        bound = formulas.holdout_bound(int((class_codes(scores) != y).sum()), len(y), delta)
+        bound = formulas.holdout_bound(int((class_codes(scores) != y)[counted].sum()), int(counted.sum()), delta)
     elif limit and np.abs(y).max() <= limit:
-        bound = formulas.clipped_holdout_bound(y, scores[0], limit, delta)[1]
+        bound = formulas.clipped_holdout_bound(y[counted], scores[0, counted], limit, delta)[1]
     else:
         warn("For regression, the hold-out bound needs a study whose `bounds.target_range` holds every target.")
         if overlap := _overlap(model, scored.sample[rows]):
             warn(f"warning: {overlap}.")
         return figures
-    if flaw := _flaw(model, scored.sample[rows]):
+    if flaw := _flaw(model, scored.sample[rows], repeats):
         warn(f"warning: {flaw}, so the hold-out bound is not certified.")
     return figures | {"bound_holdout": bound, "standing_holdout": "plug-in" if flaw else "certified", "delta": delta}
 
@@ -71,7 +75,7 @@ def _overlap(model: Predictor, sample: Sample) -> str | None:
     return f"{seen.sum():,} of the rows equal training rows" if seen.any() else None
 
 
-def _flaw(model: Predictor, sample: Sample) -> str | None:
+def _flaw(model: Predictor, sample: Sample, repeats: Repeats) -> str | None:
     """Why these rows may not be fresh, independent draws."""
     if overlap := _overlap(model, sample):
         return overlap
@@ -79,7 +83,7 @@ def _flaw(model: Predictor, sample: Sample) -> str | None:
         return "a repaired kernel depends on every row"
     if model.about.get("groups"):
         return f"rows of one {model.about['groups']!r} are not independent draws"
-    if find_repeats(sample.features).too_many(slice(None)):
+    if repeats.too_many(slice(None)):
         return "rows are copies of others, beyond what chance explains"
     return None
 

@@ -32,6 +32,9 @@ def _candidates(study: Study, studied: Sequence[Inputs]) -> Iterator[Setting]:
         place = f"in the data set {entry.title!r}"
         for name, value in inputs.data.decided.items():
             yield Setting(f"{key}.{name}", value, place)
+        for name in inputs.unasked:
+            own = (f"{key}.split", f"under `split` {place}") if entry.split else ("split", "under `split`")
+            yield Setting(f"{own[0]}.{name}", False, own[1])
         if inputs.data.reordered and "join" not in entry.model_fields_set:
             yield Setting(f"{key}.join", "position", place, certain=False)
         if entry.openml and entry.name:

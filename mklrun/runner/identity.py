@@ -37,7 +37,7 @@ def resolved_study(inputs: Inputs, delta: float) -> Resolved:
         "delta": delta,
         "approximation": config.approximation and config.approximation.model_dump(),
     }
-    return _plain(study)
+    return _plain(study | ({"positive": "none"} if inputs.data.lacks_positive else {}))
 
 
 def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes") -> Resolved:

@@ -32,7 +32,18 @@ class Independence:
         if not self.read:
             return found
         unseen = find_repeats(features.only(self.read), self.matrices)  # a column that no kernel reads can hide copies
-        return Repeats(found.repeated | unseen.unexplained, found.unexplained | unseen.unexplained)
+        original = unseen.original[found.original]
+        return Repeats(found.repeated | unseen.unexplained, found.unexplained | unseen.unexplained, original)
+
+    @cached_property
+    def has_stray_copies(self) -> bool:
+        """Whether some labelled rows are copies, and too few to void the certificates."""
+        return not (self.vouched or self.copies) and bool(self.repeats.unexplained[: len(self.data)].any())
+
+    def counted(self, test: Array, seen: Array) -> Array | None:
+        """Which test rows are new draws, and so count in a hold-out bound. None if all are."""
+        fresh = self.repeats.fresh(test, seen) if self.has_stray_copies else None
+        return None if fresh is None or fresh.all() else fresh
 
     @property
     def summary(self) -> str:

@@ -34,6 +34,10 @@ from mklrun.problems.constraints import Method
 from mklrun.runner.independence import VOUCH, Independence
 
 LEAST_FOLD = 4  # rows, on average, for labels to be shuffled within folds
+UNASKED_NOTES = {
+    "stratify": "splits are stratified so that they test every class, and bounds are then plug-in",
+    "rebalance": "each split also leaves out a row of every other class, and bounds are then plug-in",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,7 @@ class Inputs:
     file_warnings: list[str]
     redraw: Callable[..., Dataset] | None = None  # under `split.redraw`; `data` is then the first repeat's
     listed: list[Parts] | None = None  # the splits of `split.file`
+    unasked: tuple[str, ...] = ()  # the keys of `split` that the data turned on
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -97,7 +102,12 @@ class Inputs:
         return Shuffler.of(self.data)
 
     def permuted(self, index: int) -> "Inputs":
-        return replace(self, data=replace(self.data, y=self.shuffler.shuffled(self.config.seed, index)))
+        return replace(self, data=self.shuffler.shuffled(self.data, self.config.seed, index))
+
+    @property
+    def shuffles_change_kernels(self) -> bool:
+        """Whether other labels give other training rows, or other weights to learn the kernels with."""
+        return bool(self.config.split.stratify or self.config.split.rebalance or self.shuffler.moves_weights)
 
     @cached_property
     def short_keys(self) -> dict[str, str]:
@@ -111,6 +121,7 @@ class Inputs:
     def describe(self) -> str:
         notes = [sets.note for sets in self.kernels.columns.sets.values()]
         notes += ["drawn afresh for each repeat" if self.redraw else "", self.independence.summary]
+        notes += [UNASKED_NOTES[key] for key in self.unasked]
         notes += [f"{len(self.data.unlabelled):,} unlabelled rows"] if self.data.unlabelled else []
         return self.data.describe(dict.fromkeys(filter(None, notes)))
 
@@ -149,6 +160,9 @@ class Inputs:
             Flaw(
                 "stratified splits are not independent draws", "set `split.stratify: false`"
             ): self.config.split.stratify,
+            Flaw(
+                "rebalanced splits are not independent draws", "set `split.rebalance: false`"
+            ): self.config.split.rebalance,
             Flaw(
                 "rows of one group are not independent draws",
                 "keep one row of each group" + (", and remove `groups`" if self.config.datasets[0].groups else ""),
@@ -215,7 +229,7 @@ class Inputs:
     def about(self) -> dict[str, Any]:
         """What a saved model needs to read new files."""
         entry, data = self.config.datasets[0], self.data
-        return {
+        about = {
             "classes": data.classes,
             "columns": data.file_columns,
             "zero_based": data.zero_based,
@@ -233,6 +247,7 @@ class Inputs:
             "missing": (entry.labels and entry.labels.missing) or entry.missing,
             "target_range": self.config.bounds.target_range,
         }
+        return about | ({"lacks_positive": True} if data.lacks_positive else {})
 
     @cached_property
     def layout_digest(self) -> str:
@@ -286,7 +301,11 @@ class Loader:
         if (path := config.split.file) and self.needs_label:
             table = self._once(("splits", path, entry.id), partial(read_split_table, Path(path), entry.id))
             listed = self._once((path, data), partial(listed_splits, table, data, entry.id))
-        return Inputs(config, varied, data, kernels, matrices, trained, warnings, read if draw else None, listed)
+        split = config.split.settled(data)
+        turned_on = {"stratify": split.stratify and config.split.stratify == "auto", "rebalance": split.rebalance}
+        unasked = tuple(key for key, on in turned_on.items() if on)
+        config, redraw = config.model_copy(update={"split": split}), read if draw else None
+        return Inputs(config, varied, data, kernels, matrices, trained, warnings, redraw, listed, unasked)
 
     def _kernel_files(self, config: Config) -> dict[str, KernelFile]:
         """A file that several entries name is read as the first says, and repaired if any asks."""

@@ -59,8 +59,7 @@ class OldDigests:
             "approximation": digest_of(approximation and without_implied(approximation, implied.APPROXIMATION)),
             "split": cell.resolved["split"],
         }
-        if "permutations" in cell.resolved:
-            digests["permutations"] = cell.resolved["permutations"]
+        digests |= {part: cell.resolved[part] for part in ("permutations", "positive") if part in cell.resolved}
         return digests | self.of_model(cell.spec)
 
     def of_model(self, spec: ModelSpec, as_stated: bool = False) -> Digests:
@@ -187,6 +186,8 @@ def _without_certificate(record: Record, bound: Bound, batch: Batch) -> Record:
     """Old cells do not say which flaws of the sample a bound knew of. It loses its standing with no new fit."""
     inputs, stored = batch.inputs, record["computed"].get(bound.column)
     if stored is None or bound.standing != "certified":
+        return record
+    if bound.skips_copies and inputs.independence.has_stray_copies:  # its value changes too
         return record
     has_other_flaws = stored != bound.identity() and stored.startswith(bound.identity()) and not inputs.data.unlabelled
     if not (stored == bound_identity(bound, inputs, flaws=[]) or has_other_flaws):

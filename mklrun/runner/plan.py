@@ -63,11 +63,14 @@ def _outline(inputs: Inputs, split: int) -> tuple[str, float]:
 def _outlines(inputs: Inputs) -> dict[int, tuple[str, float]]:
     """Of every split. Those of leave-one-out follow from the data, and listing their rows would take n² steps."""
     config, data = inputs.config, inputs.data
-    if config.split.folds != "leave_one_out" or data.given_test or config.bounds.calibration:
+    weighs_by_chance = config.split.rebalance and data.weights is not None
+    if config.split.folds != "leave_one_out" or data.given_test or config.bounds.calibration or weighs_by_chance:
         return {split: _outline(inputs, split) for split in range(inputs.split_count)}
     units = config.split.units(data)
     for code in range(inputs.classes or 1):  # a split that lacks a class holds out its first row, and is refused
         split_rows(inputs, int(units[np.argmax(data.y == code)]))
+    if config.split.rebalance:
+        return dict.fromkeys(range(len(data)), ("leave one out, rebalanced", len(data) - inputs.classes))
     weights = np.bincount(units, data.weights)
     return {split: ("leave one out", n) for split, n in enumerate((weights.sum() - weights).tolist())}
 
@@ -78,7 +81,9 @@ def _permuted(batch: Batch) -> Iterator[Batch]:
     if not count:
         return
     shuffle = {"permutations": digest_of([inputs.shuffler.units.tolist(), inputs.shuffler.blocks.tolist()])}
-    shuffled, wanted = [cell.resolved | shuffle for cell in batch.cells], batch.wanted.for_permutations(inputs)
+    revised = {"permutations under row weights": 2} if inputs.shuffler.moves_weights else {}
+    shuffled = [cell.resolved | shuffle | {"revisions": cell.resolved["revisions"] | revised} for cell in batch.cells]
+    wanted = batch.wanted.for_permutations(inputs)
     for first in range(0, count, PERMUTATIONS_IN_BATCH):
         cells = [
             Cell(cell.spec, cell.columns | {"permutation": index}, resolved)
@@ -217,6 +222,11 @@ class Plan:
                 )
             return total
 
+        if config.metric.needs_positive and data.classes and data.lacks_positive:
+            raise InputError(
+                f"{source}: data set {data.name!r}: the metric {config.metric.name} needs a positive class. "
+                f"Give the data set `positive: {data.classes[0]}` or `positive: {data.classes[1]}`."
+            )
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
         if config.permutations.count:
             try:

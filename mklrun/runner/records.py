@@ -7,7 +7,7 @@ from typing import Any
 
 from mklrun.base import Flaw
 from mklrun.bounds.bound import Bound
-from mklrun.metrics import Measure
+from mklrun.metrics import Measure, Weighted
 from mklrun.results.folder import Record
 from mklrun.results.from_cells import DETAILS
 from mklrun.runner.identity import digest_of
@@ -33,11 +33,16 @@ class Wanted:
         bounds = config.wanted_bounds
         metrics = [metric for metric in config.wanted_metrics if metric.suits(not inputs.classes)]
         metrics = [metric for metric in metrics if config.has_probabilities or not metric.reads_probabilities]
+        metrics = [metric for metric in metrics if not (metric.needs_positive and inputs.data.lacks_positive)]
+        if inputs.data.weights is not None and not inputs.data.given_test:  # a test file's rows have none
+            metrics += [Weighted(metric=metric) for metric in metrics if metric.takes_weights]
         identities = {metric.column: metric.identity() for metric in metrics}
         identities |= {bound.column: bound_identity(bound, inputs, inputs.sampling_flaws) for bound in bounds}
         details = {"feature_weights": ""} if feature_weights else {}
         if predictions:
-            details["predictions"] = digest_of([inputs.data.ids.tolist(), inputs.data.group_names])
+            details["predictions"] = digest_of(
+                [inputs.data.ids.tolist(), inputs.data.group_names, *inputs.data.test_groups]
+            )
         return cls(bounds, metrics, identities | details, config.bounds.forced, details=tuple(details))
 
     def for_permutations(self, inputs: Inputs) -> "Wanted":
@@ -71,6 +76,8 @@ def bound_identity(bound: Bound, inputs: Inputs, flaws: Sequence[Flaw]) -> str:
     circumstances = [bound.revision(not inputs.classes, inputs.config.bounds.target_range)]
     if bound.standing == "certified":
         circumstances += [flaw.reason for flaw in flaws]
+    if bound.skips_copies and inputs.independence.has_stray_copies:
+        circumstances += ["without copies"]
     if bound.reads_unlabelled:
         circumstances += [inputs.data.unlabelled_digest, *(inputs.independence.unlabelled_flaw or ())]
     return bound.identity() + (digest_of(circumstances) if any(circumstances) else "")

@@ -15,6 +15,7 @@ OVERWRITE = "Choose another --out, or overwrite them with --force."
 PHRASES = {
     "data": "the data",
     "delta": "each row's share of δ",
+    "positive": "the positive class",
     "folds": "the number of folds for tuning",
     "probabilities": "whether probabilities are fitted (`model.probability`, `metric: log_loss`)",
 }

@@ -64,9 +64,14 @@ def weight_rows(fit: Fit, classes: Sequence[str] | None) -> list[dict[str, Any]]
 
 
 def class_rows(
-    fit: Fit, classes: Sequence[str] | None, test_y: Array | None, test_scores: Array | None, delta: float
+    fit: Fit,
+    classes: Sequence[str] | None,
+    test_y: Array | None,
+    test_scores: Array | None,
+    delta: float,
+    counted: Array | None = None,
 ) -> list[dict[str, Any]]:
-    """For more than two classes, the figures of each against the rest."""
+    """For more than two classes, the figures of each against the rest. A bound is on the `counted` test rows."""
     if not (classes and len(classes) > 2 and fit.machines):
         return []
     rows: list[dict[str, Any]] = []
@@ -75,16 +80,22 @@ def class_rows(
             aKa = None if fit.rounding_decides else max(0.0, float(v @ (scores - b)))
             rows.append({"class": classes[len(rows)], "aKa": aKa, "n_support": int(np.count_nonzero(v))})
     for code, scores in enumerate(() if test_scores is None else test_scores):
-        errors = int((class_codes(scores[None]) != (test_y == code)).sum())
-        rows[code] |= {"test_error": errors / len(scores), "bound_holdout": holdout_bound(errors, len(scores), delta)}
+        wrong = class_codes(scores[None]) != (test_y == code)
+        fresh = wrong if counted is None else wrong[counted]
+        bound = holdout_bound(int(fresh.sum()), len(fresh), delta) if len(fresh) else None
+        rows[code] |= {"test_error": float(wrong.mean()), "bound_holdout": bound}
     return rows
 
 
 def prediction_record(data: Dataset, rows: Array, scores: Array, probabilities: Array | None) -> dict[str, Any]:
     """`y` holds positions in `classes`, or targets."""
-    groups = None
+    groups: list[str | None] | None = None
     if data.groups is not None and data.group_names:
-        groups = [data.group_names[code] if code >= 0 else None for code in data.groups[rows]]
+        first_test = len(data) - data.given_test
+        in_test_file: Sequence[str | None] = data.test_groups or [None] * data.given_test
+        groups = [
+            data.group_names[data.groups[row]] if row < first_test else in_test_file[row - first_test] for row in rows
+        ]
     y = np.asarray(data.y)[rows].tolist()
     record = {"id": data.ids[rows].tolist(), "y": y, "scores": scores.tolist(), "classes": data.classes}
     return record | {"group": groups} | ({} if probabilities is None else {"probabilities": probabilities.tolist()})

@@ -77,9 +77,10 @@ def test_leave_one_out_is_tested_on_the_pooled_metric():
 
 def test_a_shuffle_that_leaves_training_without_a_class_is_not_counted():
     table = cohort(12).assign(y=["a"] * 10 + ["b"] * 2)
-    run = study_of(table, split={"test_fraction": 0.5, "repeats": 1}, permutations=30, seed=1)
+    split = {"test_fraction": 0.5, "repeats": 1, "stratify": False}
+    run = study_of(table, split=split, permutations=30, seed=1)
     train = table["id"].isin(run.splits.query("part == 'train'")["id"])
-    usable = shuffles(table, count=30, seed=1, split={"test_fraction": 0.5, "repeats": 1})[1][:, train].any(axis=1)
+    usable = shuffles(table, count=30, seed=1, split=split)[1][:, train].any(axis=1)
     assert run.permutations["count"][0] == usable.sum() < 30
 
 

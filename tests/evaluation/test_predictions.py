@@ -47,7 +47,8 @@ def by_sklearn(rows, classes):
 @pytest.mark.parametrize("classes", [("=no", "NA!"), ("a", "b", "c"), (0, 1), ()])
 def test_every_metric_follows_from_the_predictions(classes):
     table, baselines = cohort(classes=classes), ["majority", {"type": "random_forest", "trees": 10}]
-    run = study_of(table, baselines=baselines, split={"folds": 3, "repeats": 2, "stratify": bool(classes)})
+    split, stated = {"folds": 3, "repeats": 2, "stratify": bool(classes)}, {"classes": list(classes) or None}
+    run = study_of(table, dataset=stated, baselines=baselines, split=split)
     assert run.predictions["label"].tolist() == table.set_index("id")["y"][run.predictions["id"]].tolist()
     results, summary = run.results.set_index(["constraint", "split"]), run.summary.set_index("constraint")
     for cell, rows in run.predictions.groupby(["constraint", "split"]):
@@ -83,10 +84,9 @@ def fit_on_screen(table, dataset=None, *options, **changes):
     return done
 
 
-def test_leave_one_out_shows_a_pooled_auc_with_its_bias():
-    done = fit_on_screen(
-        cohort(20, signal=0), split={"folds": "leave_one_out"}, metric="roc_auc", baselines=["majority"]
-    )
+def test_plain_leave_one_out_shows_a_pooled_auc_with_its_bias():
+    split = {"folds": "leave_one_out", "rebalance": False}
+    done = fit_on_screen(cohort(20, signal=0), split=split, metric="roc_auc", baselines=["majority"])
     assert "biases AUC downward" in done.stdout
     assert "paired tests use the test error" in done.stdout
     assert load_run("run").summary.set_index("method").loc["majority", "pooled_roc_auc"] == 0
