@@ -1,19 +1,20 @@
-"""How often a certified bound falls below the truth, over independent samples."""
+"""How often a test raises a false alarm, or a certified bound falls below the truth, over independent samples."""
 
+import sys
 import tempfile
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.stats import binom, binomtest
 
+from benchmarks import nulls
 from mklrun import load_model
-from mklrun.config.load import load_study
-from mklrun.results.folder import RunFolder
 from mklrun.results.run import Run
-from mklrun.runner.execution import Execution
-from mklrun.runner.session import Observer, run_in_folder
 
 WRONG_HOLDOUT = "the test error alone (deliberately wrong)"
 WRONG_COMPRESSION = "k/n alone (deliberately wrong)"
@@ -39,17 +40,19 @@ def draw(rng: np.random.Generator, n: int, regression: bool) -> tuple[np.ndarray
 def run_on(samples: list[tuple[np.ndarray, np.ndarray]], config: dict[str, Any], folder: Path) -> Run:
     """One split of each sample."""
     datasets = [{"name": f"draw{k}", "frame": pd.DataFrame(X).assign(y=y)} for k, (X, y) in enumerate(samples)]
-    study = load_study({"datasets": datasets, "split": {"repeats": 1}, "kernels": KERNELS} | config)
-    sweeping = study.config.sweep is not None
-    return run_in_folder(study, sweeping, RunFolder(folder), Execution(jobs=1), Observer(), lambda _: None).run
+    return nulls.run({"datasets": datasets, "split": {"repeats": 1}, "kernels": KERNELS} | config, folder, True)
+
+
+def is_rejected(table: pd.DataFrame, level: float) -> np.ndarray:
+    """Whether so many violations have a chance under 1e-3 at the level. That allows for the number of rows."""
+    return binom.sf(table["violations"] - 1, table["draws"], level) < 1e-3
 
 
 def tally(claims: pd.DataFrame, delta: float) -> pd.DataFrame:
-    """`rejected` says that so many violations have a chance under 1e-3 for a valid bound."""
     claims = claims.assign(violated=claims["truth"] > claims["value"])
     columns = {"draws": ("value", "size"), "violations": ("violated", "sum"), "mean_bound": ("value", "mean")}
     table = claims.groupby(["constraint", "bound"], as_index=False).agg(**columns, truth=("truth", "mean"))
-    return table.assign(rejected=binom.sf(table["violations"] - 1, table["draws"], delta) < 1e-3)
+    return table.assign(rejected=is_rejected(table, delta))
 
 
 def study(
@@ -98,13 +101,43 @@ COIN_FLIPS = {
 }
 
 
-if __name__ == "__main__":
+def with_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """Each row's rate of violations, with Clopper and Pearson's 95% interval."""
+    spans = [binomtest(k, n).proportion_ci() for k, n in zip(table["violations"], table["draws"], strict=True)]
+    rates = table["violations"] / table["draws"]
+    return table.assign(rate=rates, low=[span.low for span in spans], high=[span.high for span in spans])
+
+
+def false_alarms(draws: int) -> pd.DataFrame:
+    """A row for each design in which there is nothing to find."""
+    alarms = {name: null.false_alarms(draws) for name, null in nulls.NULLS.items()}
+    table = pd.DataFrame([{"design": name, "draws": len(own), "violations": own.sum()} for name, own in alarms.items()])
+    return table.assign(rejected=is_rejected(table, nulls.LEVEL))
+
+
+def tables(scale: float) -> Iterator[tuple[str, pd.DataFrame]]:
     methods = ["uniform", "simplex", "pac_bayes", "pick_to_learn"]
-    tables = {
-        "classes": study(200, 400, 50_000, methods, 0.05),
-        "regression": study(200, 400, 50_000, ["sum"], 0.05, True),
-    }
+    yield "false alarms", false_alarms(round(80 * scale))
+    yield "classes", study(round(40 * scale), 400, 20_000, methods, 0.05)
+    yield "regression", study(round(40 * scale), 400, 20_000, ["sum"], 0.05, True)
     for name, config in COIN_FLIPS.items():
-        tables[f"coin flips, {name}"] = coin_flips(200, 100, 0.05, kernels=NARROW, constraints=methods, **config)
-    for name, table in tables.items():
-        print(f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format)}\n")
+        yield (
+            f"coin flips, {name}",
+            coin_flips(round(20 * scale), 100, 0.05, kernels=NARROW, constraints=methods, **config),
+        )
+
+
+@click.command()
+@click.option("--scale", default=1.0, help="Times the number of draws.")
+def main(scale: float) -> None:
+    """Print the rates. The status is 1 if a test or bound that should hold does not."""
+    warnings.filterwarnings("ignore", ".*outside the training range")  # some of so many fresh rows always are
+    failed = False
+    for name, table in tables(scale):
+        click.echo(f"{name}\n{with_rates(table).to_string(index=False, float_format='{:.3f}'.format)}\n")
+        failed |= (table["rejected"] & ~table.isin([WRONG_HOLDOUT, WRONG_COMPRESSION]).any(axis=1)).any()
+    sys.exit(int(failed))
+
+
+if __name__ == "__main__":
+    main()

@@ -24,3 +24,9 @@ def test_no_certificate_beats_a_coin(config):
     table = coverage.coin_flips(12, 70, 0.05, kernels=coverage.NARROW, constraints=methods, **config)
     assert set(table["bound"]) == set(coverage.CERTIFIED) - {"stability"}
     assert not table["rejected"].any()
+
+
+def test_every_null_design_runs():
+    table = coverage.with_rates(coverage.false_alarms(2))
+    assert (table["draws"] > 0).all()
+    assert table["rate"].between(table["low"], table["high"]).all()
