@@ -145,7 +145,7 @@ def load_dataset(
     table, test = found.train, found.test
     screened = screen_ids(spec, found, text)
     y, classes = _labels(spec, found, task, needs_label)
-    positive = _positive(spec, classes) if classes and len(classes) == 2 and needs_label else None
+    positive = _positive(spec, classes, needs_label) if classes and len(classes) == 2 else None
     if classes and y is not None and positive == classes[0]:
         y, classes = 1 - y, classes[::-1]
     codings = [] if y is None else [y[: len(table)]]
@@ -211,25 +211,26 @@ def load_dataset(
         weights=found.weights if needs_label else None,
         positions=found.positions,
         group_column=groups.column if groups else None,
-        decided=_undoing_keys(spec, found, list(screened.left_out), bool(groups), list(spellings)),
+        decided=_undoing_keys(spec, found, list(screened.left_out), bool(groups), list(spellings), positive),
     )
 
 
-def _positive(spec: DataSpec, classes: list[str]) -> str | None:
+def _positive(spec: DataSpec, classes: list[str], needed: bool) -> str | None:
     """Of two classes. Those that `positive` lists are put last when they are merged."""
-    if spec.classes or spec.positive:
+    if spec.classes or spec.positive or not needed:
         return classes[1]
     return stated if (stated := stated_positive(spec)) in classes else known_positive(classes)
 
 
 def _undoing_keys(
-    spec: DataSpec, found: Assembly, left_out: list[str], grouped: bool, classes: list[str]
+    spec: DataSpec, found: Assembly, left_out: list[str], grouped: bool, classes: list[str], positive: str | None
 ) -> dict[str, Any]:
     """The data set's keys under which nothing is left out, grouped or reordered unasked."""
     keys: dict[str, Any] = {}
     if grouped and not spec.groups:
         keys["groups"] = False
-    if classes and not spec.classes and (found.missing_codes or (len(classes) == 2 and not spec.positive)):
+    other_positive = len(classes) == 2 and not spec.positive and positive != in_order(classes)[1]
+    if classes and not spec.classes and (found.missing_codes or other_positive):
         keys["classes"] = in_order({*classes, *found.missing_codes})
     if found.missing_codes and not classes:
         left_out = [*left_out, str(found.label)]

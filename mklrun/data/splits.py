@@ -17,7 +17,7 @@ REDRAWN_TEST_ROWS = 20_000  # the standard error of a test error is then at most
 REPEATS = 5
 # `stratify: auto` stratifies above this chance that one of the folds, or of REPEATS random splits, tests no row of
 # some class. The stated `repeats` play no part, so that a study can be given more.
-LIKELY = 0.2
+LIKELY = 1 / 3
 REBALANCE_STREAM = 17
 
 

@@ -303,7 +303,7 @@ class Loader:
             listed = self._once((path, data), partial(listed_splits, table, data, entry.id))
         split = config.split.settled(data)
         turned_on = {"stratify": split.stratify and config.split.stratify == "auto", "rebalance": split.rebalance}
-        unasked = tuple(key for key, on in turned_on.items() if on)
+        unasked = tuple(key for key, on in turned_on.items() if on and self.needs_label)
         config, redraw = config.model_copy(update={"split": split}), read if draw else None
         return Inputs(config, varied, data, kernels, matrices, trained, warnings, redraw, listed, unasked)
 

@@ -22,7 +22,7 @@ def data_of(table, **keys):
     return load_dataset(DataSpec(frame=table, label="y", **keys))
 
 
-@pytest.mark.parametrize("cases", [4, 8, 12, 13, 14, 30])
+@pytest.mark.parametrize("cases", [4, 8, 10, 11, 14, 30])
 def test_auto_stratifies_where_a_class_would_likely_go_untested(cases):
     missed = hypergeom.pmf(0, 80, cases, 16)
     data = data_of(table_of(80 - cases, cases))

@@ -38,7 +38,7 @@ def given_split(folder, name, n=150):
 def test_a_row_matches_scikit_learns_svm(tmp_path, class_weight):
     dataset, X, y, X_test, y_test = given_split(tmp_path, "heart")
     study = {
-        "datasets": [dataset],
+        "datasets": [dataset | {"positive": "c1"}],
         "kernels": RBF,
         "constraints": ["sum"],
         "model": {"lambda": 0.002, "class_weight": class_weight},
