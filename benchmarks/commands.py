@@ -20,6 +20,7 @@ SMALL = {
     "split": {"repeats": 5},
     "kernels": ["linear", {"type": "rbf", "multiplier": [0.25, 1, 4]}],
     "constraints": ["uniform", "simplex"],
+    "model": {"C": 1},
 }
 
 

@@ -19,7 +19,7 @@ def main(n: int, gamma: float | None) -> int:
     X = rng.uniform(-np.sqrt(3), np.sqrt(3), size=(2 * n, FEATURES))
     y = X[:, 0] + X[:, 0] * X[:, 1] + X[:, 2] ** 2 + X[:, 0] * X[:, 1] * X[:, 3] + 0.3 * rng.normal(size=2 * n)
     method = {"type": "hierarchical", "degree": DEGREE, "gamma": gamma}
-    model = MKLRegressor(constraint=method, memory=int(MEMORY), threads=1)
+    model = MKLRegressor(constraint=method, normalize="trace", memory=int(MEMORY), threads=1)
     began = time.process_time()
     model.fit(X[:n], y[:n])
     seconds = time.process_time() - began

@@ -47,7 +47,9 @@ def friedman_fit(n: int, loss: str, sampling: str | None, memory: str | None) ->
 def streamed_fit(n: int, loss: str) -> dict[str, Any]:
     _, X, y = load("synthetic", n + TEST_ROWS)
     kernels = random_kernels(16, X.shape[1])
-    model = MKLClassifier(kernels, loss=loss, approximation={"rank": 128}, tol=1e-3, memory="1GB", threads=1)
+    model = MKLClassifier(
+        kernels, loss=loss, normalize="trace", approximation={"rank": 128}, tol=1e-3, memory="1GB", threads=1
+    )
     return _measured(model, (X[:n], y[:n], X[n:], y[n:]), loss)
 
 

@@ -65,7 +65,9 @@ def fit(name: str, n: int, kind: str, how: str, constraint: str, rank: int) -> d
         model = make_pipeline(nystroem_maps(kernels, rank), Ridge(alpha=1 / C, copy_X=False))
     else:
         approximation = None if how == "exact" else {"rank": rank, "sampling": how}
-        model = MKLRegressor(kernels, constraint, C=C, approximation=approximation, memory="4GB", threads=1)
+        model = MKLRegressor(
+            kernels, constraint, C=C, normalize="trace", approximation=approximation, memory="4GB", threads=1
+        )
         model.fit(X[:200], y[:200])  # compiling is not timed
     with threadpool_limits(1):
         began = time.process_time()

@@ -25,7 +25,7 @@ def fit(name: str, n: int, m: int, rank_one: bool = False, **options: Any) -> di
         title, X, y = load(name, n)
         kernels = [RANDOM_RBF | {"count": m}]
     MKLClassifier([RANDOM_RBF | {"count": 4}, {"type": "linear"}]).fit(X[:100, :10], y[:100])  # compiling is not timed
-    seconds, model = timed(lambda: MKLClassifier(kernels, **options).fit(X, y))
+    seconds, model = timed(lambda: MKLClassifier(kernels, normalize="trace", **options).fit(X, y))
     return {"data": title, "seconds": seconds, "gap": model.gap_, "used": int((model.weights_ > 0).sum())}
 
 
@@ -61,7 +61,10 @@ def threads() -> None:
     """The default against one thread: medians of nine pairs, which take turns to go first."""
     for n in (300, 1000, 2000, 3000, 6000, 10_000):
         title, X, y = load("magic04", n)
-        models = [MKLClassifier([RANDOM_RBF | {"count": 64}], tol=1e-4, threads=count) for count in (1, None)]
+        models = [
+            MKLClassifier([RANDOM_RBF | {"count": 64}], normalize="trace", tol=1e-4, threads=count)
+            for count in (1, None)
+        ]
         times = np.empty((9, 2))
         for pair, side in itertools.product(range(9), (0, 1)):
             side = (pair + side) % 2

@@ -16,10 +16,11 @@ from mklrun import MKLClassifier, MKLRegressor, run_study
 
 TOL = 1e-6
 CASES = [(name, C) for name in ("spambase", "magic04") for C in (1, 100)]
+AS_PEERS: dict[str, Any] = {"normalize": "trace"}  # they are given kernels of unit mean diagonal
 
 
 def ours(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[float, MKLClassifier]:
-    return timed(lambda: MKLClassifier(kernels, threads=1, **options).fit(X, y))
+    return timed(lambda: MKLClassifier(kernels, threads=1, **AS_PEERS | options).fit(X, y))
 
 
 def compare(work: str, own: float, gap: float, theirs: float, reached: float | str) -> float:
@@ -69,7 +70,7 @@ def l2() -> None:
 
 
 def regressor(X: Any, y: np.ndarray, kernels: Any, **options: Any) -> tuple[float, MKLRegressor]:
-    return timed(lambda: MKLRegressor(kernels, threads=1, **options).fit(X, y))
+    return timed(lambda: MKLRegressor(kernels, threads=1, **AS_PEERS | options).fit(X, y))
 
 
 def tube() -> None:
@@ -149,7 +150,7 @@ def ridge() -> None:
     theirs, search = timed(lambda: peers.himalaya_ridge(kernels, X[:500], y[:500]), 0.1)
     predicted = search.predict(peers.matrices(kernels, X[500:], X[:500]))[:, 0] + y[:500].mean()
     for label, C in (("C=1", 1), ("C by cross-validation over its four ridges", {"cv": [0.1, 1, 10, 100]})):
-        own, model = timed(lambda C=C: MKLRegressor(kernels, C=C, threads=1).fit(X[:500], y[:500]))
+        own, model = timed(lambda C=C: MKLRegressor(kernels, C=C, threads=1, **AS_PEERS).fit(X[:500], y[:500]))
         errors = (np.mean((guess - y[500:]) ** 2) for guess in (predicted, model.predict(X[500:])))
         compare(
             f"ridge, {title}, n=500, {label}; himalaya",
@@ -173,6 +174,7 @@ def sweep() -> None:
                 "preprocess": "none",
                 "split": {"test_fraction": 0},
                 "kernels": kernels,
+                **AS_PEERS,
             }
             config |= {"constraints": ["sum"], "model": {"C": C}, "bounds": {"include": []}, "solver": {"threads": 1}}
             own, results = timed(lambda: run_study(config, kernels="1..64", jobs=1))  # noqa: B023

@@ -1,5 +1,6 @@
 # Bach (2008): one full kernel (L2), a kernel for each feature (MKL) and hierarchical kernel learning (HKL).
 # All sets but abalone are read from the folder $MKLRUN_DATA. results/published/bach has the published figures.
+normalize: trace
 constraints:
   - &mkl {type: simplex, name: MKL}
   - &pol4

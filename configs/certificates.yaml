@@ -13,6 +13,7 @@ datasets:
 split: {test_fraction: 0.2, repeats: 5}
 kernels:
   - {type: rbf, gamma: median, multiplier: [0.0625, 0.125, 0.25]}  # wide: narrow kernels put most rows on the margin
+normalize: trace
 constraints: [simplex, pick_to_learn, {type: pac_bayes, costs: [1, 10, 100], name: pac_bayes}]
 model: {C: {cv: [10, 100]}}
 bounds: {include: [compression, disagreement, pac_bayes, holdout], calibration: 30}

@@ -7,6 +7,7 @@ datasets:
   - {name: thyroid, classes: [abnormal, normal], split: {train_size: 140, repeats: 20}}
   - {name: titanic, split: {train_size: 150, repeats: 20}}
 kernels: [{type: rbf}]
+normalize: trace
 constraints: [radius_margin, span]
 baselines:
   - type: rbf_svm

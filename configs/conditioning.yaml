@@ -6,6 +6,7 @@ kernels:
 sweep: 1..16:x2
 vary:
   kernels.0.condition: [1, 10, 100, 1000, 10000, 100000]
+normalize: trace
 constraints: [sum]
 model: {loss: hard_margin, intercept: false}
 bounds: {include: [harmonic, meyer_honorio, moment, holdout], diagnostics: true}

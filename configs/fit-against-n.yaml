@@ -6,6 +6,7 @@ vary: {split.train_size: [25, 50, 100, 200, 400, 800]}
 kernels:
   - {type: rbf, multiplier: [0.25, 1, 4]}
   - {type: linear}
+normalize: trace
 constraints: [uniform, simplex]
 baselines: [knn]
 model: {C: {cv: [0.1, 1, 10, 100], folds: 3}}

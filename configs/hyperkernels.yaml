@@ -3,6 +3,8 @@
 datasets: [pima, ionosphere, breast_cancer, heart, {name: thyroid, classes: [abnormal, normal]}, sonar, australian, glass]
 split: {test_fraction: 0.4, repeats: 10}
 kernels: [{type: rbf}]
+normalize: trace
 constraints: [hyperkernel]
 baselines: [{type: rbf_svm, name: rbf_svm, multipliers: [0.0625, 0.25, 1, 4], costs: [0.1, 1, 10, 100], folds: 3}]
+model: {C: 1}
 bounds: {include: [holdout]}

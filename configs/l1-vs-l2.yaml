@@ -9,6 +9,7 @@ datasets:
   - {synthetic: weston_linear, n: 150, split: {train_size: 50, repeats: 5}}
 kernels: [{type: linear, features: each}]
 sweep: 50,200
+normalize: trace
 constraints: [uniform, simplex, {type: lp, p: 2}]
 model: {loss: squared_hinge, C: {cv: [0.1, 1, 10], folds: 3}}
 bounds: {include: []}

@@ -7,6 +7,7 @@ split: {test_fraction: 0.2, repeats: 5}
 kernels:
   - {type: rbf, gamma: {log_uniform: [0.05, 0.5]}, features: {random: 10}, count: 64}
 sweep: 1..64
+normalize: trace
 constraints: [sum, simplex]
 model: {loss: hard_margin, intercept: false}
 bounds: {include: [cmr, meyer_honorio, harmonic, holdout]}

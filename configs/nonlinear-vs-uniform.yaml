@@ -28,6 +28,7 @@ kernels:
   - {type: laplacian}
   - {type: linear}
   - {type: polynomial, degree: 2}
+normalize: trace
 constraints: [uniform, radius_margin, span, product, polynomial, continuous, *hierarchical, hyperkernel]
 model: {C: {cv: [0.01, 0.1, 1, 10], folds: 3}}
 compare: {reference: uniform, equivalence: 0.01}

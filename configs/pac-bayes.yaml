@@ -12,5 +12,7 @@ datasets:
 split: {test_fraction: 0.1, repeats: 3}
 kernels:
   - {type: rbf, gamma: median, multiplier: [0.125, 0.25, 0.5, 1, 2, 4]}
+normalize: trace
 constraints: [pac_bayes, simplex]
+model: {C: 1}
 bounds: {include: [pac_bayes, holdout], calibration: 30}

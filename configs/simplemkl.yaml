@@ -12,6 +12,7 @@ kernels:
   - &polynomial {type: polynomial, degree: [1, 2, 3]}
   - {<<: *gaussian, features: each}
   - {<<: *polynomial, features: each}
+normalize: trace
 constraints: [simplex]
 model: {lambda: 0.005}  # C = 100/n, which is the paper's C = 100 on kernels of trace 1
 bounds: {include: [holdout]}

@@ -11,5 +11,6 @@ datasets:
     constraints: [{type: sum, name: plain_svm}, {type: radius_margin, name: keep_2, kernel: polynomial, keep: 2}]
 split: {train_size: 10, test_fraction: 0.5, repeats: 20, stratify: true}
 vary: {split.train_size: [10, 20, 30, 40, 50, 75, 100]}
+normalize: trace
 model: {loss: squared_hinge, C: 1000}
 bounds: {include: [holdout]}

@@ -21,7 +21,7 @@ from mklrun.results.contents import inspect
 from mklrun.results.files import read_csv
 from mklrun.results.folder import RunFolder
 from mklrun.results.names import REPORT
-from mklrun.runner.predict import Given, predictions, read_model, required_link, score_new_rows
+from mklrun.runner.predict import Given, predictions, read_model, score_new_rows
 
 Kernels = Mapping[str, Any] | Sequence[Any]
 
@@ -128,13 +128,16 @@ class SavedModel:
 
     def predict_proba(self, table: Any = None, *, kernels: Kernels = ()) -> pd.DataFrame:
         """The probabilities, with a column for each class. The arguments are `predict`'s."""
-        link = required_link(self._predictor)
-        scores = self.decision_function(table, kernels=kernels)
-        probabilities = for_each_class(link.probabilities(np.atleast_2d(scores.to_numpy().T)))
-        return pd.DataFrame(probabilities.T, scores.index, _typed(self.classes))
+        found = self._predictions(table, kernels, proba=True)
+        return pd.DataFrame(for_each_class(found.to_numpy().T).T, found.index, _typed(self.classes))
 
     def decision_function(self, table: Any = None, *, kernels: Kernels = ()) -> Any:
         """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""
+        found = self._predictions(table, kernels, proba=False)
+        return found["score"] if found.shape[1] == 1 else found
+
+    def _predictions(self, table: Any, kernels: Kernels, proba: bool) -> pd.DataFrame:
+        """The probabilities, or else the scores."""
         data: Given
         if isinstance(table, Mapping):
             data = {view: self._source(own, f"the table {view}") for view, own in table.items()}
@@ -148,10 +151,10 @@ class SavedModel:
         matrices = [(name, Path(kernel) if isinstance(kernel, str | PathLike) else kernel) for name, kernel in named]
         provide_helpers(self._extensions)
         scored = score_new_rows(self._predictor, data, ReadOptions(), matrices, _warn)
-        found = predictions(self._predictor, scored, True).drop(columns="prediction")
+        found = predictions(self._predictor, scored, not proba, proba).drop(columns="prediction")
         if not self._predictor.about.get("id"):
             found.index = _own_index(table, found.index)
-        return found["score"] if found.shape[1] == 1 else found
+        return found
 
     def _source(self, table: Any, name: str) -> Any:
         if isinstance(table, str | PathLike):

@@ -56,7 +56,7 @@ def matrices(bank):
 
 def make_problem(bank, y, constraint="simplex", loss="hinge", C=1.0, intercept=True):
     targets = np.atleast_2d(np.asarray(y, dtype=float))
-    tasks = tuple(Task(LOSSES[loss], row, np.full(len(row), float(C)), intercept) for row in targets)
+    tasks = tuple(Task(LOSSES[loss].for_targets(1.0), row, np.full(len(row), float(C)), intercept) for row in targets)
     return Problem(bank, tasks, METHOD.validate_python(constraint).weight_set(bank, targets))
 
 

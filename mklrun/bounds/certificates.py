@@ -159,7 +159,8 @@ class PacBayes(Bound):
     name, source, standing = "pac_bayes", "PAC-Bayes with a prior learned on part of the rows (8.2)", "certified"
     losses = CLASSIFIER_LOSSES
     methods = COMBINATIONS
-    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS})  # the prior is fitted without them
+    # The prior is fitted without these.
+    tolerates = frozenset({Dependence.COST, Dependence.COST_UNIT, Dependence.CLASS_WEIGHTS})
 
     def evaluate(self, fit: Evidence) -> Value:
         fit.require_two_classes()

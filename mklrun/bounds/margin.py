@@ -19,7 +19,7 @@ class OnMargins(Bound):
 
     losses = CLASSIFIER_LOSSES
     methods = COMBINATIONS
-    tolerates = frozenset({Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS})
+    tolerates = frozenset({Dependence.COST, Dependence.COST_UNIT, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS})
 
 
 class MarginBound(OnMargins):

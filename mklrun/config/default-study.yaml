@@ -4,6 +4,7 @@ datasets: [breast_cancer]
 split: {test_fraction: 0.2, repeats: 3}
 kernels:
   - {type: rbf, gamma: {log_uniform: [0.05, 0.5]}, features: {random: 10}, count: 64}  # a longer sweep raises the count
+normalize: trace
 constraints: [sum, simplex]
 model: {loss: hard_margin, intercept: false}
 bounds: {include: [holdout, disagreement, compression, cmr, meyer_honorio, harmonic]}

@@ -57,7 +57,7 @@ class Config(Spec):
     preprocess: Scaling = "standardize"
     split: SplitOptions = SplitOptions()
     kernels: Entries | None = None
-    normalize: Normalization = "trace"
+    normalize: Normalization = "variance"
     constraints: Methods = [Sum(), Simplex()]
     baselines: Annotated[list[AnyBaseline], ONE_OR_MORE] = []
     model: ModelOptions = ModelOptions()

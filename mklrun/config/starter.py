@@ -18,7 +18,7 @@ split: {{test_fraction: 0.2, repeats: 5}}   # or {{folds: 5}}, or {{train_size: 
 kernels:
 {kernels}
 constraints: [uniform, simplex, {{type: lp, p: 2}}]
-model: {{loss: {loss}, C: 1}}                # C: {{cv: [0.1, 1, 10]}} chooses it by cross-validation
+model: {{loss: {loss}, C: auto}}             # tuned inside the training rows; or a number, such as 1
 # baselines: [knn, rbf_svm]
 """
 NUMERIC = [
@@ -91,7 +91,7 @@ def _kernels(found: Survey) -> tuple[list[str], int]:
         m += 5
     for file in found.kernels:
         keys = {"type": "precomputed", "path": file.spec.path} | ({"distance": True} if file.spec.distance else {})
-        entries.append(_flow(keys | {"normalize": "trace"}))
+        entries.append(_flow(keys))
         m += len(file.keys)
     return entries, m
 

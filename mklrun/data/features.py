@@ -45,6 +45,15 @@ class Features:
         words = {name: column for name, column in self.words.items() if name in names}
         return Features({name: kind for name, kind in self.kinds.items() if name in names}, numbers, words)
 
+    def without(self, views: Collection[str]) -> "Features":
+        """The same rows, as if each lacked these views or kernels."""
+        gone = {name for name, view in self.views.items() if view in views}
+        blank = np.array([name in gone for name in self.names("number")], dtype=bool)
+        numbers = np.where(blank, np.nan, dense(self.numbers)) if blank.any() else self.numbers
+        words = {name: np.full_like(column, "") if name in gone else column for name, column in self.words.items()}
+        absent = self.absent | {view: np.ones(len(self), dtype=bool) for view in views}
+        return replace(self, numbers=numbers, words=words, absent=absent)
+
     def followed_by(self, other: "Features") -> "Features":
         words = {name: np.concatenate([column, other.words[name]]) for name, column in self.words.items()}
         return Features(self.kinds, stacked(self.numbers, other.numbers), words)

@@ -106,6 +106,8 @@ def place(file: KernelFile, rows: Array, test_rows: int) -> dict[str, Placed]:
         if file.test or absent.any():
             digest = digest_of(matrix)
         warning = f"`repair` changed {key} by {share(change)}, in the Frobenius norm." if change > ROUNDING else ""
+        if len(given) > 1 and not (np.ptp(given[0]) or np.ptp(given)):
+            warning = f"{key} is constant, so it can tell no rows apart. Check how it was computed."
         found[key] = Placed(matrix, digest, absent, float(np.diagonal(given).mean()), warning, change > ROUNDING)
     return found
 

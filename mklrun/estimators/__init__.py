@@ -33,9 +33,10 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         three can be the ``"type"`` of a dict with ``"features"``. With ``"precomputed"``, X holds the matrices.
     constraint : str or dict, default="simplex"
         The set of kernel weights θ, or another method, as under `constraints` in a config.
-    C : float or dict, default=1.0
-        The weight of the loss. Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``:
-        all such numbers are then tuned together by cross-validation inside `fit`.
+    C : float, dict or "auto", default=1.0
+        The weight of the loss.
+        Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``: all such numbers are then tuned
+        together by cross-validation inside `fit`. "auto" tunes it on a grid that follows the problem's scale.
     reg_lambda : float or dict, optional
         λ in (1/n) Σ loss + λ‖f‖². It replaces C.
     loss : {"hinge", "squared_hinge", "hard_margin", "logistic"}, default="hinge"
@@ -49,7 +50,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
     multiclass : {"shared", "per_class"}, default="shared"
         Whether more than two classes share one θ.
     normalize : {"trace", "variance", "diagonal", "none"}, optional
-        How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
+        How each kernel, precomputed or not, is scaled on the training rows. By default "variance".
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
     backend : {"auto", "newton", "cvxopt", "silp"}, default="auto"
@@ -100,7 +101,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         kernels: Kernels = None,
         constraint: str | Mapping[str, Any] = "simplex",
         *,
-        C: float | Mapping[str, Any] = 1.0,
+        C: float | str | Mapping[str, Any] = 1.0,
         reg_lambda: float | Mapping[str, Any] | None = None,
         loss: str = "hinge",
         probability: bool = False,
@@ -145,9 +146,9 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n, classes)."""
         scores = self._scores(X)
-        if (probabilities := self._model.probabilities(scores)) is None:
+        if not self._model.link:
             raise NotFittedError("the model was fitted without probabilities. Fit it again.")
-        return for_each_class(probabilities).T
+        return for_each_class(self._model.link.probabilities(scores)).T
 
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (n,), positive for the second of two classes, or else (n, classes)."""
@@ -176,19 +177,20 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         three can be the ``"type"`` of a dict with ``"features"``. With ``"precomputed"``, X holds the matrices.
     constraint : str or dict, default="simplex"
         The set of kernel weights θ, or another method, as under `constraints` in a config.
-    C : float or dict, default=1.0
-        The weight of the loss. Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``:
-        all such numbers are then tuned together by cross-validation inside `fit`.
+    C : float, dict or "auto", optional
+        The weight of the loss: by default 1, times the standard deviation of y under "epsilon_insensitive".
+        Like any number in `kernels` and `constraint`, it can be ``{"cv": [values]}``: all such numbers are then tuned
+        together by cross-validation inside `fit`. "auto" tunes it on a grid that follows the problem's scale.
     reg_lambda : float or dict, optional
         λ in (1/n) Σ loss + λ‖f‖². It replaces C.
     loss : {"squared", "epsilon_insensitive"}, default="squared"
         What a residual costs.
-    epsilon : float or dict, default=0.1
-        The size of a residual that "epsilon_insensitive" ignores, in the units of y.
+    epsilon : float, dict or "auto", default="auto"
+        The size of a residual that "epsilon_insensitive" ignores, in the units of y. "auto" is 0.1 of its deviation.
     intercept : bool, default=True
         Whether the predictor has a constant term.
     normalize : {"trace", "variance", "diagonal", "none"}, optional
-        How each kernel is scaled on the training rows. By default "trace", and precomputed ones stay as given.
+        How each kernel, precomputed or not, is scaled on the training rows. By default "variance".
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
     backend : {"auto", "newton", "cvxopt", "silp"}, default="auto"
@@ -237,10 +239,10 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         kernels: Kernels = None,
         constraint: str | Mapping[str, Any] = "simplex",
         *,
-        C: float | Mapping[str, Any] = 1.0,
+        C: float | str | Mapping[str, Any] | None = None,
         reg_lambda: float | Mapping[str, Any] | None = None,
         loss: str = "squared",
-        epsilon: float | Mapping[str, Any] = 0.1,
+        epsilon: float | str | Mapping[str, Any] = "auto",
         intercept: bool = True,
         normalize: str | None = None,
         approximation: Mapping[str, Any] | None = None,

@@ -43,7 +43,7 @@ class Arguments(Spec):
         keys = {
             "kernels": [_as_entry(kernel, classes) for kernel in listed],
             "constraint": given["constraint"],
-            "normalize": given["normalize"] or "trace",
+            "normalize": given["normalize"] or "variance",
             "random_state": _seed(given["random_state"]),
             "model": model,
             "solver": {key: given[key] for key in SOLVER_KEYS},

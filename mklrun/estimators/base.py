@@ -34,7 +34,6 @@ from mklrun.model.workspace import Workspace
 from mklrun.solvers.dispatch import Solver
 
 DEFAULT_KERNELS = ({"type": "linear"}, {"type": "rbf", "gamma": "median", "multiplier": [0.25, 1, 4]})
-ASK_TO_NORMALIZE = 'To normalise them, use kernels={"type": "precomputed", "normalize": "trace"}.'
 
 
 class BaseMKL(BaseEstimator):
@@ -72,11 +71,9 @@ class BaseMKL(BaseEstimator):
             entry: Any = self._arguments(["X"]).kernels[0]
             self._matrices, sample = GivenMatrices.for_training(X, entry, self.check_kernels)
             self.n_features_in_ = self._matrices.columns[0].width
-            if not entry.normalize and self.normalize not in (None, "none"):
-                warnings.warn(f"`normalize` leaves precomputed kernels as given. {ASK_TO_NORMALIZE}", stacklevel=3)
-            elif not entry.normalize and not entry.distance:
+            if (entry.normalize or self.normalize) == "none" and not entry.distance:
                 sizes = {key: float(rows.diagonal.mean()) for key, rows in sample.matrices.items()}
-                for text in uneven_traces(sizes, ASK_TO_NORMALIZE):
+                for text in uneven_traces(sizes, 'Remove normalize="none".'):
                     warnings.warn(text, stacklevel=3)
             return sample
         return self._sample(X, fitting=True)
@@ -127,7 +124,8 @@ class BaseMKL(BaseEstimator):
             raise InputError(f"y: {fault}")
         if not sample.matrices and any(entry.family.reads == "matrix" for entry in given.kernels):
             raise InputError('an estimator reads no files: use kernels="precomputed", and pass the matrices as X.')
-        columns = Columns(features.names("number", "category"), features.names("text"))
+        names = features.names("number", "category"), features.names("text")
+        columns = Columns(*names, without_diagonal=list(sample.matrices))
         kernels = KernelList(given.kernels, columns, given.normalize, given.random_state)
         spec, *others = given.model.specs(
             kernels,
@@ -148,6 +146,8 @@ class BaseMKL(BaseEstimator):
             spec, (len(sample), len(columns.features)), classes, given.solver, budget, sample.weights is not None
         )
         workspace = Workspace(sample, classes, Solver(given.solver), budget, (given.random_state, 1))
+        if spec.C == "auto" and given.model.C is None:  # as in scikit-learn, nothing is tuned unasked
+            spec = replace(spec, C=spec.loss.cost_unit(workspace.deviation))
         try:
             with budget.linear_algebra(len(sample)):
                 found = fit(spec, workspace)
@@ -179,7 +179,7 @@ class BaseMKL(BaseEstimator):
             figures[key] for key in ("objective", "gap", "aKa", "C_chosen")
         )
         self.status_, self.kernel_queries_, self.chosen_ = fit.status, fit.queries, fit.chosen
-        V = np.vstack([machine.solution.V for machine in fit.machines])
+        V = np.vstack([machine.solution.coefficients for machine in fit.machines])
         support = np.flatnonzero(V.any(axis=0))
         support = support[np.argsort(order[support])]
         self.support_, self.dual_coef_ = order[support], V[:, support]

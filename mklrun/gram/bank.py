@@ -57,6 +57,9 @@ class Bank:
     @classmethod
     def of(cls, kernels: Sequence[Kernel], left: Points, budget: Budget, right: Points | None = None) -> "Bank":
         context = Context(left, left if right is None else right, budget, budget.stored_entries)
+        for kernel in kernels:
+            for points in (kernel.centre.rows, context.left, context.right) if kernel.centre else ():
+                _measure_means(kernel, points, budget)
         sizes = len(kernels), len(context.left), len(context.right)
         return cls(KernelStore(kernels, context), *map(np.arange, sizes))
 
@@ -277,3 +280,10 @@ class Bank:
             self.store.combined = RowCache()
         self.store.combined.set_weights(self, theta)
         return self.store.combined
+
+
+def _measure_means(kernel: Kernel, points: Points, budget: Budget) -> None:
+    """Give the points their inner products with the kernel's centre, unless they have them."""
+    if (centre := kernel.centre) and centre not in points.means:
+        uncentred = Bank.across([replace(kernel, centre=None)], points, centre.rows, budget)
+        points.means[centre] = uncentred.apply(np.ones(1), centre.shares)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mklrun.base import Array
 from mklrun.gram.bank import Bank
 from mklrun.kernels.families import InnerProduct
 from mklrun.kernels.kernel import Kernel
@@ -12,8 +13,10 @@ from mklrun.kernels.points import Points
 from mklrun.kernels.recipes import Recipe
 from mklrun.machine import Budget
 
-VARIANCE_ROWS = 20_000  # the mean of a matrix is taken over at most this many training rows
-CONSTANT = 1e-12  # a kernel of mean diagonal 1 whose variance is less has none but rounding
+ALL_PAIRS = 3000  # up to so many rows a kernel's variance is exact. Beyond, only rows of one random block are paired
+BLOCK_ROWS = 256
+MOST_ROWS = 20_000  # that such blocks take in all
+CONSTANT = 1e-12  # of the mean diagonal: a kernel whose variance is less has none but rounding
 
 
 def learn_kernels(
@@ -26,28 +29,46 @@ def learn_kernels(
         if features is not None
     }
     kernels = []
-    by_variance: dict[tuple[str | None, bool], list[int]] = {}
     for t, recipe in enumerate(recipes):
         columns, rows = positions[recipe.features], train.having(recipe.view)
         family = recipe.family.learn(rows, columns)
         kernels.append(Kernel.normalized(recipe.name(t, family), family, columns, recipe.normalize, rows, recipe.view))
-        if recipe.normalize == "variance":
-            by_variance.setdefault((recipe.view, isinstance(family, InnerProduct)), []).append(t)
-    for (view, as_vectors), members in by_variance.items():
-        rows = train.having(view)
-        if len(rows) > VARIANCE_ROWS and not as_vectors:
-            rows = rows[np.random.default_rng(0).choice(len(rows), VARIANCE_ROWS, replace=False)]
-        for t, kernel in zip(members, _with_unit_variance([kernels[t] for t in members], rows, budget), strict=True):
-            kernels[t] = kernel
+    chosen = [t for t, recipe in enumerate(recipes) if recipe.normalize == "variance"]
+    for t, variance in zip(chosen, variances([kernels[t] for t in chosen], train, budget).tolist(), strict=True):
+        # A constant kernel keeps its scale.
+        kernels[t] = replace(kernels[t], scale=kernels[t].scale / (variance or 1), variance=float(variance > 0))
     return kernels
 
 
-def _with_unit_variance(kernels: list[Kernel], rows: Points, budget: Budget) -> list[Kernel]:
-    """mean(diag K) - mean(K) is the variance of the rows in feature space. A constant kernel keeps its scale."""
-    bank = Bank.across(kernels, rows, rows, budget)
-    shares = bank.row_weights / bank.row_weights.sum()
-    variances = bank.mean_diagonals - bank.quadratic(shares)
-    return [
-        replace(kernel, scale=kernel.scale / variance) if variance > CONSTANT else kernel
-        for kernel, variance in zip(kernels, variances.tolist(), strict=True)
-    ]
+def variances(kernels: Sequence[Kernel], train: Points, budget: Budget) -> Array:
+    """mean(diag K) - mean(K) of each kernel, on the rows that have its view: their variance in feature space."""
+    alike: dict[tuple[str | None, bool], list[int]] = {}
+    for t, kernel in enumerate(kernels):
+        alike.setdefault((kernel.view, isinstance(kernel.family, InnerProduct)), []).append(t)
+    found = np.zeros(len(kernels))
+    for (view, as_vectors), members in alike.items():
+        rows = train.having(view)
+        blocks = [rows] if as_vectors or len(rows) <= ALL_PAIRS else _random_blocks(rows)
+        found[members] = _variances_within([kernels[t] for t in members], blocks, budget)
+    return found
+
+
+def _random_blocks(rows: Points) -> list[Points]:
+    order = np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]
+    return [rows[np.sort(block)] for block in np.array_split(order, len(order) // BLOCK_ROWS)]
+
+
+def _variances_within(kernels: list[Kernel], blocks: list[Points], budget: Budget) -> Array:
+    """The variance is half the mean of ‖φ(x) - φ(z)‖². Over distinct rows, that mean is taken within the blocks."""
+    weights = [np.ones(len(block)) if block.weights is None else block.weights for block in blocks]
+    whole = sum(own.sum() for own in weights)
+    sizes = np.array([own.sum() / whole for own in weights])
+    diagonals, within = np.zeros((2, len(kernels)))
+    for block, own, size in zip(blocks, weights, sizes, strict=True):
+        bank = Bank.across(kernels, block, block, budget)
+        diagonals += size * bank.mean_diagonals
+        within += size**2 * (bank.mean_diagonals - bank.quadratic(own / own.sum()))
+    if len(blocks) > 1:
+        same_row = sum(((own / whole) ** 2).sum() for own in weights)
+        within *= (1 - same_row) / (sizes @ sizes - same_row)
+    return np.where(within > CONSTANT * diagonals, within, 0.0)

@@ -47,7 +47,7 @@ class Context:
 
     def masks(self, kernel: Kernel) -> bool:
         """Whether some of the points may lack the kernel's view."""
-        return kernel.view in self.left.absent or kernel.view in self.right.absent
+        return bool(kernel.centre) or kernel.view in self.left.absent or kernel.view in self.right.absent
 
     def symmetric(self, rows: Array, cols: Array) -> bool:
         return self.left is self.right and np.array_equal(rows, cols)
@@ -262,24 +262,33 @@ class Matrices(Storage):
 
 
 class Masked(Storage):
-    """Kernels on a view that some points lack: zero in their rows and columns, and else those of `inner`."""
+    """Kernels on a view that some points lack: zero in their rows and columns, and else `inner`, centred."""
 
     def __init__(self, inner: Storage, view: str) -> None:
         super().__init__(inner.kernels, inner.context)
         self.inner = inner
         self.left, self.right = inner.context.left.present(view), inner.context.right.present(view)
 
+    def _offsets(self, which: Array, points: Points, rows: Array) -> Array:
+        """(len(which), len(rows))."""
+        centres = [self.kernels[t].centre for t in which]
+        return np.array([centre.offsets(points)[rows] if centre else np.zeros(len(rows)) for centre in centres])
+
     def add_block(self, which: Array, weights: Array, rows: Array, cols: Array, out: Array) -> None:
         kept_rows, kept_cols = np.flatnonzero(self.left[rows]), np.flatnonzero(self.right[cols])
-        for s in self.context.row_blocks(len(kept_rows), len(kept_cols)) if len(kept_cols) else ():
-            block = np.zeros((s.stop - s.start, len(kept_cols)))
-            self.inner.add_block(which, weights, rows[kept_rows[s]], cols[kept_cols], block)
+        rows, cols, context = rows[kept_rows], cols[kept_cols], self.context
+        left, right = (weights @ self._offsets(which, *side) for side in ((context.left, rows), (context.right, cols)))
+        for s in context.row_blocks(len(rows), len(cols)) if len(cols) else ():
+            block = -left[s, None] - right
+            self.inner.add_block(which, weights, rows[s], cols, block)
             out[np.ix_(kept_rows[s], kept_cols)] += block
 
     def products(self, which: Array, v: Array, rows: Array, cols: Array) -> Array:
         kept_rows, kept_cols, out = self.left[rows], self.right[cols], np.zeros((len(which), len(rows)))
         if kept_rows.any() and kept_cols.any():
-            out[:, kept_rows] = self.inner.products(which, v[kept_cols], rows[kept_rows], cols[kept_cols])
+            v, rows, cols = v[kept_cols], rows[kept_rows], cols[kept_cols]
+            left, right = self._offsets(which, self.context.left, rows), self._offsets(which, self.context.right, cols)
+            out[:, kept_rows] = self.inner.products(which, v, rows, cols) - left * v.sum() - (right @ v)[:, None]
         return out
 
 

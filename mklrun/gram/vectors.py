@@ -95,7 +95,9 @@ class HeldVectors(Vectors):
         for kernel, start in zip(self.kernels, self.starts, strict=True):
             inputs = kernel.inputs(points)
             factors = kernel.factors(inputs) * points.present(kernel.view)
-            np.multiply(inputs.T, factors, out=table[start : start + inputs.shape[1]])
+            features = np.multiply(inputs.T, factors, out=table[start : start + inputs.shape[1]])
+            if kernel.centre:
+                features[:, points.present(kernel.view)] -= kernel.mean_features()[:, None]
             del inputs  # before the next are made
         return table
 

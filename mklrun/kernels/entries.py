@@ -63,6 +63,7 @@ class Columns:
     views: Mapping[str, str] = field(default_factory=dict)  # the view of each of those, if the data set has views
     matrices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the keys of each kernel file's matrices
     sets: Mapping[Selection, FeatureSets] = field(default_factory=dict)
+    without_diagonal: Collection[str] = ()  # the kernel files that do not give k(x, x) of the test rows
 
     def view_of(self, names: Sequence[str] | None) -> str | None:
         """The view that holds all of these columns, if one does. None stands for all the features."""
@@ -128,6 +129,10 @@ class Entry(Tunable):
     def _lists_kernels(self, key: str, value: Any) -> bool:
         return isinstance(value, list)
 
+    def _inherited(self, normalize: Normalization, columns: Columns) -> Normalization:
+        """What the study's `normalize` means for this entry."""
+        return normalize
+
     def size(self, columns: Columns) -> int:
         return math.prod(map(len, self._options(columns).values())) * len(self._pools(columns)) * self.count
 
@@ -135,7 +140,7 @@ class Entry(Tunable):
         options, pools = self._options(columns), self._pools(columns)
         if self.family.reads == "text":
             options["column"] = [_text_column(options.get("column", [None])[0], columns.text)]
-        normalize = self.normalize or ("none" if self.family.reads == "matrix" else normalize)
+        normalize = self.normalize or self._inherited(normalize, columns)
         drawn = self.features.random if isinstance(self.features, Selection) else None
         reads, combinations = self.family.reads, itertools.product(*options.values())
         # `count` varies slowest, so that the first kernels are the same whatever it is.
@@ -304,6 +309,9 @@ class PrecomputedEntry(Entry, MatrixSpec):
     @property
     def _built(self) -> "builtins.type[Family]":
         return FromDistances if self.distance else Precomputed
+
+    def _inherited(self, normalize: Normalization, columns: Columns) -> Normalization:
+        return "variance" if normalize == "diagonal" and self.key in columns.without_diagonal else normalize
 
     def _options(self, columns: Columns) -> dict[str, list[Any]]:
         keys = list(columns.matrices.get(self.key, [self.key]))

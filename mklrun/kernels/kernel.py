@@ -13,9 +13,24 @@ from mklrun.kernels.points import Points
 Normalization = Literal["trace", "variance", "diagonal", "none"]
 
 
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """μ = Σ shares_i φ(rows_i) in one kernel's feature space. A bank puts ⟨φ(x), μ⟩ into the `means` of its points."""
+
+    rows: Points
+    shares: Array
+
+    def offsets(self, points: Points) -> Array:
+        """o(x), such that k(x, z) - o(x) - o(z) is the centred kernel."""
+        return points.means[self] - self.shares @ self.rows.means[self] / 2
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Kernel:
-    """k(x, z) = factor(x) · family(x[columns], z[columns]) · factor(z), and 0 if x or z lacks the kernel's `view`."""
+    """k(x, z) = factor(x) · family(x[columns], z[columns]) · factor(z), about its `centre` if it has one.
+
+    It is 0 if x or z lacks the kernel's `view`.
+    """
 
     name: str
     family: Family
@@ -23,6 +38,8 @@ class Kernel:
     scale: float = 1.0
     unit_diagonal: bool = False
     view: str | None = None  # the one view or matrix that it reads, if it reads only one
+    centre: Centre | None = None
+    variance: float | None = None  # in feature space, of the rows that it was learned on, if that was measured
 
     @classmethod
     def normalized(
@@ -60,6 +77,8 @@ class Kernel:
 
     def block(self, left: Points, right: Points) -> Array:
         block = self.evaluate(self.inputs(left), self.inputs(right))
+        if self.centre:
+            block -= self.centre.offsets(left)[:, None] + self.centre.offsets(right)
         block[~left.present(self.view)] = 0
         block[:, ~right.present(self.view)] = 0
         return block
@@ -73,6 +92,21 @@ class Kernel:
 
     def diagonal(self, points: Points) -> Array:
         if self.family.compiled:
-            return self.scale * points.present(self.view)
-        inputs = self.inputs(points)
-        return np.where(points.present(self.view), self.family.diagonal(inputs) * self.factors(inputs) ** 2, 0)
+            diagonal = np.full(len(points), self.scale)
+        else:
+            inputs = self.inputs(points)
+            diagonal = self.family.diagonal(inputs) * self.factors(inputs) ** 2
+        if self.centre:
+            diagonal = np.maximum(diagonal - 2 * self.centre.offsets(points), 0)
+        return np.where(points.present(self.view), diagonal, 0)
+
+    def mean_features(self) -> Array:
+        """The centre of a kernel whose inputs are its features."""
+        assert self.centre
+        rows, shares = self.centre.rows, self.centre.shares
+
+        def mean() -> Array:
+            inputs = self.inputs(rows)
+            return (shares * self.factors(inputs)) @ inputs
+
+        return rows.remember(self.centre, mean)

@@ -32,7 +32,7 @@ class KernelList:
 
     entries: Sequence[Entry]
     columns: Columns
-    normalize: Normalization = "trace"
+    normalize: Normalization = "variance"
     seed: int = 0
     limit: int | None = None
     _variants: dict[Any, "KernelList"] = field(default_factory=dict, init=False, repr=False)

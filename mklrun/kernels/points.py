@@ -45,6 +45,7 @@ class Points:
     matrices: dict[str, MatrixRows] = field(default_factory=dict)
     absent: dict[str, Array] = field(default_factory=dict)  # for a view or matrix that some rows lack, which rows
     weights: Array | None = None  # of training rows
+    means: dict[Hashable, Array] = field(default_factory=dict, repr=False)  # for each Centre, as far as they are known
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -57,6 +58,7 @@ class Points:
             {name: matrix[rows] for name, matrix in self.matrices.items()},
             {view: lacking[rows] for view, lacking in self.absent.items()},
             None if self.weights is None else self.weights[rows],
+            {centre: means[rows] for centre, means in self.means.items()},
         )
 
     @property

@@ -14,6 +14,7 @@ from mklrun.problems.constraints import Method
 from mklrun.problems.losses import Loss
 from mklrun.problems.problem import Problem, Task
 from mklrun.problems.sets import Point, WeightSet
+from mklrun.problems.settling import settled
 from mklrun.solvers.dispatch import Solver
 from mklrun.solvers.limits import Limits
 
@@ -36,6 +37,7 @@ class Job:
     start: Answer | None = None
     row_weights: Array | None = None  # multiply C: the bank's, times any that are stated for the classes
     metric: Measure = field(default_factory=Error)  # what a method that tunes itself goes by
+    cost_unit: float = 1.0  # the C that 1 stands for, given the units of the targets and of the rows' weights
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, purpose])
@@ -59,7 +61,7 @@ class Job:
         return weights * weights.sum() / (2 * np.where(y > 0, weights[y > 0].sum(), weights[y < 0].sum()))
 
     def solve(self, problem: Problem, start: Answer | None = None) -> Solution:
-        return self.solver.solve(problem, start, self.limits)
+        return settled(problem, self.solver.solve(problem, start, self.limits), self.limits.tol)
 
     @property
     def has_both_classes(self) -> bool:
@@ -81,15 +83,13 @@ class KernelMachine:
 
     def scores(self, whole: Bank, rows: Array) -> Array:
         """Decision values, (tasks, len(rows)), at some rows of the bank that the job was restricted from."""
-        bank, solution = self.problem.bank, self.solution
+        bank, solution, V = self.problem.bank, self.solution, self.solution.coefficients
         if bank.store is whole.store and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
-            return np.array([cross.apply(solution.theta, v) for v in solution.V]) + solution.intercepts[:, None]
+            return np.array([cross.apply(solution.theta, v) for v in V]) + solution.intercepts[:, None]
         used, support = solution.theta != 0, np.flatnonzero(solution.V.any(axis=0))
         cross = Bank.across(bank.select(used).kernels, whole.points[rows], bank.points[support], bank.budget)
-        return (
-            np.array([cross.apply(solution.theta[used], v[support]) for v in solution.V]) + solution.intercepts[:, None]
-        )
+        return np.array([cross.apply(solution.theta[used], v[support]) for v in V]) + solution.intercepts[:, None]
 
 
 class Learner(Method):

@@ -26,8 +26,8 @@ class Link(Spec):
         tasks, classes = len(scores), max(2, len(scores))
         middle, spread = scores.mean(axis=1), float(scores.std(axis=1).max()) or 1.0
         standard = (scores - middle[:, None]) / spread
-        sizes = np.bincount(y, weights, classes)
-        doubt = 1 / (sizes[y] + 2)  # Laplace's rule keeps the slope finite on separable scores
+        # Laplace's rule keeps the slope finite on separable scores. It counts rows, as weights have no unit.
+        doubt = 1 / (np.bincount(y)[y] + 2)
         targets = np.where(np.arange(classes)[:, None] == y, 1 - doubt, doubt / (classes - 1))
         shares = weights / weights.sum()
 

@@ -22,6 +22,17 @@ Folds = Annotated[int, Field(ge=2)]
 Fold = tuple[Array, Array]  # the rows to train on, and the rows held out
 # For a fold: each candidate's scores of the rows held out, or None if it has no fit.
 Trial = Callable[[Array, Array], Iterable[Array | None]]
+# `loss` is the metric's mean over the folds, signed so that less is better. Under a metric that is blind to one class,
+# `noise` is its standard error, and `skill` the balanced accuracy above chance, or -1 if one class is predicted.
+LOSSES = np.dtype([("loss", float), ("noise", float), ("skill", float)])
+
+
+class NoFolds(InputError):
+    """The rows cannot be cross-validated."""
+
+
+class NoMetric(InputError):
+    """No fold's held-out rows define the metric."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +74,7 @@ class CrossValidation:
         pairs = [(np.delete(np.arange(n), rows), rows) for rows in held_out]
         usable = [(train, rows) for train, rows in pairs if len(train) and self._has_every_class(train)]
         if not usable:
-            raise InputError(
+            raise NoFolds(
                 "there are too few training rows or groups for cross-validation: each class must be in two of them. "
                 "Use more, or a method and a C that need none."
             )
@@ -86,43 +97,62 @@ class CrossValidation:
         return [link.probabilities(own) if link and own is not None else None for own in scores]
 
     def losses(self, count: int, trial: Trial) -> Array:
-        """(candidates, 2): the metric summed over the folds by weight, and what breaks its ties. Less is better."""
+        """A record of type LOSSES for each candidate."""
         y, sign = self.y, -1 if self.metric.greater_is_better else 1
         weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
         weights = weights / np.bincount(y, weights)[y] if self.balanced else weights
 
-        def loss(rows: Array, scores: Array | None) -> tuple[float, float]:
+        def judged(rows: Array, scores: Array | None) -> tuple[float, float, bool]:
+            """The metric as a loss, the fold's part of the balanced error, and whether one class is predicted."""
             if scores is None:
-                return np.inf, np.inf
-            value = self.metric.of(
-                y[rows], scores, self.regression, weights[rows] if self.metric.tunes_by_weight else None
-            )
-            missed = y[rows][class_codes(scores) != y[rows]] if self.metric.blind_to_one_class else []
-            balanced_error = (1 / np.bincount(y)[missed]).sum() if len(missed) else 0.0
-            return np.nan if value is None else sign * value * weights[rows].sum(), balanced_error
+                return np.inf, np.inf, False
+            counted = weights[rows] if self.metric.tunes_by_weight else None
+            value = self.metric.of(y[rows], scores, self.regression, counted)
+            loss = np.nan if value is None else sign * value
+            if not self.metric.blind_to_one_class:
+                return loss, 0.0, False
+            predicted, sizes = class_codes(scores), np.bincount(y)
+            return loss, (1 / sizes[y[rows][predicted != y[rows]]]).sum() / len(sizes), not np.ptp(predicted)
 
         folds = self.folds(count)
         held_out: Iterable[Iterable[Array | None]] = itertools.starmap(trial, folds)
         if self.metric.reads_probabilities:
             by_candidate = zip(*map(list, held_out), strict=True)
             held_out = zip(*(self._probabilities(folds, scores) for scores in by_candidate), strict=True)
-        table = np.array([[loss(rows, own) for own in every] for (_, rows), every in zip(folds, held_out, strict=True)])
-        undefined = np.isnan(table[..., 0]).all(axis=1)  # such as a fold of one class, which has no AUC
-        if undefined.all():
+        table = [[judged(rows, own) for own in every] for (_, rows), every in zip(folds, held_out, strict=True)]
+        values, errors, one_class = np.moveaxis(np.array(table), 2, 0)  # each is (folds, candidates)
+        defined = ~np.isnan(values).all(axis=1)  # a fold of one class has no AUC
+        if not defined.any():
             cause = "Use fewer `folds`, or" if self.groups is None else "Folds keep groups whole. Tune nothing, or use"
-            raise InputError(f"no fold of the training rows has a {self.metric.name}. {cause} `metric: error`.")
-        table[undefined, :, 0] = 0
-        return np.where(np.isnan(table), np.inf, table).sum(axis=0)
+            raise NoMetric(f"no fold of the training rows has a {self.metric.name}. {cause} `metric: error`.")
+        values = np.where(np.isnan(values), np.inf, values)[defined]
+        sizes = np.array([weights[rows].sum() for _, rows in folds])[defined]
+        found = np.zeros(values.shape[1], LOSSES)
+        found["loss"] = np.average(values, axis=0, weights=sizes)
+        if self.metric.blind_to_one_class:
+            chance = 1 - 1 / (y.max() + 1)
+            found["skill"] = np.where(one_class.all(axis=0), -1, chance - errors.sum(axis=0))
+            found["noise"] = np.where(np.isfinite(values), values, 0).std(axis=0) / np.sqrt(max(1, len(values) - 1))
+        return found
 
 
 def first_least(losses: Array) -> int:
-    """The position of the first candidate whose `losses` are the least, up to rounding."""
-    losses = losses.reshape(-1, 2)
-    best = np.arange(len(losses))
-    for loss in losses.T:
-        least = loss[best].min()
-        best = best[loss[best] <= least + 1e-12 * abs(least)]
-    return int(best[0])
+    """The position of the best candidate. Ties go to the most skilled, and then to the first.
+
+    A tiny C can rank the rows well and give nearly all of them one class. So a candidate is passed over if another,
+    whose loss is within two standard errors of the least, has more than twice its skill.
+    """
+    loss, noise, skill = (losses[name].ravel() for name in ("loss", "noise", "skill"))
+    best = loss.argmin()
+    most = skill[_within(loss - 2 * np.hypot(noise, noise[best]), loss[best])].max()
+    kept = np.flatnonzero(skill >= min(most, most / 2))
+    kept = kept[_within(loss[kept], loss[kept].min())]
+    return int(kept[_within(-skill[kept], -skill[kept].max())][0])
+
+
+def _within(values: Array, limit: float) -> Array:
+    """Up to rounding."""
+    return values <= limit + 1e-12 * abs(limit)
 
 
 def ranking_limits(limits: Limits) -> Limits:

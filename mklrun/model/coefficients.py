@@ -25,6 +25,9 @@ def feature_weights(fit: Fit) -> tuple[Array, Array]:
         for t, kernel in enumerate(expansion.kernels):
             if _is_linear(kernel):
                 part = expansion.theta[t] * kernel.scale * totals(kernel.view)[:, kernel.columns]
+                if kernel.centre:
+                    weight = expansion.V @ support.present(kernel.view)
+                    part -= expansion.theta[t] * np.sqrt(kernel.scale) * np.outer(weight, kernel.mean_features())
                 np.add.at(w.T, kernel.columns, part.T)
         blocks.append(w)
     columns = np.unique(np.concatenate(read))

@@ -11,6 +11,7 @@ class Dependence(Enum):
     """Each value is what a bound says when it cannot allow for it."""
 
     LANDMARKS = Flaw("the approximation's landmarks were drawn from the training rows", "remove `approximation`")
+    ABSENT_VIEWS = Flaw("kernels are centred, or fitted again, for the rows that lack a view", "use `join: inner`")
     UNDECLARED = Flaw(
         "an extension's kernel may depend on the rows", "give its class `fixed_beforehand = True`, if it does not"
     )
@@ -20,5 +21,6 @@ class Dependence(Enum):
     OWN_KERNELS = Flaw("the method built its kernels from the training rows", "use a constraint on the listed kernels")
     OPTIONS = Flaw("an option of a kernel or constraint was tuned on the same rows", "give each option one value")
     COST = Flaw("C was chosen on the same rows", "give C one value")
+    COST_UNIT = Flaw("the candidates for C follow the kernels' variance on the training rows", "state `model.C`")
     ROW_WEIGHTS = Flaw("the rows have weights", "remove `weights`")
     CLASS_WEIGHTS = Flaw("the class weights were counted on the same rows", "remove `class_weight`")

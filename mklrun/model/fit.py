@@ -12,7 +12,7 @@ from mklrun.gram.bank import Bank
 from mklrun.methods.job import Job, KernelMachine, Rule
 from mklrun.methods.link import Link
 from mklrun.model.dependence import Dependence
-from mklrun.model.predictor import Predictor
+from mklrun.model.predictor import Coverage, Predictor
 from mklrun.model.spec import ModelSpec
 from mklrun.model.workspace import Prepared
 
@@ -51,6 +51,8 @@ class Fit:
     chosen: dict[str, Any] = field(default_factory=dict)  # what cross-validation picked
     picks: Picks | None = None  # if it is set, the job and the machines have only the start rows and these
     link: Link | None = None  # from scores to probabilities
+    coverage: Coverage | None = None  # with the fits for rows that lack views
+    refits_converged: bool = True
     remark: str = ""
     seconds: float = 0.0  # these three count the tuning too
     solves: int = 0
@@ -63,7 +65,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return replace(Predictor.of(self.prepared.encoder, self.machines, self.rule), link=self.link)
+        return replace(Predictor.of(self.prepared.encoder, self.machines, self.rule, self.coverage), link=self.link)
 
     @property
     def worst(self) -> KernelMachine:
@@ -71,6 +73,8 @@ class Fit:
 
     @property
     def status(self) -> str:
+        if not self.refits_converged:
+            return "not_converged"
         if self.rule:
             return "ok" if self.rule.converged else "not_converged"
         return self.worst.solution.status
@@ -79,7 +83,8 @@ class Fit:
     def message(self) -> str:
         own = self.rule.remark if self.rule else self.worst.solution.message
         rounding = ROUNDING_DECIDES if self.rounding_decides else ""
-        return "; ".join(filter(None, (own, self.remark, rounding)))
+        refit = "" if self.refits_converged else "a fit for rows that lack a view did not converge"
+        return "; ".join(filter(None, (own, refit, self.remark, rounding)))
 
     @cached_property
     def rounding_decides(self) -> bool:

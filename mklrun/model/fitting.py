@@ -25,27 +25,39 @@ def fit(spec: ModelSpec, workspace: Workspace) -> Fit:
 
 
 def fit_scores(spec: ModelSpec, workspace: Workspace) -> Fit:
-    """Choose every `{cv: [...]}` value inside the workspace's training rows, and fit on all of them."""
+    """Choose every tuned or `auto` value inside the workspace's training rows, and fit on all of them."""
     if isinstance(spec.method, PickToLearn):
         return pick_to_learn(spec, workspace, start_rows(spec.method, workspace), fit_scores)
+    spec = replace(spec, loss=spec.loss.for_targets(workspace.deviation))
     if not spec.axes:
         return _fit_as_stated(spec, workspace)
     began = time.perf_counter()
-    if not spec.option_axes:  # C alone is tuned on the kernels of all the training rows
+    if _folds_share_kernels(spec, workspace):
         workspace = replace(workspace, fixed=workspace.prepare(spec))
     choice = choose(spec, workspace, _fit_as_stated)
     found = _fit_as_stated(spec.at(choice.values), workspace)
-    tuned = {Dependence.OPTIONS: spec.option_axes, Dependence.COST: spec.cost_axis}
+    tuned = {
+        Dependence.OPTIONS: spec.option_axes,
+        Dependence.COST: spec.cost_axis,
+        Dependence.COST_UNIT: spec.C == "auto" and not workspace.calibration,
+    }
     what = "the tuned values" if spec.option_axes else "C"
+    unconverged = f"{choice.unconverged} of the fits that chose {what} did not converge" if choice.unconverged else ""
     return replace(
         found,
-        depends_on=found.depends_on | {stage for stage, axes in tuned.items() if axes},
+        depends_on=found.depends_on | {stage for stage, present in tuned.items() if present},
         chosen={axis.name: choice.values[axis.place] for axis in spec.axes} | found.chosen,
-        remark=f"{choice.unconverged} of the fits that chose {what} did not converge" if choice.unconverged else "",
+        remark="; ".join(filter(None, (choice.remark, unconverged))),
         seconds=time.perf_counter() - began,
         solves=found.solves + choice.solves,
         queries=found.queries + choice.queries,
     )
+
+
+def _folds_share_kernels(spec: ModelSpec, workspace: Workspace) -> bool:
+    """C alone is tuned on the kernels of all the training rows, unless each fold or each C needs its own."""
+    follows_C = spec.C == "auto" and spec.approximates and spec.approximation and spec.approximation.epsilon
+    return not (spec.option_axes or workspace.lacks_views or follows_C)
 
 
 def _fit_as_stated(spec: ModelSpec, workspace: Workspace) -> Fit:

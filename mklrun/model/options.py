@@ -22,9 +22,9 @@ class TubeWidths(Candidates):
 
 class ModelOptions(Spec):
     loss: LossName | Annotated[list[LossName], Field(min_length=1)] | None = None
-    C: Positive | Values | CrossValidated | None = None
+    C: Positive | Values | CrossValidated | Literal["auto"] | None = None  # `auto`, unless lambda is given
     lambda_: Positive | Values | CrossValidated | None = Field(None, alias="lambda")
-    epsilon: NonNegative | TubeWidths = 0.1
+    epsilon: NonNegative | TubeWidths | Literal["auto"] = "auto"
     probability: bool = False
     intercept: bool = True
     class_weight: Literal["balanced"] | None = None
@@ -70,7 +70,7 @@ class ModelOptions(Spec):
     def specs(self, kernels: KernelList, m: int, method: Method, regression: bool, **rest: Any) -> list[ModelSpec]:
         """A model for each listed loss and C that the method has a use for. `rest` are further fields of each."""
         names = list(dict.fromkeys(self.losses)) or ["squared" if regression else "hinge"]
-        key, given = ("lambda_", self.lambda_) if self.lambda_ else ("C", self.C or 1.0)
+        key, given = ("lambda_", self.lambda_) if self.lambda_ else ("C", self.C or "auto")
         strengths: list[dict[str, Any]] = [
             {key: value} for value in (dict.fromkeys(given) if isinstance(given, list) else [given])
         ]

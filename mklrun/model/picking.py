@@ -6,7 +6,6 @@ picks several rows. Their number depends only on how many are picked already, wh
 
 import hashlib
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +17,11 @@ from mklrun.methods.catalogue import PickToLearn
 from mklrun.metrics import class_codes
 from mklrun.model.fit import Fit, Picks
 from mklrun.model.spec import ModelSpec
+from mklrun.model.tuning import Fitter
 from mklrun.model.workspace import Workspace
 
 START_STREAM = 7
 GROWTH = 5  # a round picks 1 + k / GROWTH rows, so k picks take about GROWTH · ln k rounds
-
-Fitter = Callable[[ModelSpec, Workspace], Fit]
 
 
 def start_rows(method: PickToLearn, workspace: Workspace) -> Array:

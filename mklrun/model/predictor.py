@@ -2,27 +2,27 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from mklrun.base import Array, by_type
+from mklrun.base import Array, InputError, by_type
 from mklrun.data.encoding import Encoder
 from mklrun.data.sparse import Sparse, columns_of, from_plain, row_blocks, to_plain
 from mklrun.gram.bank import Bank
 from mklrun.gram.nystrom import is_approximate, on_landmarks
 from mklrun.kernels.families import FAMILIES, FromDistances, Precomputed
-from mklrun.kernels.kernel import Kernel
+from mklrun.kernels.kernel import Centre, Kernel
 from mklrun.kernels.learned import LEARNED_FAMILIES
 from mklrun.kernels.points import MatrixRows, Points
 from mklrun.machine import Budget
 from mklrun.methods.baselines import RULES
 from mklrun.methods.job import KernelMachine, Rule
 from mklrun.methods.link import Link
-from mklrun.model.sample import Sample
+from mklrun.model.sample import Pattern, Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,15 @@ class Expansion:
 
 
 @dataclass(frozen=True, eq=False)
+class Coverage:
+    """Which rows a predictor is for, by which of the `views` they lack, and the predictors for other rows."""
+
+    views: list[str]
+    own: list[Pattern]
+    refits: dict[Pattern, "Predictor"]
+
+
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """The one way to score rows, whether it was just fitted or read from a file."""
 
@@ -53,24 +62,58 @@ class Predictor:
     about: dict[str, Any] = field(default_factory=dict)  # the classes, and what reading a new file needs
     rule: Rule | None = None  # in place of the expansions
     link: Link | None = None
+    coverage: Coverage | None = None  # without one, it is for every row
 
     @classmethod
-    def of(cls, encoder: Encoder, machines: list[KernelMachine], rule: Rule | None) -> "Predictor":
+    def of(
+        cls, encoder: Encoder, machines: list[KernelMachine], rule: Rule | None, coverage: Coverage | None = None
+    ) -> "Predictor":
         if rule:
-            return cls(encoder, Points(np.empty((0, len(encoder.column_names)))), [], rule=rule)
+            return cls(encoder, Points(np.empty((0, len(encoder.column_names)))), [], rule=rule, coverage=coverage)
         bank = machines[0].problem.bank
         rows, expansions = _on_landmarks(machines) if is_approximate(bank) else _on_support(machines)
         points = bank.points
         support = points if rows.all() else points[rows]
+        # A centre reads every training row, and a refit has other support vectors.
+        if any(kernel.centre for e in expansions for kernel in e.kernels) or (coverage and coverage.refits):
+            support = bank.store.context.left
+            expansions = [replace(e, V=_spread(e.V, bank.rows[rows], len(support))) for e in expansions]
         # Of a precomputed kernel, only which columns are support vectors is kept, and how many there were.
         stubs = {
             key: MatrixRows(np.empty((0, rows.matrix.shape[1])), rows.index, rows.diagonal)
             for key, rows in support.matrices.items()
         }
-        return cls(encoder, Points(support.numbers, support.text, stubs, support.absent), expansions)
+        return cls(encoder, replace(support, matrices=stubs, weights=None), expansions, coverage=coverage)
 
     def scores(self, sample: Sample, budget: Budget) -> Array:
         """Decision values, (tasks, n)."""
+        parts = [(rows, own._scores(sample[rows], budget)) for own, rows in self._by_pattern(sample)]
+        return _in_order(parts)
+
+    def probabilities(self, scores: Array, sample: Sample) -> Array | None:
+        """Shaped like the sample's scores, if the model has any."""
+        if not self.link:
+            return None
+        links = [(own.link or self.link, rows) for own, rows in self._by_pattern(sample)]
+        return _in_order([(rows, link.probabilities(scores[:, rows])) for link, rows in links])
+
+    def _by_pattern(self, sample: Sample) -> Iterator[tuple["Predictor", Array]]:
+        """The predictors for the sample, each with its rows."""
+        if not (self.coverage and sample.features.absent and len(sample)):
+            yield self, np.arange(len(sample))
+            return
+        known = dict.fromkeys(self.coverage.own, self) | self.coverage.refits
+        rows: dict[Predictor, list[int]] = {}
+        for row, pattern in enumerate(sample.patterns(self.coverage.views)):
+            if pattern not in known:
+                raise InputError(
+                    f"row {row + 1} lacks {' and '.join(pattern)}, and the model has no fit for such rows. Leave them "
+                    "out with `--join inner`, fit a study without what they lack, or make them its `test_path`."
+                )
+            rows.setdefault(known[pattern], []).append(row)
+        yield from ((own, np.array(listed)) for own, listed in rows.items())
+
+    def _scores(self, sample: Sample, budget: Budget) -> Array:
         n = len(sample)
         if self.rule:
             return self.rule.scores(sample.points(self.encoder).X) if n else np.empty((1, 0))
@@ -83,10 +126,6 @@ class Predictor:
                 [e.scores(Bank.across(e.kernels, points, self.support, budget)) for e in self.expansions]
             )
         return out
-
-    def probabilities(self, scores: Array) -> Array | None:
-        """Shaped like the scores, if the model has any."""
-        return self.link.probabilities(scores) if self.link else None
 
     def in_support(self, sample: Sample) -> Array:
         """Whether each row equals a support row in all the features that the kernels read, or in their matrices."""
@@ -111,7 +150,12 @@ class Predictor:
         if self.rule:
             return set(self.encoder.kinds)
         read = set(self._read_columns().tolist())
-        return {name for name, own in self.encoder.layout().items() if not read.isdisjoint(own)} | {*self.support.text}
+        names = {name for name, own in self.encoder.layout().items() if not read.isdisjoint(own)}
+        return names.union(self.support.text, *(refit.read_features() for refit in self._refits))
+
+    @property
+    def _refits(self) -> list["Predictor"]:
+        return list(self.coverage.refits.values()) if self.coverage else []
 
     def usual_gaps(self) -> dict[str, float]:
         """The share of training rows that lack each feature, or 1 for a feature whose values make no difference."""
@@ -122,7 +166,7 @@ class Predictor:
         """For the numeric features whose values it keeps, the share of support vectors that were not zero there."""
         if self.rule:
             return {}
-        encoder, numbers, read = self.encoder, self.support.numbers, self.read_features()
+        encoder, numbers, read = self.encoder, self.support.numbers, replace(self, coverage=None).read_features()
         names = [name for name, kind in encoder.kinds.items() if kind == "number"]
         if isinstance(numbers, Sparse):
             shares = (numbers.stored != 0).sum(axis=0) / len(numbers)
@@ -133,7 +177,7 @@ class Predictor:
 
     def repaired_matrices(self) -> set[str]:
         """The keys of the precomputed matrices that it reads, and that `repair` changed or may have changed."""
-        families: list[Any] = [kernel.family for e in self.expansions for kernel in e.kernels]
+        families: list[Any] = [k.family for own in (self, *self._refits) for e in own.expansions for k in e.kernels]
         families += [term.family for family in families for term in getattr(family, "terms", ())]
         read = [family for family in families if isinstance(family, Precomputed | FromDistances)]
         changed = self.about.get("repaired", [family.path for family in read if family.repair])
@@ -158,6 +202,7 @@ class Predictor:
             "matrices": {
                 key: [rows.matrix.shape[1], rows.index, rows.diagonal] for key, rows in support.matrices.items()
             },
+            "coverage": self.coverage and _coverage_to_plain(self.coverage),
             "expansions": [
                 vars(e) | {"kernels": [_kernel_to_plain(k, support.width) for k in e.kernels]} for e in self.expansions
             ],
@@ -168,13 +213,19 @@ class Predictor:
         families: TypeAdapter[Any] = TypeAdapter(by_type((*FAMILIES, *LEARNED_FAMILIES)))
         every, X = np.arange(plain["width"]), from_plain(plain["X"], plain["columns"], plain["width"])
 
-        def kernel(stored: dict[str, Any]) -> Kernel:
-            columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
-            family = families.validate_python(stored["family"], context=extensions)
-            return Kernel(stored["name"], family, columns, stored["scale"], stored["unit_diagonal"], stored.get("view"))
-
         text = {name: np.array(column, dtype=object) for name, column in plain["text"].items()}
         matrices = {key: MatrixRows(np.empty((0, width)), *rest) for key, (width, *rest) in plain["matrices"].items()}
+        support = Points(X, text, matrices, plain.get("absent", {}))
+
+        def kernel(stored: dict[str, Any]) -> Kernel:
+            columns = every if stored["columns"] is None else every[np.array(stored["columns"], dtype=int)]
+            family, centre = families.validate_python(stored["family"], context=extensions), None
+            if "centre" in stored:
+                shares, means = stored["centre"].reshape(2, len(support))
+                support.means[centre := Centre(support, shares)] = means
+            options = stored["scale"], stored["unit_diagonal"], stored.get("view"), centre
+            return Kernel(stored["name"], family, columns, *options)
+
         expansions = [
             Expansion(**stored | {"kernels": list(map(kernel, stored["kernels"]))}) for stored in plain["expansions"]
         ]
@@ -182,10 +233,26 @@ class Predictor:
             shape = len(e.kernels), len(e.intercepts), len(X)
             if e.V.shape not in (shape, shape[1:]) or len(e.theta) != len(e.kernels):
                 raise ValueError("its arrays do not fit each other")
-        support = Points(X, text, matrices, plain.get("absent", {}))
         rule = plain.get("rule") and TypeAdapter(by_type(RULES)).validate_python(plain["rule"])
         link = None if plain.get("link") is None else Link(**plain["link"])
-        return cls(Encoder(**plain["encoder"]), support, expansions, plain["about"], rule, link)
+        if coverage := plain.get("coverage"):
+            refits = {tuple(pattern): cls.from_plain(own, extensions) for pattern, own in coverage["refits"]}
+            coverage = Coverage(coverage["views"], list(map(tuple, coverage["own"])), refits)
+        return cls(Encoder(**plain["encoder"]), support, expansions, plain["about"], rule, link, coverage)
+
+
+def _in_order(parts: list[tuple[Array, Array]]) -> Array:
+    """Values, (tasks, n), from those of some rows at a time."""
+    if len(parts) == 1:
+        return parts[0][1]
+    return np.hstack([values for _, values in parts])[:, np.argsort(np.concatenate([rows for rows, _ in parts]))]
+
+
+def _spread(V: Array, rows: Array, n: int) -> Array:
+    """Coefficients of some rows as those of all n."""
+    out = np.zeros((*V.shape[:-1], n))
+    out[..., rows] = V
+    return out
 
 
 def _on_support(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
@@ -196,14 +263,14 @@ def _on_support(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
     for machine in machines:
         solution, used = machine.solution, machine.solution.theta != 0
         kernels = machine.problem.bank.select(used).kernels
-        expansions.append(Expansion(kernels, solution.theta[used], solution.V[:, rows], solution.intercepts))
+        expansions.append(Expansion(kernels, solution.theta[used], solution.coefficients[:, rows], solution.intercepts))
     return rows, expansions
 
 
 def _on_landmarks(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
     """A fit of approximate kernels is an expansion of each exact kernel on its own landmarks."""
     terms = [
-        on_landmarks(machine.problem.bank.select(machine.solution.theta != 0), machine.solution.V)
+        on_landmarks(machine.problem.bank.select(machine.solution.theta != 0), machine.solution.coefficients)
         for machine in machines
     ]
     rows = np.zeros(machines[0].problem.bank.n, dtype=bool)
@@ -218,8 +285,13 @@ def _on_landmarks(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]
     return rows, expansions
 
 
+def _coverage_to_plain(coverage: Coverage) -> dict[str, Any]:
+    refits = [[list(pattern), own.to_plain()] for pattern, own in coverage.refits.items()]
+    return {"views": coverage.views, "own": list(map(list, coverage.own)), "refits": refits}
+
+
 def _kernel_to_plain(kernel: Kernel, width: int) -> dict[str, Any]:
-    whole = np.array_equal(kernel.columns, np.arange(width))
+    whole, centre = np.array_equal(kernel.columns, np.arange(width)), kernel.centre
     return {
         "name": kernel.name,
         "family": kernel.family.model_dump(),
@@ -227,4 +299,5 @@ def _kernel_to_plain(kernel: Kernel, width: int) -> dict[str, Any]:
         "scale": kernel.scale,
         "unit_diagonal": kernel.unit_diagonal,
         "view": kernel.view,
+        **({"centre": np.array([centre.shares, centre.rows.means[centre]])} if centre else {}),
     }

@@ -1,6 +1,8 @@
 """Rows as they were read."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from mklrun.base import Array
 from mklrun.data.encoding import Encoder
 from mklrun.data.features import Features
 from mklrun.kernels.points import MatrixRows, Points
+
+Pattern = tuple[str, ...]  # the views that a row lacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +39,14 @@ class Sample:
 
     def points(self, encoder: Encoder) -> Points:
         return Points(*encoder.encode(self.features), self.matrices, self.features.absent, self.weights)
+
+    def patterns(self, views: Sequence[str]) -> list[Pattern]:
+        """Of each row, among these views."""
+        views = [view for view in views if view in self.features.absent]
+        if not views:
+            return [()] * len(self)
+        return [tuple(compress(views, row)) for row in np.column_stack([self.features.absent[v] for v in views])]
+
+    def without(self, views: Collection[str]) -> "Sample":
+        """The same rows, as if each lacked these views."""
+        return replace(self, features=self.features.without(views))

@@ -21,11 +21,13 @@ class Scorer:
     def scores(self, fit: Fit) -> Array:
         """(tasks, test rows)."""
         summed = self.sweeping and fit.spec.method.fixed_beforehand and not fit.prepared.approximated
-        if not (summed and len(self.test)):
+        if not (summed and len(self.test)) or (fit.coverage and fit.coverage.refits):
             return fit.predictor.scores(self.test, self.budget)
         solutions = [machine.solution for machine in fit.machines]
         kernel = self._test_bank(fit).select(slice(fit.spec.m)).combined(solutions[0].theta)
-        return np.array([kernel.matvec(v) + b for s in solutions for v, b in zip(s.V, s.intercepts, strict=True)])
+        return np.array(
+            [kernel.matvec(v) + b for s in solutions for v, b in zip(s.coefficients, s.intercepts, strict=True)]
+        )
 
     def _test_bank(self, fit: Fit) -> Bank:
         training = fit.prepared.bank

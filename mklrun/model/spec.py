@@ -4,13 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from mklrun.data.encoding import Scaling
+from mklrun.data.features import Features
 from mklrun.gram.nystrom import Approximation
 from mklrun.kernels.listing import KernelList
 from mklrun.kernels.recipes import Recipe
 from mklrun.metrics import Error, Measure
+from mklrun.model.costs import FIRST_DECADES, relative_costs
 from mklrun.problems.constraints import Method
 from mklrun.problems.losses import Loss
 from mklrun.tunable import Axis, CrossValidated, Place
@@ -26,7 +30,7 @@ class ModelSpec:
     m: int
     method: Method
     loss: Loss
-    C: Strength = None
+    C: Strength | Literal["auto"] = None
     lambda_: Strength = None
     intercept: bool = True
     balanced: bool = False
@@ -61,6 +65,20 @@ class ModelSpec:
         wanted = self.probability or self.metric.reads_probabilities
         return wanted and not (self.log_odds or self.loss.regression)
 
+    @property
+    def has_one_C(self) -> bool:
+        return self.stated_C(1) is not None
+
+    def views_read(self, features: Features) -> set[str]:
+        """The views and precomputed kernels that its predictions depend on."""
+        method, every = self.unwrapped.method, set(features.views.values())
+        if not method.uses_base_kernels:
+            return every if method.reads_features else set()
+        if method.only_view:
+            return {method.only_view}
+        own = {recipe.view for recipe in self.recipes}
+        return {view for view in own if view} | (every if None in own else set())
+
     def stated_C(self, n: float) -> float | None:
         """C for n training rows, counted by their weights, or None if it is tuned or has no use."""
         if isinstance(self.lambda_, int | float):
@@ -68,7 +86,10 @@ class ModelSpec:
         return self.C if isinstance(self.C, int | float) else None
 
     def candidate_costs(self, n: float) -> list[float]:
-        """Every C that a fit on n rows may take, ascending."""
+        """Every C that a fit on n rows may take, ascending. Of `auto`, the first tried on kernels of variance 1."""
+        if self.C == "auto":
+            variance = self.method.kernel_variance(np.ones(self.m), np.ones(self.m)) or 1.0
+            return [cost / variance for cost in relative_costs(self.loss.regression, FIRST_DECADES)]
         if isinstance(self.lambda_, CrossValidated):
             return sorted(self.loss.cost_from_lambda(value, n) for value in self.lambda_.cv)
         return sorted(self.C.cv) if isinstance(self.C, CrossValidated) else [self.stated_C(n) or 1.0]
@@ -85,7 +106,9 @@ class ModelSpec:
 
     @cached_property
     def cost_axis(self) -> Axis | None:
-        """Tuned C or λ, from the least C upward."""
+        """Tuned C or λ, from the least C upward. The values of `auto` are relative ones."""
+        if self.C == "auto":
+            return Axis(("C",), tuple(relative_costs(self.loss.regression)))
         if isinstance(self.C, CrossValidated):
             return replace(Axis.of(("C",), self.C), values=tuple(sorted(set(self.C.cv))))
         if isinstance(self.lambda_, CrossValidated):

@@ -10,8 +10,9 @@ import numpy as np
 
 from mklrun.base import Array, InputError
 from mklrun.methods.link import Link
-from mklrun.methods.selection import CrossValidation, first_least, ranking_limits
-from mklrun.metrics import class_codes, for_each_class
+from mklrun.methods.selection import CrossValidation, NoFolds, NoMetric, first_least, ranking_limits
+from mklrun.metrics import Error, class_codes, for_each_class
+from mklrun.model.costs import FIRST_DECADES, relative_costs
 from mklrun.model.fit import Fit
 from mklrun.model.spec import ModelSpec
 from mklrun.model.workspace import Workspace
@@ -19,7 +20,10 @@ from mklrun.tunable import Place
 
 DEFAULT_FOLDS = 5
 
+LEAST_GAIN = 1e-3
 MOST_DISAGREEMENT = 0.15
+
+Fitter = Callable[[ModelSpec, Workspace], Fit]
 
 
 @dataclass
@@ -30,38 +34,98 @@ class Choice:
     unconverged: int = 0
     solves: int = 0
     queries: int = 0
+    remark: str = ""
 
 
-def choose(spec: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Workspace], Fit]) -> Choice:
-    """Ties go to the least C, and then to the values listed first. C varies fastest, which suits warm starts."""
-    axes, choice = spec.axes, Choice()
-    places = [axis.place for axis in axes]
-    grid = [dict(zip(places, values, strict=True)) for values in itertools.product(*(axis.values for axis in axes))]
-    limits = ranking_limits(workspace.limits or workspace.solver.limits())
+class Grid:
+    """A row for each C, ascending, and a column for each combination of the other tuned values."""
 
-    def trial(train: Array, rows: Array) -> Iterator[Array | None]:
-        inner = replace(workspace.subset(train, limits), chain="grid")
-        for values in grid:
-            found = fit(spec.at(values), inner)
-            choice.unconverged += found.status == "not_converged"
-            choice.solves += found.solves
-            choice.queries += found.queries
-            scores = None if found.status == "not_separable" else _held_out_scores(found, workspace, rows)
-            del found  # it holds its kernels, and the next fit may learn others
-            yield scores
+    def __init__(self, spec: ModelSpec, workspace: Workspace, fit: Fitter) -> None:
+        self.spec, self.workspace, self.fit, self.choice = spec, workspace, fit, Choice()
+        places, lists = [axis.place for axis in spec.option_axes], [axis.values for axis in spec.option_axes]
+        self.options = [dict(zip(places, values, strict=True)) for values in itertools.product(*lists)]
+        self.costs = spec.cost_axis.values if spec.cost_axis else (None,)
+        self.units = [self._unit(spec.at(values)) for values in self.options] if spec.C == "auto" else []
+        self.starts: dict[bytes, Any] = {}  # each fold's last fits
 
-    losses = _validation(spec, workspace).losses(fold_count(spec), trial)
-    costs = len(spec.cost_axis.values) if spec.cost_axis else 1
-    by_cost = np.arange(len(grid)).reshape(-1, costs).T.ravel()
-    choice.values = grid[by_cost[first_least(losses[by_cost])]]
-    return choice
+    def _unit(self, spec: ModelSpec) -> float:
+        return self.workspace.cost_unit(spec) / self.workspace.kernel_variance(spec)
+
+    def point(self, row: int, column: int) -> dict[Place, Any]:
+        cost, axis = self.costs[row], self.spec.cost_axis
+        if self.units:
+            cost = float(f"{cost * self.units[column]:.12g}")
+        return self.options[column] | ({axis.place: cost} if axis else {})
+
+    def losses(self, validation: CrossValidation, rows: range) -> Array:
+        """(rows, columns). C varies fastest, which suits warm starts."""
+        workspace, choice = self.workspace, self.choice
+        limits = ranking_limits(workspace.limits or workspace.solver.limits())
+
+        def trial(train: Array, held_out: Array) -> Iterator[Array | None]:
+            starts = self.starts.setdefault(train.tobytes(), {})
+            inner = replace(workspace.subset(train, limits), chain="grid", starts=starts)
+            for column, row in itertools.product(range(len(self.options)), rows):
+                found = self.fit(self.spec.at(self.point(row, column)), inner)
+                choice.unconverged += found.status == "not_converged"
+                choice.solves += found.solves
+                choice.queries += found.queries
+                scores = None if found.status == "not_separable" else _held_out_scores(found, workspace, held_out)
+                del found  # it holds its kernels, and the next fit may learn others
+                yield scores
+
+        return validation.losses(fold_count(self.spec), trial).reshape(-1, len(rows)).T
+
+    def best(self, validation: CrossValidation) -> tuple[int, int]:
+        """Of all points."""
+        return divmod(first_least(self.losses(validation, range(len(self.costs)))), len(self.options))
+
+    def search(self, validation: CrossValidation) -> tuple[int, int]:
+        """The best point of the first rows, which are extended for as long as the one at an end beats all others."""
+        first = relative_costs(self.spec.loss.regression, FIRST_DECADES)
+        low, high = self.costs.index(first[0]), self.costs.index(first[-1])
+        losses, width = self.losses(validation, range(low, high + 1)), len(self.options)
+        while True:
+            row, column = divmod(first_least(losses), width)
+            if low + row == high < len(self.costs) - 1 and _gains(losses[-2:]):
+                high += 1
+                losses = np.vstack([losses, self.losses(validation, range(high, high + 1))])
+            elif row == 0 and low > 0 and _gains(losses[1::-1]):
+                low -= 1
+                self.starts.clear()  # they are from the other end
+                losses = np.vstack([self.losses(validation, range(low, low + 1)), losses])
+            else:
+                return low + row, column
 
 
-def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Callable[[ModelSpec, Workspace], Fit]) -> Fit:
+def _gains(rows: Array) -> bool:
+    """Whether the step from the first row to the second was worth another: a loss levels off as C grows."""
+    before, after = rows["loss"].min(axis=1)
+    return bool(before - after > LEAST_GAIN * abs(after))
+
+
+def choose(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Choice:
+    """Ties go to the least C, and then to the values listed first. `C: auto` alone makes do with any rows."""
+    grid, validation = Grid(spec, workspace, fit), _validation(spec, workspace)
+    find, remark = grid.search if spec.C == "auto" else grid.best, ""
+    try:
+        best = find(validation)
+    except (NoFolds, NoMetric) as obstacle:
+        if spec.C != "auto" or spec.option_axes:
+            raise
+        if isinstance(obstacle, NoFolds):
+            best, remark = (grid.costs.index(1), 0), "C is not tuned, as the training rows or groups are too few"
+        else:
+            best = find(replace(validation, metric=Error()))
+            remark = f"C is tuned by the error, as no fold of the training rows has a {spec.metric.name}"
+    return replace(grid.choice, values=grid.point(*best), remark=remark)
+
+
+def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:
     """The fit, with a link from the held-out scores of the same model on each fold."""
     began, validation = time.perf_counter(), _validation(stated, workspace)
     limits = ranking_limits(workspace.limits or workspace.solver.limits())
-    if not stated.method.inner:  # a wrapped method learns its kernels from some of the rows
+    if not (stated.method.inner or workspace.lacks_views):  # a wrapped method learns its kernels from some of the rows
         workspace = replace(workspace, fixed=found.prepared)
     folds, scores, unconverged = validation.folds(fold_count(stated)), [], 0
     for train, rows in folds:
@@ -81,7 +145,7 @@ def calibrated(found: Fit, stated: ModelSpec, workspace: Workspace, fit: Callabl
     return replace(
         found,
         link=link,
-        remark="; ".join(filter(None, (found.remark, remark, _disagreement(link, found.training_scores)))),
+        remark="; ".join(filter(None, (found.remark, remark, _disagreement(link, found, stated)))),
         seconds=found.seconds + time.perf_counter() - began,
     )
 
@@ -90,10 +154,11 @@ def _spread(fit: Fit) -> float:
     return float(fit.training_scores.std(axis=1).max()) or 1.0
 
 
-def _disagreement(link: Link, scores: Array) -> str:
+def _disagreement(link: Link, found: Fit, stated: ModelSpec) -> str:
+    scores = found.training_scores
     share = np.mean(for_each_class(link.probabilities(scores)).argmax(axis=0) != class_codes(scores))
-    text = f"on {share:.0%} of the training rows the predicted class is not the most probable one; try a larger C"
-    return text if share > MOST_DISAGREEMENT else ""
+    text = f"on {share:.0%} of the training rows the predicted class is not the most probable one"
+    return text + "; try a larger C" * stated.has_one_C if share > MOST_DISAGREEMENT else ""
 
 
 def fold_count(spec: ModelSpec) -> int:

@@ -10,10 +10,12 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.data.encoding import Encoder
 from mklrun.gram.bank import Bank
-from mklrun.gram.learning import learn_kernels
+from mklrun.gram.centring import centred_where_absent
+from mklrun.gram.learning import learn_kernels, variances
 from mklrun.gram.nystrom import Approximated
 from mklrun.machine import Budget
 from mklrun.methods.job import Job
+from mklrun.model.costs import target_deviation
 from mklrun.model.dependence import Dependence
 from mklrun.model.sample import Sample
 from mklrun.model.spec import ModelSpec
@@ -92,6 +94,33 @@ class Workspace:
         by_class = np.array(spec.class_weights)[np.asarray(self.train.y)]
         return by_class if self.train.weights is None else by_class * self.train.weights
 
+    @cached_property
+    def deviation(self) -> float:
+        """Of the regression target."""
+        return 1.0 if self.classes else target_deviation(np.asarray(self.train.y), self.train.weights)
+
+    @property
+    def lacks_views(self) -> bool:
+        """Then its kernels are centred on just these rows, and serve no subset of them."""
+        return any(lacking.any() for lacking in self.train.features.absent.values())
+
+    def cost_unit(self, spec: ModelSpec) -> float:
+        """The C that 1 stands for on a kernel of variance 1: the units of the target and of the weights cancel."""
+        return spec.loss.cost_unit(self.deviation) * len(self.train) / self.train.total_weight
+
+    def kernel_variance(self, spec: ModelSpec) -> float:
+        """That of the kernel which the model fits with, roughly. Scaling it is the same as scaling C."""
+        if not spec.method.uses_base_kernels:
+            return 1.0
+        encoder, bank = self.exact_kernels(spec)
+        bank = bank.select(slice(spec.m))
+        known = self.cache.facts_about(self.cache.key).setdefault("variances", [])
+        new = bank.kernels[len(known) :]
+        seen = self.calibration.points(encoder) if self.calibration else bank.points
+        measured = iter(variances([kernel for kernel in new if kernel.variance is None], seen, self.budget))
+        known += [next(measured) if kernel.variance is None else kernel.variance for kernel in new]
+        return spec.method.kernel_variance(np.array(known[: spec.m]), bank.mean_diagonals) or 1.0
+
     def job(self, spec: ModelSpec, prepared: Prepared) -> Job:
         return Job(
             prepared.bank,
@@ -107,6 +136,7 @@ class Workspace:
             feature_names=prepared.encoder.column_names,
             row_weights=self.row_weights(spec),
             metric=spec.metric,
+            cost_unit=self.cost_unit(spec),
         )
 
     def subset(self, rows: Array, limits: Limits | None = None) -> "Workspace":
@@ -160,7 +190,7 @@ class Workspace:
         points = self.train.points(encoder)
         seen = self.calibration.points(encoder) if self.calibration else points
         kernels = learn_kernels(spec.kernels.recipes[:m], seen, encoder.layout(), self.budget)
-        return encoder, Bank.of(kernels, points, self.budget)
+        return encoder, Bank.of(centred_where_absent(kernels, points), points, self.budget)
 
     def _approximated(self, spec: ModelSpec, bank: Bank) -> Approximated:
         assert spec.approximation
@@ -182,6 +212,7 @@ class Workspace:
         numeric = learned_here and (not recipes or any(recipe.family.reads == "numbers" for recipe in recipes))
         stages = {
             Dependence.LANDMARKS: spec.approximates,
+            Dependence.ABSENT_VIEWS: features.absent.keys() & spec.views_read(features),
             Dependence.UNDECLARED: not all(recipe.family.vouched_for for recipe in recipes),
             Dependence.SCALING: numeric and spec.preprocess != "none",
             Dependence.ENCODING: numeric and (self.has_gaps or features.names("category")),

@@ -26,7 +26,7 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A feasible answer, with everything that follows from it. The predictor of task c is K_θ V[c] + intercepts[c]."""
+    """A feasible answer, with everything that follows from it."""
 
     theta: Array
     V: Array
@@ -41,6 +41,12 @@ class Solution:
     message: str
     note: str = ""
     route: str = ""
+    constant: Array | None = None  # the tasks whose w is zero, so that K_θ V[c] is only the solver's error
+
+    @property
+    def coefficients(self) -> Array:
+        """The predictor of task c is K_θ coefficients[c] + intercepts[c]."""
+        return self.V if self.constant is None else self.V * ~self.constant[:, None]
 
 
 def certify(problem: Problem, answer: Answer, tol: float) -> Solution:

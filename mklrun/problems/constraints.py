@@ -24,6 +24,7 @@ class Method(Tunable):
     uses_base_kernels: ClassVar[bool] = True  # if not, it builds its own from the features, whatever m is
     combines_base_kernels: ClassVar[bool] = False  # its kernel is a weighted sum of all m
     fixed_beforehand: ClassVar[bool] = False  # and the weights of that sum do not depend on the data
+    multiplies_kernels: ClassVar[bool] = False
     uses_loss: ClassVar[bool] = True
     reads_features: ClassVar[bool] = True
     takes_approximation: ClassVar[bool] = False  # it can work on Nyström approximations of the base kernels
@@ -102,6 +103,15 @@ class Method(Tunable):
         """A ceiling on Σθ, for kernels of these mean diagonals."""
         return len(traces)
 
+    def kernel_variance(self, variances: Array, traces: Array) -> float:
+        """About the variance of the kernel that it fits with, given the base kernels' and their mean diagonals."""
+        return float(variances.mean())
+
+    @property
+    def only_view(self) -> str | None:
+        """The view that it stands for, if it is to see only the rows that have one."""
+        return None
+
 
 def _shown(value: object) -> str:
     if isinstance(value, dict):
@@ -138,6 +148,10 @@ class Constraint(Method):
     def largest_total(self, traces: Array) -> float:
         total = self.feasible_set(len(traces), traces).support(np.ones(len(traces)))
         return total if 0 < total < np.inf else len(traces)
+
+    def kernel_variance(self, variances: Array, traces: Array) -> float:
+        largest = self.feasible_set(len(traces), traces).support(variances)
+        return largest if largest < np.inf else super().kernel_variance(variances, traces)
 
 
 class Sum(Constraint):

@@ -6,7 +6,7 @@
 """
 
 from enum import Enum, auto
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -64,19 +64,31 @@ class Loss(Tunable):
         """The C that matches (1/n) Σ loss + λ‖f‖²."""
         return 1 / (n * regularization * (1 if self.quadratic else 2))
 
+    def cost_unit(self, deviation: float) -> float:
+        """What C must be multiplied by to give the same fit of targets with this standard deviation in place of 1."""
+        return 1.0
+
+    def for_targets(self, deviation: float) -> Self:
+        """The loss with its `auto` options filled in."""
+        return self
+
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
         raise NotImplementedError
+
+    def middle_intercept(self, y: Array, f: Array, cost: Array, flat: float) -> float | None:
+        """For a loss of straight pieces: the middle of the b at which its slope is within ±flat."""
+        return None
 
     def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
         """The primal objective of a predictor with these scores and this ‖w‖²."""
         raise NotImplementedError
 
 
-def _least_of_hinges(kinks: Array, slopes: Array) -> float:
-    """The middle of the b that minimise Σ max(0, slope · (kink - b))."""
+def _least_of_hinges(kinks: Array, slopes: Array, flat: float = 0.0) -> float:
+    """The middle of the b that minimise Σ max(0, slope · (kink - b)). A derivative within ±flat counts as zero."""
     # The derivative starts at minus the sum of the positive slopes, and gains |slope| at each kink.
     order, sizes = np.argsort(kinks), np.abs(slopes)
-    derivative, flat = np.cumsum(sizes[order]) - slopes[slopes > 0].sum(), 1e-9 * sizes.min()
+    derivative, flat = np.cumsum(sizes[order]) - slopes[slopes > 0].sum(), max(flat, 1e-9 * sizes.min())
     ends = np.minimum(np.searchsorted(derivative, [-flat, flat]), len(kinks) - 1)
     return float(kinks[order[ends]].mean())
 
@@ -102,7 +114,10 @@ class Hinge(Loss):
         return cost
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
-        return _least_of_hinges(y - f, y * cost)
+        return self.middle_intercept(y, f, cost, 0.0)
+
+    def middle_intercept(self, y: Array, f: Array, cost: Array, flat: float) -> float:
+        return _least_of_hinges(y - f, y * cost, flat)
 
     def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
         # A large C magnifies margins that rounding left just under 1. Stretching w a little is the same classifier.
@@ -183,23 +198,32 @@ class EpsilonInsensitive(Loss):
     name = "epsilon_insensitive"
     dual = Dual.TUBE_QP
     regression = True
-    epsilon: NonNegative = 0.1
+    epsilon: NonNegative | Literal["auto"] = "auto"
 
     @property
     def tube(self) -> float:
-        return self.epsilon
+        return float(self.epsilon)
+
+    def cost_unit(self, deviation: float) -> float:
+        return deviation
+
+    def for_targets(self, deviation: float) -> Self:
+        return self.model_copy(update={"epsilon": 0.1 * deviation}) if self.epsilon == "auto" else self
 
     def largest_alpha(self, cost: Array) -> Array:
         return cost
 
     def gain(self, y: Array, v: Array, cost: Array) -> float:
-        return float(y @ v - self.epsilon * np.abs(v).sum())
+        return float(y @ v - self.tube * np.abs(v).sum())
 
     def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
-        return _least_of_hinges(np.r_[y - f - self.epsilon, y - f + self.epsilon], np.r_[cost, -cost])
+        return self.middle_intercept(y, f, cost, 0.0)
+
+    def middle_intercept(self, y: Array, f: Array, cost: Array, flat: float) -> float:
+        return _least_of_hinges(np.r_[y - f - self.tube, y - f + self.tube], np.r_[cost, -cost], flat)
 
     def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
-        return float(squared_norm / 2 + cost @ np.maximum(0, np.abs(y - scores) - self.epsilon))
+        return float(squared_norm / 2 + cost @ np.maximum(0, np.abs(y - scores) - self.tube))
 
 
 class OneSided(Loss):

@@ -39,9 +39,17 @@ def exponents_of(rates: pd.DataFrame) -> pd.DataFrame:
     return rows.drop(columns=list(RATE_COLUMNS[len(COLUMNS) :])).reset_index(drop=True)
 
 
+def with_drifting_C(run: Run, cells: pd.DataFrame) -> pd.Series:
+    """Whether each cell is on a curve over m whose C differs along it. αᵀKα grows with C, so it has no rate in m."""
+    costs = cells.get("C_chosen", pd.Series(np.nan, cells.index))
+    curves = [cells[key] for key in ("dataset", *run.varied, *METHOD, "split")]
+    return costs.groupby(curves, dropna=False).transform("nunique") > 1
+
+
 def _with_quantities(run: Run, cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     keys = [*setting_columns(run), "split"]
-    cells = cells[[*keys, "method", "n_train", "aKa"]].assign(**{GAP: cells["test_error"] - cells["train_error"]})
+    derived = {GAP: cells["test_error"] - cells["train_error"], "drifts": with_drifting_C(run, cells)}
+    cells = cells[[*keys, "method", "n_train", "aKa"]].assign(**derived)
     bounds = keyed(run.bounds[run.bounds["complexity"] > 0], run)
     for name, rows in bounds.groupby("bound", sort=False):
         cells = cells.merge(rows[keys].assign(**{f"complexity_{name}": rows["complexity"]}), "left", keys)
@@ -56,6 +64,8 @@ def _rates(group: pd.DataFrame, axis: str, quantities: list[str]) -> Iterator[di
         return
     table = group.pivot(index=axis, columns="split", values=quantities).loc[x.index]
     for quantity in quantities:
+        if (quantity, axis) == ("aKa", "m") and group["drifts"].any():
+            continue
         curves = table[quantity].to_numpy(float)  # (points, splits)
         # Only the points that every split answered, or the slopes would measure different parts of the curve.
         fitted = curves.mean(axis=1, keepdims=True) if quantity == GAP else curves

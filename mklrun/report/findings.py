@@ -7,6 +7,7 @@ import pandas as pd
 
 from mklrun.report import text
 from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, distinct_datasets, option
+from mklrun.report.exponents import with_drifting_C
 from mklrun.report.lead import TITLES, described, stated_lead
 from mklrun.report.one_class import one_class_sentences
 from mklrun.report.study import Study
@@ -188,6 +189,20 @@ def across_sentences(study: Study, most: int = 12) -> list[str]:
 
 
 def exponent_sentences(study: Study, most: int = 8) -> list[str]:
+    return _fitted_exponents(study, most) + _drifting_C(study)
+
+
+def _drifting_C(study: Study) -> list[str]:
+    cells = study.cells[(study.cells["status"] == "ok") & ~study.cells["baseline"]]
+    if not len(methods := cells.loc[with_drifting_C(study.run, cells), "method"].unique()):
+        return []
+    return [
+        f"C is tuned, and differs along the sweep for {text.listed(list(methods))}. {text.AKA} grows with C, so no "
+        "exponent is fitted to it: for one, state `model.C` or use `loss: hard_margin`."
+    ]
+
+
+def _fitted_exponents(study: Study, most: int) -> list[str]:
     rows = study.exponents
     if rows.empty:
         return []

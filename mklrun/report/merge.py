@@ -95,6 +95,8 @@ def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
             for entry in manifest["datasets"]
             if entry["name"] == name
         ]
+        if any(entry.get("kernel_files") for entry in manifest["datasets"] if entry["name"] == name):
+            own["reach of `normalize`"] = manifest["format"] > 2  # before, it left precomputed kernels as given
         splits = [entry.get("split", manifest["split"]) for entry in manifest["datasets"] if entry["name"] == name]
         settled = {f"split.{key}": any(split.get(key) for split in splits) for key in SETTLED}
         yield name, shared | settled | {"data": data} | {f"the data set's {key}": value for key, value in own.items()}

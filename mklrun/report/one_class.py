@@ -5,11 +5,6 @@ import pandas as pd
 from mklrun.report import text
 from mklrun.report.summary import at_largest_m, groups
 
-REMEDY = (
-    "Its error then only tells how common that class is. "
-    "If the data has any signal, a larger C or `model.class_weight: balanced` helps."
-)
-
 
 def one_class_sentences(results: pd.DataFrame, varied: list[str]) -> list[str]:
     if "predicts_only" not in results:  # format 1
@@ -20,5 +15,10 @@ def one_class_sentences(results: pd.DataFrame, varied: list[str]) -> list[str]:
         methods = [f"{name} ({count} of {size} fits)" for name, count, size in counts.itertuples() if count]
         classes = " or only ".join(map(repr, rows["predicts_only"].dropna().unique()))
         if methods:
-            sentences.append(f"{values['dataset']}: only {classes} is predicted by {text.listed(methods)}. {REMEDY}")
+            remedies = rows.loc[rows["predicts_only"].notna()].get("remedy", pd.Series()).dropna()
+            advice = f" If the data has any signal, try {remedies.mode()[0]}." if len(remedies) else ""
+            sentences.append(
+                f"{values['dataset']}: only {classes} is predicted by {text.listed(methods)}. "
+                f"Its error then only tells how common that class is.{advice}"
+            )
     return sentences

@@ -17,7 +17,7 @@ MAIN_BOUNDS = ("holdout", "disagreement", "compression", "pac_bayes", "cmr", "me
 CEILINGS = {"aKa_harmonic": "harmonic", "aKa_meyer_honorio": "Meyer-Honorio"}
 DESCRIPTIVE = (
     *("backend", "status", "message", "task", "multiclass", "baseline", "model", "chosen", "route"),
-    *("positive_class", "predicts_only", "theta_p"),
+    *("positive_class", "predicts_only", "remedy", "theta_p"),
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mklrun.base import InputError
 
-FORMAT = 2  # a reader of 1 would ignore the rows that lack a view, and knows no rule and no user's kernel
+FORMAT = 3  # a reader of 2 would ignore the centres of kernels, and the fits for rows that lack a view
 
 
 def pack(content: dict[str, Any]) -> bytes:

@@ -8,7 +8,7 @@ RESULT_COLUMNS = (
     *("B2", "ratio_harmonic", "ratio_meyer_honorio", "lambda_min", "lambda_max", "effective_dimension", "alignment"),
     *("task", "multiclass", "baseline", "model", "chosen", "route", "generalization_gap"),
     *("sensitivity", "specificity", "mae", "positive_class", "predicts_only", "theta_sum", "theta_norm", "theta_p"),
-    "log_loss",
+    *("log_loss", "remedy"),
 )
 BOUND_COLUMNS = (
     "bound",

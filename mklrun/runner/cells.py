@@ -21,6 +21,7 @@ from mklrun.memory import OUT_OF_MEMORY
 from mklrun.metrics import Error
 from mklrun.model.fit import Fit
 from mklrun.model.fitting import fit
+from mklrun.model.refitting import covering
 from mklrun.model.sample import Sample
 from mklrun.model.scoring import Scorer
 from mklrun.model.workspace import KernelCache, Workspace
@@ -29,8 +30,9 @@ from mklrun.results.archive import model_digest, pack
 from mklrun.results.folder import Record
 from mklrun.results.names import traceback_name
 from mklrun.runner.batch import Batch, Cell, split_rows
+from mklrun.runner.one_class import one_class_remedy, only_class
 from mklrun.runner.records import Wanted, added_to
-from mklrun.runner.rows import class_rows, feature_record, fit_columns, only_class, prediction_record, weight_rows
+from mklrun.runner.rows import class_rows, feature_record, fit_columns, prediction_record, weight_rows
 from mklrun.solvers.dispatch import Solver
 
 Files = dict[str, bytes]  # by their paths in the run folder
@@ -58,12 +60,18 @@ class Result:
 
 def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False) -> None:
     """Hand each cell's record to the sink as soon as it is finished. One failing cell does not stop the others."""
-    cache = KernelCache()
+    cache, last_view, absent = KernelCache(), None, batch.inputs.sample.features.absent
+
+    def rows_of(cell: Cell) -> tuple[int | None, str | None]:
+        view = cell.spec.method.only_view
+        return cell.permutation, view if view in absent else None
+
     with budget.linear_algebra(len(batch.inputs.data)):
-        for permutation, cells in itertools.groupby(batch.cells, lambda cell: cell.permutation):
-            if permutation is not None and batch.inputs.shuffles_change_kernels:
+        for (permutation, view), cells in itertools.groupby(batch.cells, rows_of):
+            if view != last_view or (permutation is not None and batch.inputs.shuffles_change_kernels):
                 cache.release()
-            run = _runner(batch, budget, permutation, cache)
+                cache, last_view = KernelCache(), view
+            run = _runner(batch, budget, permutation, cache, view)
             for cell in cells:
                 record, files = run(cell)
                 sink(record, files)
@@ -72,10 +80,10 @@ def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False)
 
 
 def _runner(
-    batch: Batch, budget: Budget, permutation: int | None, cache: KernelCache
+    batch: Batch, budget: Budget, permutation: int | None, cache: KernelCache, view: str | None
 ) -> Callable[[Cell], tuple[Record, Files]]:
     try:
-        return SplitRunner(batch, budget, permutation, cache).run
+        return SplitRunner(batch, budget, permutation, cache, view).run
     except InputError as fault:  # a redrawn or shuffled sample that cannot be used
         if permutation is None:
             return partial(stored_form, batch, result=failure(batch, fault))
@@ -83,16 +91,29 @@ def _runner(
 
 
 class SplitRunner:
-    """No kernel depends on the labels, so the runners of several permutations can share one `cache`."""
+    """No kernel depends on the labels, so the runners of several permutations can share one `cache`.
+
+    With a `view`, it trains and tests on the rows that have it.
+    """
 
     def __init__(
-        self, batch: Batch, budget: Budget, permutation: int | None = None, cache: KernelCache | None = None
+        self,
+        batch: Batch,
+        budget: Budget,
+        permutation: int | None = None,
+        cache: KernelCache | None = None,
+        view: str | None = None,
     ) -> None:
         self.batch, self.budget, self.cache = batch, budget, cache or KernelCache()
         self.inputs = batch.inputs.for_split(batch.split) if permutation is None else batch.inputs.permuted(permutation)
-        self.train_rows, self.test_rows, self.calibration_rows = split_rows(self.inputs, batch.split)
+        parts = split_rows(self.inputs, batch.split)
+        lacking = self.inputs.sample.features.absent[view] if view else np.zeros(len(self.inputs.data), dtype=bool)
+        self.train_rows, self.test_rows, self.calibration_rows = (rows[~lacking[rows]] for rows in parts)
+        having = f" with the view {view}" if view else ""
+        if not len(self.train_rows):
+            raise InputError(f"split {batch.split} has no training row{having}.")
         if absent := absent_class(self.inputs.data, self.train_rows):
-            raise InputError(f"split {batch.split} has no training row of {absent}.")
+            raise InputError(f"split {batch.split} has no training row{having} of {absent}.")
         self.test = self.inputs.sample[self.test_rows]
         self.counted = batch.inputs.independence.counted(self.test_rows, np.r_[self.train_rows, self.calibration_rows])
         self.scorer = Scorer(self.test, budget, batch.sweeping)
@@ -121,11 +142,13 @@ class SplitRunner:
     def compute(self, cell: Cell, wanted: Wanted, finished_row: dict[str, Any] | None = None) -> Result:
         """Fit, score, assess."""
         found = fit(cell.spec, self.workspace)
+        if found.status != "not_separable":
+            found = covering(found, cell.spec, self.workspace, [self.test, *[self.workspace.train] * wanted.model])
         result = Result(fit_columns(found) | {"n_train": len(self.train_rows), "n_test": len(self.test)})
         if found.status == "not_separable":
             return replace(result, assessment=not_assessed(wanted.bounds, NOT_SEPARABLE))
         scores = self.scorer.scores(found) if len(self.test) else None
-        probabilities = found.link.probabilities(scores) if found.link and scores is not None else None
+        probabilities = found.predictor.probabilities(scores, self.test) if found.link and scores is not None else None
         self._score(found, scores, probabilities, wanted, result)
         data = self.inputs.data
         # A shuffle's predictions are needed only where the metric has to be pooled.
@@ -140,6 +163,7 @@ class SplitRunner:
         if "feature_weights" in wanted.details:
             result.details["feature_weights"] = feature_record(found, data.classes)
         result.row["predicts_only"] = only_class(data.classes, found.training_scores, self.test.y, scores)
+        result.row["remedy"] = one_class_remedy(found, cell.spec) if result.row["predicts_only"] else None
         result.assessment = self._assess(cell, found, scores, wanted, finished_row or result.row)
         result.classes = class_rows(found, data.classes, self.test.y, scores, self.batch.delta, self.counted)
         result.weights = weight_rows(found, self.inputs.data.classes)

@@ -15,6 +15,7 @@ from mklrun.base import Array, InputError
 from mklrun.config.load import Study
 from mklrun.data.encoding import Encoder
 from mklrun.gram.bank import Bank
+from mklrun.gram.centring import centred_where_absent
 from mklrun.gram.learning import learn_kernels
 from mklrun.gram.leverage import Oracle
 from mklrun.results.contents import changed_tables, read_contents, write_contents
@@ -56,7 +57,8 @@ class Case:
             raise InputError(f"`cluster.weights` must list a weight for each of the {m:,} kernels, not all of them 0.")
         encoder = Encoder.learn(data.features, config.preprocess)
         points = inputs.sample.points(encoder)
-        bank = Bank.across(learn_kernels(inputs.recipes, points, encoder.layout(), budget), points, points, budget)
+        kernels = learn_kernels(inputs.recipes, points, encoder.layout(), budget)
+        bank = Bank.across(centred_where_absent(kernels, points), points, points, budget)
         methods = list(dict.fromkeys(options.method or ["nystrom" if config.approximation else "exact"]))
         case = cls(inputs, bank, theta, ks, methods)
         for method in methods:
@@ -123,16 +125,23 @@ def _fingerprint(cases: list[Case]) -> str:
     parts = []
     for inputs in (case.inputs for case in cases):
         options = inputs.config.model_dump(include={"seed", "preprocess", "cluster", "approximation"})
-        kernels = KernelPrefixes(inputs)
-        code = kernels.revisions[-1] | {"clustering": inputs.config.cluster._revision}
-        parts.append([inputs.data.name, inputs.data.digest, inputs.varied, kernels.digests[-1], options, code])
+        kernels = KernelPrefixes(inputs).digests[-1]
+        parts.append([inputs.data.name, inputs.data.digest, inputs.varied, kernels, options, _revisions(inputs)])
     return digest_of(parts)
+
+
+def _revisions(inputs: Inputs) -> dict[str, int]:
+    centred = not inputs.sample.features.absent.keys().isdisjoint(recipe.view for recipe in inputs.recipes)
+    own = {"clustering": inputs.config.cluster._revision, "kernels on absent views": 1 + centred}
+    return KernelPrefixes(inputs).revisions_on(len(inputs.recipes), len(inputs.data)) | own
 
 
 def _is_run_of(manifest: Manifest, cases: list[Case]) -> bool:
     if manifest.get("format", FORMAT) == FORMAT:
         return manifest.get("fingerprint") == _fingerprint(cases)
-    return manifest.get("fingerprint") in old_clustering_fingerprints([case.inputs for case in cases])
+    studied = [case.inputs for case in cases]
+    revised = any(number > 1 for inputs in studied for number in _revisions(inputs).values())
+    return not revised and manifest.get("fingerprint") in old_clustering_fingerprints(studied)
 
 
 def cluster_in_folder(

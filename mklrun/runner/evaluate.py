@@ -48,7 +48,8 @@ def evaluate(
     suited = [
         metric for metric in metrics if metric.suits(not classes) and (model.link or not metric.reads_probabilities)
     ]
-    figures |= {metric.column: metric.on(y, scores, model.probabilities(scores), not classes) for metric in suited}
+    probabilities = model.probabilities(scores, scored.sample[rows])
+    figures |= {metric.column: metric.on(y, scores, probabilities, not classes) for metric in suited}
     if classes and len(y) > 1 and np.ptp(y) and not np.ptp(predicted := class_codes(scores)):
         warn(f"warning: the model predicts only {classes[predicted[0]]!r}.")
     limit, repeats = model.about.get("target_range"), find_repeats(scored.sample[rows].features)

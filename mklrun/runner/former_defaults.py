@@ -10,6 +10,8 @@ import yaml
 
 from mklrun.base import InputError
 from mklrun.config.load import Study
+from mklrun.config.schema import Config
+from mklrun.methods.baselines.kernel_search import KernelSearch
 from mklrun.runner.inputs import Inputs
 
 
@@ -37,8 +39,34 @@ def _candidates(study: Study, studied: Sequence[Inputs]) -> Iterator[Setting]:
             yield Setting(f"{own[0]}.{name}", False, own[1])
         if inputs.data.reordered and "join" not in entry.model_fields_set:
             yield Setting(f"{key}.join", "position", place, certain=False)
+        if not entry.label and (columns := inputs.data.file_columns) and inputs.data.label != columns[-1]:
+            yield Setting(f"{key}.label", columns[-1], place, certain=False)
         if entry.openml and entry.name:
             yield Setting(f"{key}.openml", None, place, certain=False)
+        yield from _of_fits(inputs.config, key)
+
+
+def _of_fits(config: Config, dataset: str) -> Iterator[Setting]:
+    """`dataset` is the key of the config's one data set."""
+    model, entry = config.model, config.datasets[0]
+    has_tube = "epsilon_insensitive" in model.losses
+    if model.C is None and model.lambda_ is None:
+        yield Setting("model.C", 1, "under `model`")
+    if has_tube and "epsilon" not in model.model_fields_set:
+        yield Setting("model.epsilon", 0.1, "under `model`")
+    if "normalize" not in config.model_fields_set:
+        yield Setting("normalize", "trace", "at the top")
+
+    def listed(name: str) -> Iterator[tuple[str, Any]]:
+        key = name if getattr(entry, name) is None else f"{dataset}.{name}"
+        return ((f"{key}.{position}", own) for position, own in enumerate(getattr(config, name)))
+
+    for key, kernel in listed("kernels"):
+        if kernel.family.reads == "matrix" and not kernel.normalize:
+            yield Setting(f"{key}.normalize", "none", f"in the entry {key}")
+    for key, baseline in listed("baselines") if entry.weights or has_tube else ():
+        if isinstance(baseline, KernelSearch) and baseline.follows_units:
+            yield Setting(f"{key}.costs", baseline.costs, f"in the entry {key}")
 
 
 def under(study: Study, settings: Sequence[Setting]) -> Study:

@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from mklrun.base import Array, Spec
+from mklrun.gram.learning import ALL_PAIRS
 from mklrun.kernels.custom import Custom
+from mklrun.kernels.families import InnerProduct
+from mklrun.methods.baselines.kernel_search import KernelSearch
 from mklrun.model.spec import ModelSpec
 from mklrun.model.tuning import fold_count
 from mklrun.runner.inputs import Inputs
@@ -40,8 +43,8 @@ def resolved_study(inputs: Inputs, delta: float) -> Resolved:
     return _plain(study | ({"positive": "none"} if inputs.data.lacks_positive else {}))
 
 
-def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes") -> Resolved:
-    """The part that a model has on every split."""
+def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes", n: int) -> Resolved:
+    """The part that a model has on every split of about n training rows."""
     tunes = bool(spec.unwrapped.axes or spec.method.sets_C)
     model = {
         "loss": {"type": spec.loss.name, **spec.loss.model_dump()} if spec.method.uses_loss else None,
@@ -59,7 +62,7 @@ def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes") -
         "folds": fold_count(spec.unwrapped) if spec.unwrapped.axes or spec.calibrates else None,
         "probabilities": spec.calibrates,
         "metric": [spec.metric.name, spec.metric.identity()] if tunes else None,
-        "revisions": revisions(inputs, spec) | kernels.revisions[spec.m - 1],
+        "revisions": revisions(inputs, spec) | kernels.revisions_on(spec.m, n),
     }
     return _plain(resolved)
 
@@ -70,7 +73,19 @@ def revisions(inputs: Inputs, spec: ModelSpec) -> dict[str, int]:
     parts[f"the method {spec.unwrapped.method.type}"] = spec.unwrapped.method
     if spec.method.uses_loss:
         parts[f"the loss {spec.loss.name}"] = spec.loss
-    return {"fitting": FIT_REVISION} | {name: part._revision for name, part in parts.items()}
+    method, weighted, features = spec.unwrapped.method, inputs.data.weights is not None, inputs.sample.features
+    has_units = weighted or spec.loss.cost_unit(2.0) != 1
+    corrected = {
+        "fits on rows that lack a view": features.absent and spec.views_read(features) & features.absent.keys(),
+        "probabilities under row weights": weighted and spec.calibrates,
+        "the baselines' candidates for C": has_units and isinstance(method, KernelSearch) and method.follows_units,
+    }
+    return {"fitting": FIT_REVISION} | {name: part._revision for name, part in parts.items()} | _second(corrected)
+
+
+def _second(corrected: dict[str, Any]) -> dict[str, int]:
+    """Corrections that change some fits only, so that the others stay valid."""
+    return {name: 2 for name, applies in corrected.items() if applies}
 
 
 class KernelPrefixes:
@@ -79,6 +94,8 @@ class KernelPrefixes:
     def __init__(self, inputs: Inputs) -> None:
         self.digests: list[str] = []
         self.revisions: list[dict[str, int]] = []
+        in_blocks = (r.normalize == "variance" and not isinstance(r.family, InnerProduct) for r in inputs.recipes)
+        self._first_in_blocks = next((t for t, found in enumerate(in_blocks) if found), math.inf)
         running, revisions = hashlib.sha256(), dict[str, int]()
         for recipe in inputs.recipes:
             family, options = recipe.family, recipe.family.model_dump()
@@ -92,13 +109,18 @@ class KernelPrefixes:
             self.digests.append(running.hexdigest()[:20])
             self.revisions.append(revisions)
 
+    def revisions_on(self, m: int, n: int) -> dict[str, int]:
+        """Those of the first m kernels, when they are learned on n rows."""
+        in_blocks = n > ALL_PAIRS and m > self._first_in_blocks
+        return self.revisions[m - 1] | _second({"the variance of many rows": in_blocks})
+
 
 def all_revisions(cells: Iterable[Resolved]) -> dict[str, int]:
     """Those of every piece of code that the cells run."""
     return dict(sorted({name: number for cell in cells for name, number in cell["revisions"].items()}.items()))
 
 
-def _strength(value: float | CrossValidated | None) -> Any:
+def _strength(value: float | str | CrossValidated | None) -> Any:
     return {"cv": value.cv} if isinstance(value, CrossValidated) else value
 
 

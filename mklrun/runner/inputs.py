@@ -31,6 +31,7 @@ from mklrun.kernels.recipes import Recipe
 from mklrun.model.sample import Sample
 from mklrun.paths import short_paths
 from mklrun.problems.constraints import Method
+from mklrun.runner.absence import telling_views
 from mklrun.runner.independence import VOUCH, Independence
 
 LEAST_FOLD = 4  # rows, on average, for labels to be shuffled within folds
@@ -140,6 +141,29 @@ class Inputs:
         methods = (*self.config.constraints, *self.config.baselines)
         return [method.label for method in methods if method.reads_features and not method.uses_base_kernels]
 
+    @cached_property
+    def telling_views(self) -> list[str]:
+        """Those whose absence goes with the label."""
+        if self.data.y is None:
+            return []
+        rows = slice(len(self.data) - self.data.given_test)
+        absent = {view: lacking[rows] for view, lacking in self.sample.features.absent.items()}
+        return [self.short_keys.get(v, v) for v in telling_views(absent, self.data.y[rows], bool(self.classes))]
+
+    def check_absence(self) -> None:
+        """Centring hides from a weighted sum of kernels which rows lack a view. Nothing hides it from the others."""
+        if not (views := self.telling_views):
+            return
+        methods = (*self.config.constraints, *self.config.baselines)
+        readers = [method.label for method in methods if (method.inner or method).multiplies_kernels]
+        readers += self.fills_absent_views if set(views) & set(self.data.features.views.values()) else []
+        if readers:
+            remedy = "give each kernel one view with `features: each_view`" if readers == ["a kernel"] else "remove it"
+            raise InputError(
+                f"lacking {' and '.join(views)} goes with the label, and what reads several views at once "
+                f"({', '.join(readers)}) would score by that alone. Use `join: inner`, or {remedy}."
+            )
+
     @property
     def has_gaps(self) -> bool:
         """Whether any row's missing values are filled in from the training rows."""
@@ -207,6 +231,11 @@ class Inputs:
                 "`bounds.calibration` or `pick_to_learn` those are not all the training rows, and their number "
                 "limits its rank. Remove one of the two."
             )
+        found += [
+            f"lacking {view} goes with the label. The kernels are centred so as not to use that, but the rows that "
+            "have it are no random sample."
+            for view in self.telling_views
+        ]
         if readers := self.fills_absent_views:
             remedy = " With `features: each_view`, each kernel is zero for the rows that lack its view."
             found.append(
@@ -223,8 +252,7 @@ class Inputs:
                 sizes[Path(str(recipe.view)).name], as_given = placed.mean_diagonal, True
             elif recipe.normalize != "none":
                 sizes["a normalised kernel"] = 1.0
-        remedy = "A top-level `normalize` leaves precomputed kernels as given: add `normalize: trace` to each."
-        return uneven_traces(sizes, remedy) if as_given else []
+        return uneven_traces(sizes, "Remove `normalize: none`.") if as_given else []
 
     def about(self) -> dict[str, Any]:
         """What a saved model needs to read new files."""
@@ -332,7 +360,9 @@ class Loader:
     def _columns(self, config: Config, data: Dataset, files: Mapping[str, KernelFile]) -> Columns:
         keys = {key: file.keys for key, file in files.items()}
         features, sets = data.features, {}
-        columns = Columns(features.names("number", "category"), features.names("text"), features.views, keys)
+        apart = [key for key, file in files.items() if file.test and not file.spec.distance]
+        names = features.names("number", "category"), features.names("text")
+        columns = Columns(*names, features.views, keys, without_diagonal=apart)
         views = list(config.datasets[0].views or ())
         for position, entry in enumerate(config.kernels or ()):
             if isinstance(chosen := entry.features, Selection) and chosen.sets:

@@ -44,7 +44,10 @@ class OldDigests:
             if "split" in changed:  # format 1 listed the rows of leave-one-out too
                 as_stated["split"] = rows_digest(batch.rows())
             changed = [part for part in changed if part not in as_stated or as_stated[part] != stored.get(part)]
-        return changed + ["revisions"] * any(number > 1 for number in cell.resolved["revisions"].values())
+        row = record["row"]
+        tuned_to_one_class = cell.spec.metric.blind_to_one_class and row.get("chosen") and row.get("predicts_only")
+        revised = tuned_to_one_class or any(number > 1 for number in cell.resolved["revisions"].values())
+        return changed + ["revisions"] * bool(revised)
 
     def of_cell(self, batch: Batch, cell: Cell) -> Digests:
         config = self.inputs.config
@@ -120,8 +123,6 @@ class OldDigests:
 
 def old_clustering_fingerprints(studied: list[Inputs]) -> list[str]:
     """Those that formats 2 and 1 gave a run of `mklrun cluster`."""
-    if any(recipe.family._revision > 1 for inputs in studied for recipe in inputs.recipes):
-        return []
     return [digest_of([OldDigests(inputs).of_clustering(stated) for inputs in studied]) for stated in (False, True)]
 
 

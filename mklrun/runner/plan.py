@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -228,11 +228,12 @@ class Plan:
                 f"Give the data set `positive: {data.classes[0]}` or `positive: {data.classes[1]}`."
             )
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
-        if config.permutations.count:
-            try:
+        try:
+            inputs.check_absence()
+            if config.permutations.count:
                 inputs.permuted(0)
-            except InputError as error:
-                raise InputError(f"{source}: data set {data.name!r}: {error}") from None
+        except InputError as error:
+            raise InputError(f"{source}: data set {data.name!r}: {error}") from None
         for spec in self._models(inputs, m):
             try:
                 if spec.method.options_for(len(inputs.kernels)) != spec.method.options_for(MAX_KERNELS):
@@ -251,14 +252,15 @@ class Plan:
         config = inputs.config
         delta = config.bounds.delta / (self._rows_in_folder if config.bounds.simultaneous else 1)
         specs = [replace(spec, m=m) for spec in self._models(inputs) for m in sizes if m >= spec.method.starts_at()]
-        models = [resolved_model(inputs, spec, self._kernels[inputs]) for spec in specs]
+        models = cache(lambda n: [resolved_model(inputs, spec, self._kernels[inputs], n) for spec in specs])
+        trained_on = len(split_rows(inputs, 0)[0])
         wanted = Wanted.of(inputs, self.keeps_predictions, not self.sweeping)
         common = resolved_study(inputs, delta)
         for split, (digest, n) in (_outlines(inputs) | ({REFIT: _outline(inputs, REFIT)} if refit else {})).items():
             shared = common | {"split": digest}
             cells = [
                 Cell(spec, _columns(inputs, split, spec, n), shared | own)
-                for spec, own in zip(specs, models, strict=True)
+                for spec, own in zip(specs, models(len(inputs.data) if split == REFIT else trained_on), strict=True)
             ]
             batch = Batch(inputs, split, cells, self.sweeping, delta, Wanted() if split == REFIT else wanted)
             yield batch

@@ -24,7 +24,6 @@ from mklrun.data.spec import Frame, Join, MatrixSpec, ReadOptions
 from mklrun.data.table import Hints
 from mklrun.data.unfamiliar import unfamiliar
 from mklrun.kernels.points import MatrixRows
-from mklrun.methods.link import Link
 from mklrun.metrics import class_codes, score_columns
 from mklrun.model.predictor import Predictor
 from mklrun.model.sample import Sample
@@ -110,13 +109,13 @@ def predictions(model: Predictor, scored: Scored, scores: bool, proba: bool = Fa
     if scores:
         frame[score_columns(classes)] = values.T
     if proba:
-        frame[score_columns(classes, "probability")] = required_link(model).probabilities(values).T
+        frame[score_columns(classes, "probability")] = required_probabilities(model, scored).T
     return frame if names is None else frame.set_axis(pd.Index(names, dtype=object))
 
 
-def required_link(model: Predictor) -> Link:
-    if model.link:
-        return model.link
+def required_probabilities(model: Predictor, scored: Scored) -> Array:
+    if (probabilities := model.probabilities(scored.scores, scored.sample)) is not None:
+        return probabilities
     if not model.about["classes"]:
         raise InputError("the model is a regression, which has no probabilities.")
     raise InputError(

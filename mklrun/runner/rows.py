@@ -14,8 +14,6 @@ from mklrun.metrics import class_codes
 from mklrun.model.coefficients import feature_weights
 from mklrun.model.fit import Fit
 
-FEWEST_TELLING_ROWS = 10  # fewer test rows may all get one class by chance
-
 
 def fit_columns(fit: Fit) -> dict[str, Any]:
     row = {
@@ -108,15 +106,3 @@ def feature_record(fit: Fit, classes: Sequence[str] | None) -> dict[str, Any] | 
     names = fit.prepared.encoder.column_names
     own = classes if len(weights) > 1 else [None]
     return {"features": [names[j] for j in columns], "classes": own, "weights": weights.tolist()}
-
-
-def only_class(
-    classes: Sequence[str] | None, training_scores: Array, test_y: Array | None, test_scores: Array | None
-) -> str | None:
-    """The class that the model gives every test row, if it gives one. Few test rows need the training rows' support."""
-    if not classes:
-        return None
-    predicted = class_codes(training_scores if test_scores is None else test_scores)
-    if test_y is None or len(test_y) < FEWEST_TELLING_ROWS or not np.ptp(test_y):
-        predicted = np.r_[predicted, class_codes(training_scores)]
-    return None if np.ptp(predicted) else classes[predicted[0]]

@@ -33,12 +33,18 @@ class KernelSearch(Learner):
     def sets_C(self) -> bool:
         return True
 
+    @property
+    def follows_units(self) -> bool:
+        """Unstated costs are relative to the units of the target and of the rows' weights."""
+        return "costs" not in self.model_fields_set
+
     def candidates(self, job: Job) -> Candidates:
         raise NotImplementedError
 
     def learn(self, job: Job) -> KernelMachine:
         names, banks = zip(*self.candidates(job), strict=True)
-        costs = sorted(self.costs) if job.loss.soft else [1.0]
+        unit = job.cost_unit if self.follows_units else 1.0
+        costs = [unit * cost for cost in sorted(self.costs)] if job.loss.soft else [1.0]
         jobs = [replace(job, bank=bank, start=None) for bank in banks]
         losses = np.array([losses_along_C(Uniform(), own, costs, self.folds) for own in jobs])
         best, position = divmod(first_least(losses), len(costs))
@@ -129,6 +135,10 @@ class EachView(ViewSearch):
     """A method for each view, which sees that view alone."""
 
     type: Literal["each_view"] = "each_view"
+
+    @property
+    def only_view(self) -> str | None:
+        return next(iter(self._views), None)
 
     def for_views(self, views: dict[str, list[int]]) -> list[Method]:
         return [self._on({view: kernels}, f"{self.label}({view})") for view, kernels in views.items()] or [self]

@@ -29,7 +29,7 @@ class PolynomialCombination(Learner):
     degree: Annotated[int, Field(ge=1, le=10)] = 2
     radius: Positive = 1.0
     center: Weights | NonNegative = 1.0
-    dense = takes_weights = True
+    dense = takes_weights = multiplies_kernels = True
 
     @property
     def ball(self) -> Ball:
@@ -38,7 +38,14 @@ class PolynomialCombination(Learner):
     def declines(self, loss: Loss, m: int) -> str | None:
         return self.ball.declines(loss, m)
 
+    def kernel_variance(self, variances: Array, traces: Array) -> float:
+        whole, mean = (self.ball.kernel_variance(own, traces) for own in (traces, np.maximum(traces - variances, 0)))
+        return max(0.0, whole**self.degree - mean**self.degree)
+
     def learn(self, job: Job) -> KernelMachine:
+        if any(kernel.centre for kernel in job.bank.kernels):  # a power of a centred kernel is not centred
+            plain = [replace(kernel, centre=None) for kernel in job.bank.kernels]
+            job = replace(job, bank=Bank.of(plain, job.bank.points, job.bank.budget))
         search, ball = Search(job, self.degree), self.ball.weight_set(job.bank, job.targets)
         assert isinstance(ball, NormBall)
         descent = projected_gradient(search, ball, job.limits)

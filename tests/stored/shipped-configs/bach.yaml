@@ -8,6 +8,7 @@ datasets:
   - pumadyn-32nm
 split: {train_size: 2080, repeats: 2}
 kernels: [{type: rbf, features: each}]
+normalize: trace
 constraints:
   - {type: simplex, name: MKL}
   - {type: hierarchical, name: HKL_pol4, degree: 4, gamma: 1, max_kernels: 50}

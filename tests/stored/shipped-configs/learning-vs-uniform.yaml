@@ -20,6 +20,7 @@ kernels:
   - {type: laplacian}
   - {type: linear}
   - {type: polynomial, degree: 2}
+normalize: trace
 constraints: [uniform, simplex, {type: lp, p: 2}, alignment]
 baselines:
   - {type: best_single_cv, name: best_single_cv, costs: [0.1, 1, 10, 100], folds: 3}

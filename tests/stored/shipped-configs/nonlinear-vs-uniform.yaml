@@ -28,6 +28,7 @@ kernels:
   - {type: laplacian}
   - {type: linear}
   - {type: polynomial, degree: 2}
+normalize: trace
 constraints:
   - uniform
   - radius_margin

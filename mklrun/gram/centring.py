@@ -1,0 +1,20 @@
+"""A kernel is zero for the rows that lack its view. Unless it is centred first, that tells which rows they are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mklrun.kernels.kernel import Centre, Kernel
+from mklrun.kernels.points import Points
+
+
+def centred_where_absent(kernels: Sequence[Kernel], train: Points) -> list[Kernel]:
+    """Each kernel whose view some of the training rows lack is centred on the others."""
+    weights = np.ones(len(train)) if train.weights is None else train.weights
+    counted = {view: weights * ~lacking for view, lacking in train.absent.items() if np.ptp(lacking.astype(int))}
+    shares = {view: own / own.sum() for view, own in counted.items()}
+    return [
+        replace(kernel, centre=Centre(train, shares[kernel.view])) if kernel.view in shares else kernel
+        for kernel in kernels
+    ]

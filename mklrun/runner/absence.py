@@ -1,0 +1,24 @@
+"""Whether lacking a view goes with the label, as when a test is mostly ordered for cases."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mklrun.base import Array
+
+LEVEL = 0.01  # for all views together
+
+
+def telling_views(absent: Mapping[str, Array], y: Array, has_classes: bool) -> list[str]:
+    """By Pearson's χ² for classes, and by the Mann-Whitney test for a target."""
+    partial = {view: lacking for view, lacking in absent.items() if lacking.any() and not lacking.all()}
+    if not partial:
+        return []
+    from scipy import stats
+
+    def p_value(lacking: Array) -> float:
+        if has_classes:
+            return float(stats.chi2_contingency(stats.contingency.crosstab(lacking, y).count).pvalue)
+        return float(stats.mannwhitneyu(y[lacking], y[np.logical_not(lacking)]).pvalue)
+
+    return [view for view, lacking in partial.items() if p_value(lacking) < LEVEL / len(partial)]

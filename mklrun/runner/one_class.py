@@ -1,0 +1,40 @@
+"""A model that gives every row the same class, and what can help it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mklrun.base import Array
+from mklrun.metrics import class_codes
+from mklrun.model.fit import Fit
+from mklrun.model.spec import ModelSpec
+
+FEWEST_TELLING_ROWS = 10  # fewer test rows may all get one class by chance
+
+
+def only_class(
+    classes: Sequence[str] | None, training_scores: Array, test_y: Array | None, test_scores: Array | None
+) -> str | None:
+    """The class that the model gives every test row, if it gives one. Few test rows need the training rows' support."""
+    if not classes:
+        return None
+    predicted = class_codes(training_scores if test_scores is None else test_scores)
+    if test_y is None or len(test_y) < FEWEST_TELLING_ROWS or not np.ptp(test_y):
+        predicted = np.r_[predicted, class_codes(training_scores)]
+    return None if np.ptp(predicted) else classes[predicted[0]]
+
+
+def one_class_remedy(fit: Fit, stated: ModelSpec) -> str | None:
+    """Only what the study does not do already. A w of zero stays so at any C."""
+    if fit.rule:
+        return None
+    kernels = [kernel for machine in fit.machines for kernel in machine.problem.bank.kernels]
+    if all(kernel.variance == 0 for kernel in kernels):
+        return "a kernel that is not constant"
+    constant = not any(machine.solution.coefficients.any() for machine in fit.machines)
+    remedies = {
+        "a larger C": stated.has_one_C and not constant,
+        "`model.class_weight: balanced`": not stated.balanced,
+        "`loss: logistic`": constant and not stated.loss.smooth,
+    }
+    return " or ".join(remedy for remedy, can_help in remedies.items() if can_help) or None
