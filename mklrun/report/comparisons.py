@@ -1,12 +1,14 @@
 """Each method against the reference: within a data set, paired by split, and then across data sets."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mklrun.report import statistics
+from mklrun.report.common_rows import differ_in_rows, on_common_rows, on_fewer_rows
 from mklrun.report.designs import Design
 from mklrun.report.differences import exact_differences
 from mklrun.report.lead import Lead
@@ -61,6 +63,7 @@ def compare(run: Run, cells: pd.DataFrame, summary: pd.DataFrame, tested: Sequen
     for position, group in cells.groupby(positions.to_numpy()):
         if _changes_class(group.to_dict("records"), leads[group["dataset"].iloc[0]]):
             losses[position] = np.nan
+    losses = losses.mask(on_fewer_rows(summary, run.varied))
     summary = summary.assign(mean_loss=losses * summary["dataset"].map({name: leads[name].sign for name in leads}))
     for values, group in groups(at_largest_m(summary[summary["dataset"].isin(distinct)], run.varied), run.varied):
         rows += [values | row for row in _ranks(group)]
@@ -95,7 +98,13 @@ def _comparable(method: Row, reference: Row) -> bool:
 
 
 def _difference(method: list[Row], reference: list[Row], design: Design) -> Row | None:
-    lead = design.lead
+    lead, tested = design.lead, (method[0]["tested"], reference[0]["tested"])
+    apart = differ_in_rows(method, reference)
+    if narrowed := apart and lead.metric and all(tested):
+        assert lead.metric
+        method, reference = (
+            on_common_rows(*pair, lead.metric) for pair in ((method, tested[1]), (reference, tested[0]))
+        )
     ours, theirs = (
         {cell["split"]: cell for cell in rows if cell["status"] == "ok" and np.isfinite(cell["value"])}
         for rows in (method, reference)
@@ -106,8 +115,12 @@ def _difference(method: list[Row], reference: list[Row], design: Design) -> Row 
     error, reference_error = (np.mean([cells[split]["test_error"] for split in splits]) for cells in (ours, theirs))
     n_test, n_train = (sum(theirs[split][key] for split in splits) for key in ("n_test", "n_train"))
     count = len({cell["split"] for cell in method + reference})
-    tested = method[0]["tested"], reference[0]["tested"]
-    found = design.difference(a, b, n_test / n_train, splits, count, *tested)
+    found = design.difference(a, b, n_test / n_train, splits, count, method[0]["tested"], reference[0]["tested"])
+    if narrowed:
+        note = f"on the {n_test / len(splits):,.0f} test rows of a split that have the view"
+        found = replace(found, notes=(note, *found.notes))
+    elif apart:
+        found = found.untested("they are tested on different rows; that needs `predictions: true` and a metric of ours")
     biased = [rows[0]["method"] for rows in (method, reference) if _changes_class(rows, lead)]
     if biased:
         found = found.untested(
@@ -130,7 +143,7 @@ def _difference(method: list[Row], reference: list[Row], design: Design) -> Row 
         "value": found.value,
         "reference_value": found.reference_value,
         "difference": difference,
-        "direction": np.nan if biased else lead.sign * difference,
+        "direction": np.nan if biased or (apart and not narrowed) else lead.sign * difference,
         "estimate": estimate,
         "low": estimate.low,
         "high": estimate.high,

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mklrun.report import text
+from mklrun.report.common_rows import fewer_rows_notes
 from mklrun.report.comparisons import EQUIVALENT, NO_EVIDENCE, UNTESTED, distinct_datasets, option
 from mklrun.report.exponents import with_drifting_C
 from mklrun.report.lead import TITLES, described, stated_lead
@@ -62,6 +63,7 @@ def metric_sentences(study: Study, most: int = 3) -> list[str]:
         ]
         if results:
             sentences.append(f"{_place(study, values, 'm')}: {kind} {lead.title} {text.listed(results, 10)}.")
+            sentences += fewer_rows_notes(rows, study.varied)
     return sentences
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mklrun.metrics import METRICS
 from mklrun.report import text
+from mklrun.report.common_rows import fewer_rows_notes
 from mklrun.report.comparisons import EQUIVALENT, option
 from mklrun.report.differences import BOOTSTRAP, BY_SPLIT, MCNEMAR
 from mklrun.report.lead import TITLES, Lead, described, has_uneven_classes, stated_lead
@@ -66,7 +67,7 @@ def fit_table(study: Study, dataset: str) -> list[Table]:
     ]
     for name in pooled:
         values[list(headings).index(name)] = pooled_column(shown, name)
-    notes = partial_note(rows, headings)
+    notes = partial_note(rows, headings) + fewer_rows_notes(shown, study.varied)
     if f"weighted_{lead.name}_mean" in shown:
         column = Column("weighted", [figure(row, f"weighted_{lead.name}") for row in rows], headings[lead.column][1])
         values.insert(list(headings).index(lead.column) + 1, column)

@@ -12,6 +12,9 @@ from mklrun.gram.centring import centred_where_absent
 from mklrun.kernels.kernel import Kernel
 from mklrun.kernels.points import Points
 from mklrun.machine import Budget
+from mklrun.report.study import Study
+from mklrun.report.tables import fit_table
+from mklrun.results.run import Run
 from tests.helpers import make_kernels
 
 pytestmark = [pytest.mark.usefixtures("in_tmp"), pytest.mark.filterwarnings("ignore:.*goes with the label")]
@@ -167,3 +170,23 @@ def test_each_view_is_trained_and_tested_on_the_rows_that_have_it():
     results = fitted(baselines=["each_view"], model={"C": 1}).results.groupby("constraint").mean(numeric_only=True)
     assert (results["n_train"] + results["n_test"]).tolist() == [400, has.sum(), 400]
     assert results["test_error"]["each_view(b)"] < 0.1 < results["test_error"]["each_view(a)"]
+
+
+def test_each_view_is_compared_with_the_reference_on_those_rows(tmp_path):
+    better_view_is_often_absent()
+    predictions = fitted(baselines=["each_view"], model={"C": 1}).predictions
+    study = Study.of(Run.read(tmp_path / "run"))
+    row = study.comparisons.set_index("method").loc["each_view(b)"]
+    rows = predictions.query("constraint == 'each_view(b)'")[["split", "id"]]
+    reference = predictions.query("constraint == 'uniform'").merge(rows)
+    errors = (reference["label"] != reference["prediction"]).groupby(reference["split"]).mean()
+    assert row["reference_value"] == pytest.approx(errors.mean())
+    assert f"on the {len(rows) / 2:.0f} test rows of a split that have the view" in row["note"]
+    assert any(f"each_view(b) on {len(rows) / 2:.0f}" in note for note in fit_table(study, "a+b")[0].notes)
+
+
+def test_without_predictions_it_is_not_compared(tmp_path):
+    better_view_is_often_absent()
+    fitted(baselines=["each_view"], model={"C": 1}, predictions=False)
+    verdicts = Study.of(Run.read(tmp_path / "run")).comparisons.set_index("method")["verdict"]
+    assert verdicts["each_view(b)"] == "not tested" != verdicts["each_view(a)"]

@@ -45,7 +45,10 @@ def test_a_model_with_no_w_ranks_nothing_and_is_not_told_to_raise_C(tmp_path, C)
 
 @pytest.mark.parametrize("advised", [{"class_weight": "balanced"}, {"loss": "logistic"}])
 def test_that_advice_helps(tmp_path, advised):
-    assert fit(tmp_path, *weak_signal(), kernels=["linear"], model=advised)[0]["roc_auc"].mean() > 0.58
+    X, y = weak_signal()
+    results, _ = fit(tmp_path, X, y, kernels=["linear"], model=advised, split={"folds": 5, "stratify": True})
+    assert results["roc_auc"].mean() == pytest.approx(roc_auc_score(y, X[:, 0]), abs=0.1)
+    assert (results["aKa"] > 0).all()
 
 
 def test_a_small_w_that_ranks_is_kept():

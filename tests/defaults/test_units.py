@@ -29,7 +29,7 @@ def drawn(seed, n=60):
 
 def fitted(dataset, **changes):
     study = {"datasets": [dataset], "kernels": ["linear", "rbf"], "constraints": ["simplex"], "split": {"repeats": 1}}
-    run_study(study | {"bounds": {"include": []}} | changes, out="run", force=True, jobs=1)
+    run_study(study | {"bounds": {"include": []}, "predictions": True} | changes, out="run", force=True, jobs=1)
     run = load_run("run")
     return run.results, run.predictions
 
@@ -49,7 +49,9 @@ def same_scores(found, expected):
 def test_the_units_of_the_target_change_no_prediction(loss, seed, unit):
     X, y, _ = drawn(seed)
     options = {"model": {"loss": loss}, "baselines": ["best_single_cv"]}
-    plain, scaled = (fitted({"path": table(X, y=own * y), "label": "y"}, **options)[1] for own in (1, unit))
+    plain, scaled = (
+        fitted({"name": "d", "frame": table(X, y=own * y), "label": "y"}, **options)[1] for own in (1, unit)
+    )
     assert same_scores(scaled["score"] / unit, plain["score"])
 
 
@@ -58,7 +60,7 @@ def test_the_units_of_the_target_change_no_prediction(loss, seed, unit):
 def test_the_units_of_the_row_weights_change_no_score_or_probability(seed, unit):
     X, y, w = drawn(seed)
     options = {"model": {"probability": True}, "baselines": ["best_single_cv", "majority"]}
-    datasets = ({"path": table(X, y=y > 0, w=own * w), "label": "y", "weights": "w"} for own in (1, unit))
+    datasets = ({"name": "d", "frame": table(X, y=y > 0, w=own * w), "label": "y", "weights": "w"} for own in (1, unit))
     plain, scaled = (fitted(dataset, **options)[1] for dataset in datasets)
     assert same_scores(scaled["score"], plain["score"])
     assert same_scores(scaled["probability"], plain["probability"])
@@ -82,7 +84,7 @@ def test_the_units_and_the_constant_of_a_precomputed_kernel_change_no_prediction
 @given(SEEDS, st.booleans())
 def test_the_sum_ties_with_the_average(normalize, seed, regression):
     X, y, _ = drawn(seed)
-    dataset = {"path": table(X, y=y if regression else y > 0), "label": "y"}
+    dataset = {"name": "d", "frame": table(X, y=y if regression else y > 0), "label": "y"}
     results, predictions = fitted(dataset, constraints=["sum", "uniform"], normalize=normalize)
     assert 2 * results["C_chosen"][0] == pytest.approx(results["C_chosen"][1])
     assert same_scores(*predictions["score"].to_numpy().reshape(2, -1))
@@ -146,7 +148,13 @@ def test_the_variance_of_many_rows_is_close_to_the_exact_one(entry, weighted):
 def test_a_sweep_whose_C_differs_gets_no_exponent(tmp_path, model, has_exponent):
     X, y, _ = drawn(0)
     kernels = [{"type": "rbf", "multiplier": [0.5, 1, 2]}]
-    fitted({"path": table(X, y=y > 0), "label": "y"}, kernels=kernels, constraints=["sum"], sweep="1..3", model=model)
+    fitted(
+        {"name": "d", "frame": table(X, y=y > 0), "label": "y"},
+        kernels=kernels,
+        constraints=["sum"],
+        sweep="1..3",
+        model=model,
+    )
     study = Study.of(Run.read(tmp_path / "run"))
     (sentence,) = exponent_sentences(study)
     assert (len(study.exponents), "differs along the sweep" in sentence) == (has_exponent, not has_exponent)
