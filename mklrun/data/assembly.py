@@ -256,7 +256,7 @@ def _rosters(
 def _match_both(leads: Sequence[Member], roster: Roster, spec: DataSpec, wanted: Sequence[Array]) -> list[Match]:
     """One file holds the training rows and the test rows."""
     n = len(leads[0].table)
-    if roster.size == n and not roster.names:
+    if roster.size == n and not (roster.names or roster.is_named):
         raise InputError(
             f"{roster.source}: it has the {n:,} training rows, and must cover the {len(leads[1].table):,} test rows "
             "too. Add them after those, or give it a `test_path` (for a kernel: test rows by training rows)."

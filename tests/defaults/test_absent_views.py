@@ -52,7 +52,7 @@ def cohort_lacks_b(seed=0):
     y = (np.arange(300) % 4 == 0) * 1
     A, B = rng.normal(size=(2, 300, 10)) + np.array([0.9, 1.5])[:, None, None] * y[:, None]
     save("a", A), save("b", B, slice(150)), save("y", y, slice(150)), save("new", y, slice(150, None))
-    return {"labels": {"path": "y.csv", "test_path": "new.csv"}}
+    return {"labels": {"path": "y.csv", "test_path": "new.csv"}, "id": None}
 
 
 @pytest.mark.parametrize("entry", ["linear", "cosine", "rbf", "polynomial"])
