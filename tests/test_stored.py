@@ -20,6 +20,7 @@ from tests.helpers import command
 STORED = Path(__file__).parent / "stored"
 MISPAIRED = "format-1-views-in-other-orders"
 LEAKY = "format-2-leaks"
+WEIGHTED = "format-2-weights"
 CLUSTERS = "format-2-clusters"
 FOLDERS = sorted(path.name for path in STORED.glob("format-*") if path.name != CLUSTERS)
 
@@ -57,7 +58,7 @@ def test_models_predict_what_they_did(folder):
         assert pd.read_csv(io.StringIO(done.stdout)).iloc[:, -1].tolist() == pytest.approx(scores)
 
 
-@pytest.mark.parametrize("folder", [name for name in FOLDERS if name not in (MISPAIRED, LEAKY)], indirect=True)
+@pytest.mark.parametrize("folder", [name for name in FOLDERS if name not in (MISPAIRED, LEAKY, WEIGHTED)], indirect=True)
 def test_folders_report_and_resume_with_their_numbers(folder, no_report):
     before, models = Run.read(folder / "run"), sorted(folder.glob("run/models/*"))
     stored = {path.stem: pd.read_csv(path, nrows=0).columns for path in folder.glob("run/*.csv")}
@@ -94,6 +95,20 @@ def test_a_folder_whose_patients_were_split_keeps_its_numbers_but_no_certificate
     after = Run.read(folder / "run")
     assert after.bounds["value"].tolist() == before.bounds["value"].tolist()
     assert ["certified" in set(run.bounds["standing"]) for run in (before, after)] == [True, False]
+
+
+@pytest.mark.parametrize("folder", [WEIGHTED], indirect=True)
+def test_weighted_metrics_are_added_from_the_stored_predictions(folder, no_report):
+    before = Run.read(folder / "run").results
+    assert "--set 'baselines.0.costs=[0.01, 0.1," in resume().stderr
+    assert resume_as_advised().exit_code == 0
+    after = Run.read(folder / "run")
+    assert after.results["seconds"].equals(before["seconds"])
+    rows = after.predictions.query("constraint == 'uniform'")
+    weights = pd.read_csv("data.csv")["w"][rows["id"].astype(int)].to_numpy()
+    wrong = (rows["label"] != rows["prediction"]).to_numpy()
+    assert after.results["weighted_error"][0] == pytest.approx(weights @ wrong / weights.sum())
+    assert after.results["weighted_error"][0] != pytest.approx(wrong.mean())
 
 
 @pytest.mark.parametrize("folder", [CLUSTERS], indirect=True)

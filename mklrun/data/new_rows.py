@@ -52,7 +52,7 @@ class TrainingColumns:
         if not named:
             return self.rows if new.shape[1] == self.width else np.arange(len(self.rows)), ""
         needed = np.isin(np.arange(self.width), self.rows[support])
-        training = Roster.of_names("the training kernel", self.width, np.array(self.names, dtype=object))
+        training = Roster.of_names("the training kernel", self.width, np.array(self.names, dtype=object), listed=True)
         found = match(training, new.columns, "exact", needed)
         return np.where(self.rows < 0, -1, found.rows[self.rows]), found.warning
 

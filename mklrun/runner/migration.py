@@ -5,9 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from mklrun.bounds.bound import Bound
 from mklrun.bounds.catalogue import BoundOptions
 from mklrun.kernels.custom import Custom
+from mklrun.metrics import Weighted
 from mklrun.model.spec import ModelSpec
 from mklrun.results.folder import Record
 from mklrun.runner import implied_options as implied
@@ -167,7 +170,20 @@ def upgraded(record: Record, batch: Batch) -> Record:
     if batch.inputs.sampling_flaws:
         for bound in batch.wanted.bounds:
             record = _without_certificate(record, bound, batch)
-    return record
+    return _with_weighted_metrics(record, batch)
+
+
+def _with_weighted_metrics(record: Record, batch: Batch) -> Record:
+    """From its predictions, and empty if it kept none, so that they cost no fit."""
+    metrics = [metric for metric in batch.wanted.metrics if isinstance(metric, Weighted)]
+    computed = record["computed"] | {metric.column: batch.wanted.identities[metric.column] for metric in metrics}
+    if not (metrics and (stored := record.get("predictions"))):
+        return record | {"computed": computed}
+    y, scores, regression = np.array(stored["y"]), np.array(stored["scores"]), not batch.inputs.classes
+    probabilities = np.array(stored["probabilities"]) if "probabilities" in stored else None
+    weights = batch.inputs.sample[batch.rows()[1]].weights
+    values = {metric.column: metric.on(y, scores, probabilities, regression, weights) for metric in metrics}
+    return record | {"row": record["row"] | values, "computed": computed}
 
 
 def _from_format_1(record: Record) -> Record:
