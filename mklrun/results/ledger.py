@@ -57,7 +57,7 @@ class Ledger:
         contents = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
         self.digests = {name: digests for name, digests in self.digests.items() if (self.folder / name).exists()}
         for name, content in contents.items():
-            self.digests[name] = [content_digest(content), *self._keep_if_changed(name, content)]
+            self.digests[name] = list(dict.fromkeys([content_digest(content), *self._keep_if_changed(name, content)]))
         self.save()
         for name, content in contents.items():
             write_atomically(self.folder / name, content)

@@ -68,7 +68,7 @@ def test_a_rebuild_is_identical_and_stays_in_its_folder(tmp_path):
         contents.append({path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()})
     assert contents[0] == contents[1]
     assert {path.parent for path in contents[0]} == {tmp_path / "a" / "run", tmp_path / "a" / "run" / "plots"}
-    assert {path.suffix for path in contents[0]} == {".csv", ".html", ".png", ".pdf", ".svg"}
+    assert {path.suffix or path.name for path in contents[0]} == {".written", ".csv", ".html", ".png", ".pdf", ".svg"}
 
 
 def test_a_run_in_which_every_cell_failed(tmp_path):
