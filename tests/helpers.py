@@ -22,6 +22,7 @@ from mklrun.problems.problem import Problem, Task
 from mklrun.solvers.dispatch import Solver, SolverOptions
 
 ENTRIES, METHOD = TypeAdapter(list[AnyEntry]), TypeAdapter(AnyMethod)
+FORMER_DEFAULTS = ("--set", "model.C=1", "--set", "normalize=trace")  # on which the folders in stored/ rely
 
 
 def random_rbf(count, features=4):
@@ -64,9 +65,15 @@ def solve(problem, **options):
     return Solver(SolverOptions(**options)).solve(problem)
 
 
+def with_stated_C(study):
+    """The study at C = 1 unless it states C or lambda. Tuning C takes twenty fits or more in place of each one."""
+    model = study.get("model", {})
+    return study | {"model": model if "lambda" in model else {"C": 1} | model}
+
+
 def small_study(**changes):
     study = {"datasets": ["heart"], "split": {"train_size": 60, "repeats": 2}, "kernels": [random_rbf(4, 8)]}
-    return study | {"bounds": {"include": ["holdout"]}} | changes
+    return with_stated_C(study | {"bounds": {"include": ["holdout"]}} | changes)
 
 
 def write_config(folder, study, name="study.yaml"):

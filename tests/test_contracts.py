@@ -42,7 +42,7 @@ REQUIRED = {"fixed": {"weights": [1, 2]}, "subset": {"size": 1}}
 
 
 def model(method, loss, **changes):
-    kernels = KernelList(ENTRIES.validate_python([{"type": "rbf", "gamma": [0.1, 1]}]), Columns(tuple("abc")))
+    kernels = KernelList(ENTRIES.validate_python([{"type": "rbf", "gamma": [0.1, 1]}]), Columns(tuple("abc")), "trace")
     return replace(ModelSpec(kernels, 2, method, loss, 1.0, intercept=False), **changes)
 
 
@@ -162,8 +162,9 @@ def test_a_standing_follows_from_what_the_fit_looked_at(stage):
     clean, looked = certified(spec), certified(spec, depends_on=frozenset({stage}))
     assert {"pac_bayes", "moment_certified", "rademacher_certified"} < clean
     assert looked == {name for name in clean if stage in BOUNDS[name].tolerates}
-    paid_for = Dependence.COST, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS, Dependence.OPTIONS
-    assert stage in paid_for or looked == {"holdout"}
+    of_costs = Dependence.COST, Dependence.COST_UNIT, Dependence.CLASS_WEIGHTS, Dependence.ROW_WEIGHTS
+    assert stage in (*of_costs, Dependence.OPTIONS) or looked == {"holdout"}
+    assert stage != Dependence.COST_UNIT or "compression" not in looked  # it pays only for a grid fixed beforehand
 
 
 def test_every_option_says_what_a_cell_of_an_earlier_format_implies():

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,13 +97,17 @@ def test_numbers_are_numbers_in_any_dtype(dtype):
     )
 
 
-def test_precomputed_kernels_are_normalised_on_request():
+def test_precomputed_kernels_are_normalised_unless_that_is_declined():
     Ks = [K.to_numpy(), 1000 * K.to_numpy() ** 2]
     with pytest.warns(UserWarning, match="1,000 times"):
-        MKLClassifier("precomputed").fit(Ks, STATUS)
-    with pytest.warns(UserWarning, match="`normalize` leaves precomputed kernels as given"):
-        MKLClassifier("precomputed", normalize="trace").fit(Ks, STATUS)
-    asked = MKLClassifier({"type": "precomputed", "normalize": "trace"}, "lp").fit(Ks, STATUS)
-    assert asked.objective_ == pytest.approx(
-        MKLClassifier("precomputed", "lp").fit([Ks[0], Ks[1] / 1000], STATUS).objective_
-    )
+        MKLClassifier("precomputed", normalize="none").fit(Ks, STATUS)
+
+    def objective(matrices, kernels="precomputed", **options):
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            return MKLClassifier(kernels, "lp", **options).fit(matrices, STATUS).objective_
+
+    by_trace = pytest.approx(objective([Ks[0], Ks[1] / 1000], normalize="none"))
+    assert objective(Ks, normalize="trace") == by_trace
+    assert objective(Ks, {"type": "precomputed", "normalize": "trace"}) == by_trace
+    by_variance = [matrix / (matrix.diagonal().mean() - matrix.mean()) for matrix in Ks]
+    assert objective(Ks) == pytest.approx(objective(by_variance, normalize="none"))

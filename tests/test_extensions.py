@@ -299,8 +299,8 @@ def test_estimators_take_functions_and_objects(kernel):
     X, y = real_data("heart", 90)
     twin = SVC(kernel=getattr(kernel, "block", kernel), tol=1e-9).fit(X[:60, :4], y[:60])
     for model, rows in (
-        (MKLClassifier([kernel]), X[:, :4]),
-        (MKLClassifier({"type": kernel, "features": [0, 1, 2, 3]}), X),
+        (MKLClassifier([kernel], normalize="trace"), X[:, :4]),
+        (MKLClassifier({"type": kernel, "features": [0, 1, 2, 3]}, normalize="trace"), X),
     ):
         model = pickle.loads(pickle.dumps(clone(model).fit(rows[:60], y[:60])))
         assert model.decision_function(rows[60:]) == pytest.approx(twin.decision_function(X[60:, :4]), abs=1e-3)

@@ -15,7 +15,7 @@ from mklrun.problems.constraints import Simplex
 from mklrun.report.findings import UNCHECKED, caution_sentences
 from mklrun.report.study import Study
 from mklrun.results.run import Run
-from tests.helpers import command
+from tests.helpers import FORMER_DEFAULTS, command
 
 STORED = Path(__file__).parent / "stored"
 MISPAIRED = "format-1-views-in-other-orders"
@@ -154,7 +154,7 @@ def test_a_folder_whose_rows_were_mispaired_resumes_only_when_told_how(folder, n
     assert (refused.exit_code, "--force" in refused.stderr, "`join: position`" in refused.stderr) == (2, True, True)
     assert resume_as_advised().exit_code == 0
     assert Run.read(folder / "run").results["seconds"].equals(before["seconds"])
-    assert resume("--force").exit_code == 0
+    assert resume("--force", *FORMER_DEFAULTS).exit_code == 0
     in_order = Run.read(STORED / "format-1-views" / "run").results
     assert Run.read(folder / "run").results["objective"].tolist() == pytest.approx(in_order["objective"].tolist())
 

@@ -69,7 +69,7 @@ def sample(seed, n, classes=2):
 
 
 def model(method, loss="hinge", kernels=WIDTHS, **fields):
-    listed = KernelList(ENTRIES.validate_python(kernels), Columns(tuple("abc")))
+    listed = KernelList(ENTRIES.validate_python(kernels), Columns(tuple("abc")), "trace")
     return ModelSpec(listed, len(listed), METHOD.validate_python(method), LOSSES[loss], **{"C": 3.0} | fields)
 
 
@@ -152,8 +152,8 @@ def test_an_unconverged_fit_is_not_certified():
 
 
 def bounds_of(name="compression", **changes):
-    study = small_study(split={"train_size": 110, "repeats": 1}, bounds={"include": [name], "calibration": 10})
-    run_study(study | changes, out="run", force=True)
+    study = {"split": {"train_size": 110, "repeats": 1}, "bounds": {"include": [name], "calibration": 10}}
+    run_study(small_study(**study | changes), out="run", force=True)
     return load_run("run").bounds
 
 
@@ -226,7 +226,7 @@ def test_a_cell_of_pick_to_learn_owes_nothing_to_the_cells_before_it():
 
 def test_an_estimator_that_picks_names_its_support_vectors_by_their_rows_in_X():
     X, y = real_data("heart", 100)
-    model = MKLClassifier([{"type": "rbf", "gamma": 0.05}], "pick_to_learn").fit(X, y)
+    model = MKLClassifier([{"type": "rbf", "gamma": 0.05}], "pick_to_learn", normalize="trace").fit(X, y)
     K = np.exp(-0.05 * ((X[:, None] - X[model.support_]) ** 2).sum(axis=2))
     assert K @ model.dual_coef_[0] + model.intercept_ == pytest.approx(model.decision_function(X))
 
@@ -237,7 +237,7 @@ def test_disagreement_is_two_binomial_tails_around_a_fit_on_half_of_the_rows():
     table[200:].drop(columns="y").iloc[:, ::-1].to_csv("new.csv", index=False)
     dataset = {"name": "d", "frame": table[:200], "unlabelled_path": "new.csv"}
     keys = {"constraints": ["sum"], "kernels": [{"type": "rbf", "gamma": 0.05}], "split": {"test_fraction": 0}}
-    keys["bounds"] = {"include": ["disagreement"]}
+    keys |= {"normalize": "trace", "bounds": {"include": ["disagreement"]}}
     doubted = bounds_of(datasets=[dataset], **keys).iloc[0]
     assert (doubted["standing"], "independent: true" in doubted["remedy"]) == ("plug-in", True)
     row = bounds_of(datasets=[dataset | {"independent": True}], **keys).iloc[0]

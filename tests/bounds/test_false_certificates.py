@@ -15,7 +15,9 @@ STUDY = {
     "preprocess": "none",
     "split": {"repeats": 1},
     "kernels": [{"type": "rbf", "gamma": 1}],
+    "normalize": "trace",
     "constraints": ["uniform", "pick_to_learn"],
+    "model": {"C": 1},
     "bounds": {"include": ["holdout", "compression", "disagreement", "pac_bayes"]},
 }
 

@@ -88,7 +88,8 @@ def test_bounds_fall_with_n_and_delta_and_rise_with_m(n, m, delta, p):
 
 
 def standings(tmp_path, **changes):
-    run_study(small_study(split={"train_size": 80, "repeats": 1}, constraints=["simplex"]) | changes, out=tmp_path)
+    study = {"split": {"train_size": 80, "repeats": 1}, "normalize": "trace", "constraints": ["simplex"]}
+    run_study(small_study(**study | changes), out=tmp_path)
     return Run.read(tmp_path).bounds.set_index("bound")
 
 
@@ -98,10 +99,12 @@ def standings(tmp_path, **changes):
     [
         ({}, "plug-in", "certified"),
         ({"preprocess": "none"}, "certified", "certified"),
+        ({"preprocess": "none", "normalize": "variance"}, "plug-in", "certified"),
         ({"preprocess": "none", "kernels": [{"type": "rbf"}]}, "plug-in", "certified"),
         ({"preprocess": "none", "kernels": [{"type": "linear"}]}, "plug-in", "certified"),
         ({"preprocess": "none", "kernels": [{"type": "linear"}], "normalize": "diagonal"}, "certified", "certified"),
         ({"bounds": {"calibration": 20}}, "certified", "certified"),
+        ({"bounds": {"calibration": 20}, "normalize": "variance"}, "certified", "certified"),
         ({"bounds": {"calibration": 20}, "split": {"stratify": True, "repeats": 1}}, "plug-in", "plug-in"),
     ],
 )

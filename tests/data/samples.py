@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from mklrun import run_study
-from tests.helpers import command
+from tests.helpers import command, with_stated_C
 
 RNG = np.random.default_rng(1)
 NAMES = [f"s-{k:02}" for k in range(30)]
@@ -24,7 +24,7 @@ FIGURES = ["objective", "aKa", "train_error", "test_error"]
 def study(dataset, kernels, **keys):
     """Run in the current folder, which then holds run/."""
     config = {"datasets": [dataset], "kernels": kernels, "constraints": ["lp"], "split": {"repeats": 1}}
-    return run_study(config | {"bounds": {"include": []}} | keys, out="run", force=True, jobs=1)
+    return run_study(with_stated_C(config | {"bounds": {"include": []}} | keys), out="run", force=True, jobs=1)
 
 
 def predict(results, *arguments, row=0):

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 def fit(tmp_path, monkeypatch):
     def copy_and_fit(case, *settings):
         monkeypatch.chdir(shutil.copytree(CASES / case, tmp_path / "case"))
-        options = [word for setting in ("bounds.include=[]", *settings) for word in ("--set", setting)]
+        options = [word for setting in ("bounds.include=[]", "model.C=1", *settings) for word in ("--set", setting)]
         return command("fit", "study.yaml", "--out", "run", *options)
 
     return copy_and_fit
@@ -44,7 +44,7 @@ SEPARABLE = {
     "kernel-names-other-order": ([], "40 rows matched by name, 0 left out, 0 incomplete"),
     "kernel-numeric-names": ([], "40 rows matched by name"),
     "kernel-five-digits": (["kernels.0.repair=true"], "K.csv by 0.0012%"),
-    "kernel-tiny-scale-normalize": (["kernels.0.normalize=trace", "kernels.1.normalize=trace"], "40 rows"),
+    "kernel-tiny-scale-normalize": ([], "40 rows"),
     "labels-file-first-each-view": ([], "6 numeric features"),
     "labels-file-last": ([], "6 numeric features; label 'x1' as classes (0: 20, 1: 20)"),
     "mat-cell-views": ([], "5 numeric features"),
@@ -97,21 +97,28 @@ def test_a_refusal_gives_the_true_cause(fit, case):
 
 
 WARNED = {
-    "kernel-tiny-scale-normalize": "the trace of noise.npy is 10,000 times that of signal.npy",
-    "samples-in-columns": "set `transpose: true`",
+    "kernel-tiny-scale-normalize": (["normalize=none"], "the trace of noise.npy is 10,000 times that of signal.npy"),
+    "samples-in-columns": ([], "set `transpose: true`"),
 }
 
 
 @pytest.mark.parametrize("case", WARNED)
 def test_a_doubtful_reading_gets_a_warning(fit, case):
-    assert WARNED[case] in fit(case).stderr
+    settings, warning = WARNED[case]
+    assert warning in fit(case, *settings).stderr
+
+
+def test_the_studys_normalisation_evens_out_precomputed_kernels(fit):
+    done = fit("kernel-tiny-scale-normalize")
+    assert (done.exit_code, "times that of" in done.stderr) == (0, False)
 
 
 @pytest.mark.parametrize(
     ("case", "codes"), [("label-minus-nine", "[-9]"), ("label-minus-nine", "[]"), ("label-missing-rows", "[]")]
 )
 def test_unlabelled_rows_leave_the_kernel_too(fit, case, codes):
-    done = fit(case, f"datasets.0.missing={codes}", "datasets.0.drop_unlabelled=true", "split={test_fraction: 0}")
+    unlabelled = f"datasets.0.missing={codes}", "datasets.0.drop_unlabelled=true"
+    done = fit(case, *unlabelled, "split={test_fraction: 0}", "normalize=none")
     assert "3 unlabelled rows left out; 37 rows matched by name" in done.stderr
     y = pd.read_csv("labels.csv", index_col=0, na_values=["-9"])["yield"].dropna()
     K = pd.read_csv("K.csv", index_col=0).loc[y.index, y.index].to_numpy()
@@ -132,9 +139,8 @@ def test_the_remedies_of_the_other_cases(fit):
 
 
 def test_a_libsvm_kernel_gives_libsvms_objective(fit):
-    done = fit(
-        "libsvm-precomputed-file", "kernels=[{type: precomputed, path: train.kernel}]", "split={test_fraction: 0}"
-    )
+    kernels = "kernels=[{type: precomputed, path: train.kernel, normalize: none}]"
+    done = fit("libsvm-precomputed-file", kernels, "split={test_fraction: 0}")
     assert "the labels of a LIBSVM kernel file" in done.stderr
     X, y = load_svmlight_file("train.kernel", zero_based=True)
     K = X.toarray()[:, 1:]

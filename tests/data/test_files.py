@@ -175,8 +175,13 @@ def test_a_test_file_is_matched_by_name(load, tmp_path):
 
 def test_a_libsvm_test_file_keeps_the_training_files_indices(load, tmp_path):
     (test := tmp_path / "test.svm").write_text("1 1:5\n0 3:7\n")
-    data = load("1 0:1 2:3\n0 1:2\n", "train.svm", test_path=str(test))
+    train = "1 0:1 2:3\n0 1:2\n", "train.svm"
+    with pytest.raises(InputError, match=r"seem to start at 1.*`zero_based: true`"):
+        load(*train, test_path=str(test))
+    data = load(*train, test_path=str(test), zero_based=True)
     assert data.features.numbers.tolist() == [[1, 0, 3, 0], [0, 2, 0, 0], [0, 5, 0, 0], [0, 0, 0, 7]]
+    test.write_text("1 1:5\n0 2:7\n")  # no index 0, and none past training's last
+    assert load(*train, test_path=str(test)).features.numbers.tolist() == [[1, 0, 3], [0, 2, 0], [0, 5, 0], [0, 0, 7]]
 
 
 def test_views_are_joined_row_for_row(tmp_path):

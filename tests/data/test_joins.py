@@ -9,9 +9,10 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from scipy.stats import beta
 from sklearn.metrics.pairwise import rbf_kernel
 
-from mklrun import InputError
+from mklrun import InputError, load_run
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
 from tests.data.samples import BLOOD, FIGURES, NAMES, RNA, STATUS, K, predict, study
@@ -57,28 +58,35 @@ def test_shuffling_any_file_but_the_labels_changes_nothing(first, second, rows, 
     assert new["score"].to_numpy() == pytest.approx(expected_new["score"].to_numpy(), rel=1e-12)
 
 
-def masked_by_hand(frame, train, kind):
-    """The kernel over all samples, scaled and normalised on the training samples that have the view."""
+def kernel_by_hand(frame, train, kind):
+    """Over the samples that have the view, which is scaled on those of them that train."""
     seen = frame.loc[frame.index.intersection(train)]
-    X = ((frame - seen.mean()) / seen.std(ddof=0)).reindex(NAMES)
-    Z, present = X.loc[seen.index].to_numpy(), X.notna().all(axis=1).to_numpy()
-    X = X.fillna(0).to_numpy()
+    X, Z = (((rows - seen.mean()) / seen.std(ddof=0)).to_numpy() for rows in (frame, seen))
     if kind == "rbf":
         matrix = rbf_kernel(X, gamma=1 / np.median([((a - b) ** 2).sum() for i, a in enumerate(Z) for b in Z[:i]]))
     else:
-        power = {"linear": lambda A: A @ A.T, "polynomial": lambda A: (A @ A.T + 1) ** 2}[kind]
-        matrix = power(X) / np.diagonal(power(Z)).mean()
-    return matrix * np.outer(present, present)
+        matrix = X @ X.T if kind == "linear" else (X @ X.T + 1) ** 2
+    return pd.DataFrame(matrix, frame.index, frame.index)
+
+
+def masked_by_hand(kernel, train, centre):
+    """Over all samples: of variance 1 and centred on the training samples that it has, and zero for absent ones."""
+    shares = kernel.index.isin(train) / kernel.index.isin(train).sum()
+    less_mean = np.eye(len(kernel)) - shares
+    centred = pd.DataFrame(less_mean @ kernel.to_numpy() @ less_mean.T, kernel.index, kernel.index)
+    scaled = (centred if centre else kernel) / (shares @ np.diagonal(centred))
+    return scaled.reindex(index=NAMES, columns=NAMES, fill_value=0).to_numpy()
 
 
 @pytest.mark.parametrize(
     "keys",
     [
-        {"constraints": ["sum", "simplex", "lp", "trace", "alignment", "best_single", "polynomial", "pac_bayes"]},
+        {"constraints": ["sum", "simplex", "lp", "trace", "alignment", "best_single", "pac_bayes"]},
+        {"constraints": ["polynomial"]},
         {"constraints": ["simplex", {"type": "trace", "learn_C": True}], "model": {"loss": "squared_hinge"}},
         {"constraints": ["simplex", {"type": "trace", "signed": True}], "solver": {"backend": "cvxopt"}},
         {"constraints": ["simplex"], "solver": {"backend": "silp"}},
-        {"constraints": ["uniform", "lp"], "solver": {"memory": "20kB"}, "model": {"C": {"cv": [0.1, 10]}}},
+        {"constraints": ["uniform", "lp"], "solver": {"memory": "20kB"}, "model": {"C": [0.1, 10]}},
         {"constraints": ["lp"], "approximation": {"rank": 22}},
         {"constraints": ["sum", "lp"], "sweep": "1..7"},
         {"constraints": ["lp"], "bounds": {}},
@@ -92,22 +100,48 @@ def test_outer_equals_kernels_masked_by_hand(keys):
     kernel.to_csv("K.csv")
     labels = {"labels": {"path": "clinic.csv", "test_path": "clinic-new.csv"}}
     kinds = ["rbf", "linear", "polynomial"]
-    matrices = [masked_by_hand(frame, NAMES[:22], kind) for kind in kinds for frame in (rna, blood)]
-    np.save("hand.npy", [*matrices, kernel.reindex(index=NAMES, columns=NAMES, fill_value=0).to_numpy()])
-    expected = study(labels, [{"type": "precomputed", "path": "hand.npy"}], **keys)
-    by_hand = [] if "sweep" in keys else [predict(expected, "--kernel", "hand.npy", row=row) for row in expected.index]
+    views, keys = {"rna": rna, "blood": blood, "K": kernel}, keys | {"predictions": True}
+    own = [(view, kernel_by_hand(views[view], NAMES[:22], kind)) for kind in kinds for view in ("rna", "blood")]
+    centre = keys["constraints"] != ["polynomial"]  # a power of a centred kernel would not be centred
+    matrices = [(view, masked_by_hand(matrix, NAMES[:22], centre)) for view, matrix in [*own, ("K", kernel)]]
+    lacks = pd.Series([tuple(view for view in views if name not in views[view].index) for name in NAMES], NAMES)
+
+    def by_hand(pattern):
+        """Every pattern is rare here, so its rows are scored by a fit without the views that they lack."""
+        np.save("hand.npy", [matrix * (view not in pattern) for view, matrix in matrices])
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the kernels that are zero
+            found = study(labels, [{"type": "precomputed", "path": "hand.npy"}], normalize="none", **keys)
+        tested = load_run("run").predictions
+        saved = [] if "sweep" in keys else [predict(found, "--kernel", "hand.npy", row=row) for row in found.index]
+        return found, tested, np.array([scores["score"] for scores in saved]).reshape(-1, 30)
+
+    fits = {pattern: by_hand(pattern) for pattern in set(lacks)}
     entries = [*({"type": kind, "features": "each_view"} for kind in kinds), {"type": "precomputed", "path": "K.csv"}]
     results = study(VIEWS | labels | {"join": "outer"}, entries, **keys)
-    figures = FIGURES + [name for name in results if name.startswith("bound_")]
+    expected, tested = fits[()][0], load_run("run").predictions
+    rows = [fits[lacks[name]][1].iloc[k] for k, name in enumerate(tested["id"])]
+    assert [row["id"] for row in rows] == tested["id"].tolist() == NAMES[22:] * len(results)
+    assert tested["score"].tolist() == pytest.approx([row["score"] for row in rows], abs=1e-3)
+    wrong = (np.reshape([row["prediction"] for row in rows], (-1, 8)) != STATUS[22:].to_numpy()).sum(axis=1)
+    expected = expected.assign(test_error=wrong / 8, bound_holdout=beta.ppf(0.95, wrong + 1, 8 - wrong))
+    bounds = [name for name in results if name.startswith("bound_")]
+    # The disagreement bound fits half of the rows, and centres on that half, which given matrices cannot follow.
+    figures = FIGURES + [name for name in bounds if name != "bound_disagreement"]
     assert results[figures].to_numpy(float) == pytest.approx(expected[figures].to_numpy(float), rel=1e-4, nan_ok=True)
-    for row, scores in enumerate(by_hand):
+    assert results[bounds].isna().equals(expected[bounds].isna())
+    for row in () if "sweep" in keys else results.index:
         new = predict(results, "rna=rna.csv", "blood=blood.csv", "--kernel", "K.csv", row=row).set_index("id")
         assert len(new) == 30
-        assert new.loc[NAMES, "score"].tolist() == pytest.approx(scores["score"].tolist(), abs=1e-3)
+        scores = [fits[pattern][2][row, k] for k, pattern in enumerate(lacks)]
+        assert new.loc[NAMES, "score"].tolist() == pytest.approx(scores, abs=1e-3)
 
 
-def test_under_outer_a_new_cohort_may_lack_a_whole_view():
+def test_under_outer_a_new_cohort_may_lack_a_whole_view_that_the_model_has_a_fit_without():
     save()
+    complete = study(VIEWS | {"join": "outer"}, EACH)
+    refused = command("predict", Path("run", complete["model"][0]), "rna=rna.csv")
+    assert (refused.exit_code, "lacks blood, and the model has no fit for such rows" in refused.stderr) == (2, True)
+    save(blood=BLOOD[:-2])
     results = study(VIEWS | {"join": "outer"}, EACH)
     BLOOD[:1].to_csv("one.csv")
     alone, with_one = predict(results, "rna=rna.csv"), predict(results, "rna=rna.csv", "blood=one.csv")

@@ -186,7 +186,7 @@ def test_training_and_test_blocks_equal_the_whole_matrix():
     np.save("K-new.npy", np.array([M[20:, :20]] * 2) / 2)
     Path("a.kernel").write_text(libsvm_lines(range(20), range(1, 21)))
     Path("b.kernel").write_text(libsvm_lines(range(20, 30), "?" * 10))
-    labels, keys = {"path": "y.csv", "test_path": "y-new.csv"}, {"constraints": ["sum"]}
+    labels, keys = {"path": "y.csv", "test_path": "y-new.csv"}, {"constraints": ["sum"], "normalize": "none"}
     whole = study(labels, [{"type": "precomputed", "path": "whole.csv"}], **keys)
     scores = predict(whole, "--kernel", "whole.csv")["score"][20:]
     for path, test_path in (("K.csv", "K-new.csv"), ("K.npy", "K-new.npy"), ("a.kernel", "b.kernel")):

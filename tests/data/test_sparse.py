@@ -71,7 +71,7 @@ def test_linear_kernels_never_write_the_matrix_out(stay_sparse, monkeypatch, tmp
     dump_svmlight_file(sp.csr_matrix(X), y > 0, str(path := tmp_path / "wide.svm"))
     stay_sparse()
     monkeypatch.setattr(sparse, "MAX_CELLS", 20_000)
-    study = {"datasets": [{"path": path}], "kernels": ["linear", *GROUPS], "split": {"repeats": 1}}
+    study = {"datasets": [{"path": path}], "kernels": ["linear", *GROUPS], "split": {"repeats": 1}, "model": {"C": 1}}
     results = run_study(study, out=tmp_path / "run")
     assert set(results["status"]) == {"ok"}
     assert len(load_model(tmp_path / "run" / results["model"][0]).predict(path)) == 200
@@ -89,6 +89,7 @@ def test_a_column_of_timestamps_or_of_one_value_keeps_its_digits(stay_sparse, tm
     dump_svmlight_file(X, y, str(path := tmp_path / "stamped.svm"))
     kernels = [{"type": "linear", "features": [0]}, {"type": "linear", "features": [1]}, "linear"]
     study = {"datasets": [{"path": path, "task": "regression"}], "kernels": kernels, "preprocess": preprocess}
+    study["model"] = {"C": 1}
     expected = run_study(study | {"split": {"repeats": 1}})
     stay_sparse()
     found, columns = run_study(study | {"split": {"repeats": 1}}), ["objective", "test_error"]

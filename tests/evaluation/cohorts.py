@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mklrun import load_run, run_study
+from tests.helpers import with_stated_C
 
 
 def cohort(n=48, seed=0, signal=1.0, classes=("healthy", "ill"), d=4):
@@ -18,7 +19,7 @@ def cohort(n=48, seed=0, signal=1.0, classes=("healthy", "ill"), d=4):
 def config_of(table, dataset=None, **changes):
     entry = {"name": "mine", "frame": table, "label": "y", "id": "id"} | (dataset or {})
     study = {"datasets": [entry], "kernels": ["linear", "rbf"], "constraints": ["simplex"], "split": {"folds": 4}}
-    return study | {"bounds": {"include": []}} | changes
+    return with_stated_C(study | {"bounds": {"include": []}} | changes)
 
 
 def study_of(table, out="run", dataset=None, **changes):

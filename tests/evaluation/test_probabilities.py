@@ -28,11 +28,13 @@ RNG = np.random.default_rng(0)
 def test_the_link_of_two_classes_is_scikit_learns_platt_scaling():
     (X, y), weights = real_data("heart", 120), RNG.uniform(0.5, 3, 120)
     scorer = LogisticRegression(C=0.01).fit(X[:40], y[:40])
+    for label in (-1, 1):  # scikit-learn's prior adds up a class's weights, and ours counts its rows
+        weights[y == label] /= weights[y == label].mean()
     expected = CalibratedClassifierCV(FrozenEstimator(scorer)).fit(X, y, weights).predict_proba(X)[:, 1]
     scores = scorer.decision_function(X)[None]
-    assert Link.fitted((y > 0).astype(int), scores, weights).probabilities(scores)[0] == pytest.approx(
-        expected, abs=1e-5
-    )
+    for unit in (1, 1e-3, 50):
+        link = Link.fitted((y > 0).astype(int), scores, unit * weights)
+        assert link.probabilities(scores)[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_link_of_more_classes_finds_the_law_that_drew_them():

@@ -87,7 +87,7 @@ def test_the_count_is_of_the_entries_that_the_formula_evaluated(monkeypatch):
     X, y = real_data("abalone", 1500)
     sizes, block = [], Polynomial.block
     monkeypatch.setattr(Polynomial, "block", lambda self, A, B: sizes.append(len(A) * len(B)) or block(self, A, B))
-    model = MKLRegressor([{"type": "polynomial"}], C={"cv": [1, 2]}, approximation={"rank": 15}).fit(X, y)
+    model = MKLRegressor(["polynomial"], C={"cv": [1, 2]}, normalize="trace", approximation={"rank": 15}).fit(X, y)
     assert model.kernel_queries_ == sum(sizes) + 1500  # and the diagonal
     assert sum(sizes) < 3.2 * 1500 * 15
 
@@ -135,7 +135,8 @@ def test_the_effective_dimension_lies_between_limits_that_close_in_on_it():
 
 def test_an_svm_predicts_as_libsvm_does_on_the_approximate_kernel():
     X, y = real_data("heart")
-    model = MKLClassifier([{"type": "rbf", "gamma": 0.05}], approximation={"rank": 25}).fit(X[:200], y[:200])
+    kernels = [{"type": "rbf", "gamma": 0.05}]
+    model = MKLClassifier(kernels, normalize="trace", approximation={"rank": 25}).fit(X[:200], y[:200])
     rows = [np.flatnonzero((point == X).all(axis=1))[0] for point in model._model.support.X]
     K = dense_nystrom(rbf_kernel(X, gamma=0.05), rows)
     peer = SVC(kernel="precomputed", tol=1e-9).fit(K[:200, :200], y[:200])

@@ -27,6 +27,7 @@ def test_a_study_with_no_options_saves_models_that_predict(tmp_path, no_report):
         "datasets": [{"path": "train.csv", "test_path": "test.csv"}],
         "kernels": [{"type": "linear"}, {"type": "rbf"}, {"type": "conditioned", "normalize": "diagonal"}],
         "constraints": [*EVERY, {"type": "hierarchical", "grid": "gaussian"}],
+        "model": {"C": 1},
     }
     assert command("fit", write_config(tmp_path, study), "--out", tmp_path / "run", "--jobs", 1).exit_code == 0
     rows = pd.read_csv(tmp_path / "run" / "results.csv").set_index("constraint")
@@ -98,10 +99,9 @@ def test_cross_validation_chooses_C(name):
 def test_polynomial_takes_precomputed_kernels():
     X, y = real_data("heart", 60)
     kernels, Ks = [{"type": "linear"}, {"type": "polynomial"}], np.dstack([X @ X.T, (1 + X @ X.T) ** 2])
-    given = MKLClassifier("precomputed", "polynomial").fit(Ks[:40, :40], y[:40]).decision_function(Ks[40:, :40])
-    np.testing.assert_allclose(
-        given, MKLClassifier(kernels, "polynomial", normalize="none").fit(X[:40], y[:40]).decision_function(X[40:])
-    )
+    given = MKLClassifier("precomputed", "polynomial", normalize="none").fit(Ks[:40, :40], y[:40])
+    computed = MKLClassifier(kernels, "polynomial", normalize="none").fit(X[:40], y[:40])
+    np.testing.assert_allclose(given.decision_function(Ks[40:, :40]), computed.decision_function(X[40:]))
 
 
 @pytest.mark.parametrize("name", ["radius_margin", "span"])

@@ -151,6 +151,7 @@ def test_bounds_that_count_each_row_once_are_not_certified(classes, bound):
     table = cohort(40, classes=classes and list(classes))
     study = {
         "kernels": [{"type": "rbf", "gamma": 0.2}],
+        "normalize": "trace",
         "constraints": ["sum"],
         "preprocess": "none",
         "model": {"intercept": False},

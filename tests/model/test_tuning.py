@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from mklrun import InputError, MKLClassifier, MKLRegressor, load_model, run_study
 from mklrun.methods.selection import CrossValidation
 from mklrun.metrics import Error
-from tests.helpers import command, real_data, small_study, write_config
+from tests.helpers import command, real_data, small_study, with_stated_C, write_config
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 COSTS, GAMMAS = [0.03, 0.3, 3.0, 30.0], [0.003, 0.03, 0.3]
@@ -39,7 +39,8 @@ def study_on(X, y, n, **keys):
     """The first n rows train, and the others test."""
     table = pd.DataFrame(X).add_prefix("x").assign(y=y)
     dataset = {"name": "d", "frame": table[:n], "test_frame": table[n:], "label": "y"}
-    return {"datasets": [dataset], "preprocess": "none", "bounds": {"include": []}, "constraints": ["sum"]} | keys
+    study = {"datasets": [dataset], "preprocess": "none", "normalize": "trace", "constraints": ["sum"]}
+    return with_stated_C(study | {"bounds": {"include": []}} | keys)
 
 
 @pytest.mark.parametrize("name", ["heart", "ionosphere"])
@@ -53,7 +54,7 @@ def test_a_width_and_C_are_those_of_a_grid_search_over_SVC(name, weights):
     grid, scoring = {"C": COSTS, "gamma": GAMMAS}, make_scorer(weighted_accuracy)
     search = GridSearchCV(SVC(class_weight=weights, tol=1e-8), grid, cv=our_folds(y), scoring=scoring).fit(X, y)
     expected = best(search, ["C", "gamma"])
-    kernel = {"type": "rbf", "gamma": {"cv": GAMMAS}}
+    kernel = {"type": "rbf", "gamma": {"cv": GAMMAS}, "normalize": "trace"}
     ours = MKLClassifier([kernel], "sum", C={"cv": COSTS[::-1]}, class_weight=weights).fit(X, y)
     assert ours.chosen_ == {"kernels.0.gamma": expected["gamma"], "C": expected["C"]}
     twin = SVC(C=expected["C"], gamma=expected["gamma"], class_weight=weights, tol=1e-8).fit(X, y)
@@ -81,10 +82,11 @@ def test_each_fold_learns_its_own_widths_and_lambda_goes_by_its_rows():
 
 def test_the_metric_tunes():
     X, y = real_data("heart", 200)
-    keys = {"kernels": [{"type": "rbf", "gamma": 0.03}], "model": {"C": {"cv": [0.001, 0.01, *COSTS]}}}
+    costs = [0.3, 1, 3, 10, 30]  # under a smaller C all rows get one class, and tuning by AUC passes over that
+    keys = {"kernels": [{"type": "rbf", "gamma": 0.03}], "model": {"C": {"cv": costs}}}
     chosen = {}
     for metric, scoring in (("error", "accuracy"), ("roc_auc", "roc_auc")):
-        search = GridSearchCV(SVC(gamma=0.03, tol=1e-8), {"C": keys["model"]["C"]["cv"]}, cv=our_folds(y[:150]))
+        search = GridSearchCV(SVC(gamma=0.03, tol=1e-8), {"C": costs}, cv=our_folds(y[:150]))
         expected = best(search.set_params(scoring=scoring).fit(X[:150], y[:150]), ["C"])["C"]
         row = run_study(study_on(X, y, 150, metric=metric, **keys)).iloc[0]
         assert json.loads(row["chosen"]) == {"C": expected}

@@ -21,6 +21,8 @@ def redrawn(**split):
         "split": split,
         "kernels": [{"type": "rbf", "gamma": [0.1, 0.5, 2]}],
         "preprocess": "none",
+        "normalize": "trace",
+        "model": {"C": 1},
     }
 
 
@@ -87,7 +89,7 @@ def test_rates_against_m_and_n_and_the_figure_of_certified_bounds(tmp_path):
 @pytest.mark.parametrize("multiclass", ["shared", "per_class"])
 def test_each_class_has_the_figures_of_its_own_two_class_problem(tmp_path, no_report, multiclass):
     study = small_study(datasets=["wine"], constraints=["sum" if multiclass == "shared" else "simplex"])
-    results = run_study(study | {"model": {"multiclass": multiclass}}, out=tmp_path)
+    results = run_study(study | {"model": {"C": 1, "multiclass": multiclass}}, out=tmp_path)
     classes = load_run(tmp_path).classes
     assert classes.groupby("split")["aKa"].sum().tolist() == pytest.approx(results["aKa"].tolist())
     alone = run_study(study | {"datasets": [{"name": "wine", "positive": ["class_1"]}]})

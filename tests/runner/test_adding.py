@@ -8,7 +8,7 @@ import pytest
 
 from mklrun import InputError, load_run, run_study
 from mklrun.results.folder import RunFolder
-from tests.helpers import command, small_study, write_config
+from tests.helpers import FORMER_DEFAULTS, command, small_study, write_config
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 METHODS = {"constraints": ["sum", "simplex"], "baselines": ["knn"]}
@@ -78,7 +78,9 @@ def test_a_folder_of_format_1_takes_another_bound():
     before = load_run("run").results.dropna(axis=1, how="all")
     names = [name.removeprefix("bound_") for name in before if name.startswith("bound_")]
     assert "kloft" not in names
-    done = command("fit", "study.yaml", "--out", "run", "--set", f"bounds.include={[*names, 'kloft']}")
+    done = command(
+        "fit", "study.yaml", "--out", "run", *FORMER_DEFAULTS, "--set", f"bounds.include={[*names, 'kloft']}"
+    )
     assert done.exit_code == 0, done.stderr
     after = load_run("run").results
     assert after[before.columns].equals(before)

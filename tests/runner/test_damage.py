@@ -11,7 +11,7 @@ import pytest
 
 from mklrun import InputError, load_model, load_run
 from mklrun.results.run import Run
-from tests.helpers import command, small_study, write_config
+from tests.helpers import FORMER_DEFAULTS, command, small_study, write_config
 
 pytestmark = pytest.mark.usefixtures("no_report")
 STORED = Path(__file__).parents[1] / "stored"
@@ -143,7 +143,7 @@ def test_a_folder_of_format_1_is_repaired_too(tmp_path, monkeypatch):
     del record["row"]["status"]
     cell.write_text(json.dumps(record))
     Path("run/run.json").unlink()
-    done = command("fit", "study.yaml", "--out", "run", "--quiet")
+    done = command("fit", "study.yaml", "--out", "run", "--quiet", *FORMER_DEFAULTS)
     assert (done.exit_code, cell.name in done.stderr) == (0, True)
     assert sorted(Run.read(Path("run")).results["objective"]) == pytest.approx(sorted(expected))
 

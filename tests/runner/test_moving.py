@@ -95,7 +95,7 @@ NO_CHANGE = [
     "datasets.0={name: mine, source: heart, task: classification}",
     "model={C: 1, loss: hinge, multiclass: per_class}",
     "bounds.delta=0.05",
-    "normalize=trace",
+    "normalize=variance",
 ]
 
 

@@ -16,7 +16,7 @@ from mklrun.results.run import Run
 from tests.helpers import command, random_rbf, real_data, small_study, write_config
 
 pytestmark = pytest.mark.usefixtures("no_report")
-RBF = [{"type": "rbf", "gamma": 0.05}]
+RBF = [{"type": "rbf", "gamma": 0.05, "normalize": "trace"}]
 
 
 def given_split(folder, name, n=150):
@@ -133,8 +133,9 @@ def test_precomputed_and_computed_kernels_mix(tmp_path):
     np.save(tmp_path / "K.npy", metrics.pairwise.rbf_kernel(X, gamma=0.05))
     np.save(tmp_path / "L.npy", (X @ X.T).astype(np.float32))
     study = small_study(datasets=[{"path": tmp_path / "data.npz"}], preprocess="none", model={"C": [1, 1000]})
+    study["normalize"] = "trace"
     files = [
-        {"type": "precomputed", "path": tmp_path / "K.npy"},
+        {"type": "precomputed", "path": tmp_path / "K.npy", "normalize": "none"},
         {"type": "precomputed", "path": tmp_path / "L.npy", "normalize": "trace"},
     ]
     computed = run_study(study | {"kernels": [*RBF, "linear", "cosine"]})
@@ -238,12 +239,16 @@ def test_every_pair_of_options_runs_or_is_refused_by_name(o):
 
 
 def test_a_mixed_study_with_groups_and_a_given_split_runs_again_from_its_resolved_config(tmp_path):
-    dataset = given_split(tmp_path, "heart")[0] | {"groups": "f0"}
+    dataset = given_split(tmp_path, "heart")[0] | {"groups": "family"}
+    for path in (dataset["path"], dataset["test_path"]):  # no group may be in both files
+        table = pd.read_csv(path)
+        table.insert(0, "family", [f"{path.stem}{row // 2}" for row in table.index])
+        table.to_csv(path, index=False)
     study = {"datasets": [dataset, {"name": "diabetes", "task": "regression"}], "kernels": RBF, "split": {"repeats": 1}}
     study |= {
         "constraints": [{"type": "lp", "p": np.inf}, {"type": "trace", "signed": True}],
         "bounds": {"include": []},
     }
-    results = run_study(study | {"model": {"loss": "hinge"}}, out=tmp_path / "run")
+    results = run_study(study | {"model": {"loss": "hinge", "C": 1}}, out=tmp_path / "run")
     assert (results["loss"].tolist(), set(results["status"])) == (["hinge"] * 2 + ["squared"] * 2, {"ok"})
     assert run_study(tmp_path / "run" / "config.yaml", out=tmp_path / "run").equals(results)

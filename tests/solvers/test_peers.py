@@ -17,7 +17,8 @@ WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, 100)
 @pytest.mark.parametrize(("C", "epsilon"), [(1, 0.1), (30, 0.5), (0.01, 0), (1, 10)])
 def test_support_vector_regression(C, epsilon):
     X, y = real_data("diabetes", 150)
-    ours = MKLRegressor([{"type": "rbf", "gamma": 0.1}], C=C, loss="epsilon_insensitive", epsilon=epsilon)
+    kernels = [{"type": "rbf", "gamma": 0.1}]
+    ours = MKLRegressor(kernels, C=C, loss="epsilon_insensitive", epsilon=epsilon, normalize="trace")
     theirs = SVR(gamma=0.1, C=C, epsilon=epsilon, tol=1e-9).fit(X[:100], y[:100], WEIGHTS)
     assert ours.fit(X[:100], y[:100], WEIGHTS).predict(X) == pytest.approx(theirs.predict(X), abs=2e-5)
     assert ours.support_.tolist() == theirs.support_.tolist()

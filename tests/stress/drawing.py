@@ -42,7 +42,7 @@ KERNELS = [
     {"type": "spectrum", "k": [1, 3], "column": ["dna"]},
     {"type": "ngram", "k": [2], "count": [3], "column": ["dna"]},
     {"type": "weighted_degree", "degree": [2], "column": ["dna"]},
-    {"type": "precomputed", "path": ["K.npy"], "normalize": [None, "trace"]},
+    {"type": "precomputed", "path": ["K.npy"], "normalize": [None, "trace", "none"]},
     {"type": "precomputed", "path": ["D.npy"], "distance": [True]},
 ]
 SPLITS = [
@@ -114,11 +114,14 @@ class Draw:
         losses = ("hinge", "hinge", "squared_hinge", "logistic", "hard_margin")
         model = {"loss": self.one(*losses if classes else ("squared", "epsilon_insensitive"))}
         strength = self.one(1, 1, 1e-4, 30, 1e4, {"cv": [0.1, 10], "folds": 2})
-        model |= {self.one("C", "C", "lambda"): strength, "intercept": self.chance(0.8)}
+        model |= self.one({"C": "auto"}, {}) if self.chance(0.25) else {self.one("C", "C", "lambda"): strength}
+        model["intercept"] = self.chance(0.8)
         if classes:
             model |= {"probability": self.chance(0.1), "multiclass": self.one("shared", "per_class")}
             model |= {"class_weight": "balanced"} if self.chance(0.2) else {}
-        return model | ({"epsilon": self.one(0, 0.1, 10)} if model["loss"] == "epsilon_insensitive" else {})
+        return model | (
+            {"epsilon": self.one("auto", "auto", 0, 0.1, 10)} if model["loss"] == "epsilon_insensitive" else {}
+        )
 
     def study(self, folder):
         """The config. Its files are written to the folder."""
@@ -143,7 +146,7 @@ class Draw:
             "preprocess": self.one("standardize", "standardize", "minmax", "none"),
             "split": {"folds": "leave_one_out"} if n == 6 and self.chance(0.5) else self.part(SPLITS),
             "kernels": kernels,
-            "normalize": self.one("trace", "trace", "variance", "diagonal", "none"),
+            "normalize": self.one("variance", "variance", "trace", "diagonal", "none"),
             "constraints": [method | {"name": f"method {t}"} for t, method in enumerate(methods)],
             "baselines": [self.one(*BASELINES)] if self.chance(0.2) else [],
             "model": self.model(classes),

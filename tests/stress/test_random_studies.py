@@ -76,7 +76,7 @@ def check_models(study, folder, results):
         tested = splits.query(f"split == {row.split} and part == 'test'")["id"].to_numpy()
         table.iloc[tested].to_csv(folder / "new.csv", index=False)
         model = load_model(folder / "run" / row.model)
-        kernels = [np.load(folder / file)[tested] for file in files if not model._predictor.rule]
+        kernels = {file: np.load(folder / file)[tested] for file in files if not model._predictor.rule}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows unlike the training rows
             predicted = model.predict(folder / "new.csv", kernels=kernels).to_numpy()
         if model.classes:
