@@ -1,5 +1,6 @@
 """Choose the cvxopt program for a problem, and finish its answer."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -119,8 +120,9 @@ def _by_one_program(model: Problem, problem: Problem, pilot: Answer, limits: Lim
     """Answers to `problem` at the θ that is best for `model`, which is the same problem if its dual is quadratic."""
     weights, bank = problem.theta_set, problem.bank
     if isinstance(weights, SignedTrace):
-        for tolerance in (1e-8, 1e-9, 1e-7):
-            found = replace(signed_program(model, problem, limits, tolerance), route="semidefinite program")
+        # The finer cutoff is worse conditioned, and is for optima that use the directions which the first leaves out.
+        for cutoff, tolerance in itertools.product((1e-9, 1e-12), (1e-8, 1e-9, 1e-7)):
+            found = replace(signed_program(model, problem, limits, tolerance, cutoff), route="semidefinite program")
             yield replace(found, V=_fixed(problem, found.theta, limits))
             yield found
         return

@@ -22,12 +22,12 @@ from mklrun.solvers.reference.cones import as_matrix, run
 class _Program:
     """The unknowns are (moves of θ, t, g, b, ξ), where f = basis g and the starting kernel is the identity in g."""
 
-    def __init__(self, problem: Problem, weights: SignedTrace) -> None:
+    def __init__(self, problem: Problem, weights: SignedTrace, cutoff: float) -> None:
         bank, (task,) = problem.bank, problem.tasks
         self.task, self.start, self.total = task, weights.start(), weights.total
         self.largest_trace = bank.n * weights.unevenness * weights.total
         values, vectors = np.linalg.eigh(bank.block(self.start))
-        kept = values > 1e-9 * values[-1]
+        kept = values > cutoff * values[-1]
         self.basis, whitener = vectors[:, kept] * np.sqrt(values[kept]), vectors[:, kept] / np.sqrt(values[kept])
         self.kernels = np.array([whitener.T @ bank.matrix(t) @ whitener for t in range(bank.m)])
         self.identity = np.diag(values[kept])  # <identity, K> is the trace of K on the training rows
@@ -119,11 +119,14 @@ class _Program:
         return price * self.total + max(0.0, -np.linalg.eigvalsh(Z)[0]) * self.largest_trace
 
 
-def signed_program(model: Problem, problem: Problem, limits: Limits, tolerance: float) -> Answer:
-    """Solve `model`, and prove a lower bound for `problem`. They may differ in their loss."""
+def signed_program(model: Problem, problem: Problem, limits: Limits, tolerance: float, cutoff: float) -> Answer:
+    """Solve `model`, and prove a lower bound for `problem`. They may differ in their loss.
+
+    Eigenvalues of the starting kernel count as zero below `cutoff` times the largest.
+    """
     weights = problem.theta_set
     assert isinstance(weights, SignedTrace)
-    program = _Program(model, weights)
+    program = _Program(model, weights, cutoff)
     task, side = program.task, program.rank + 1
     h = np.r_[program.h, np.diag(np.r_[np.ones(program.rank), 0]).ravel()]
     dims, A = {"l": len(program.h), "q": [], "s": [side]}, as_matrix(np.zeros((0, len(program.q))))
