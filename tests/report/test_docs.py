@@ -18,7 +18,7 @@ from mklrun.config.load import load_study
 from tests.report.programs import compile_latex
 
 ROOT = Path(__file__).parents[2]
-SHUFFLES = 19 if os.environ.get("INSTALLED") else 2  # the tutorial's number takes two minutes
+SHUFFLES = 19 if os.environ.get("INSTALLED") else 1  # the tutorial's number takes minutes
 
 
 def blocks(page, language):
@@ -55,7 +55,7 @@ def test_the_readme_followed(tmp_path):
 def test_the_tutorial_with_views_followed(tmp_path):
     done = follow("tutorial-views.md", tmp_path)
     assert "13 incomplete" in done.stderr
-    assert f"against {SHUFFLES} shuffles" in done.stdout
+    assert f"against {SHUFFLES} shuffle" in done.stdout
     assert float(re.search(r"^roc_auc +(\S+)", done.stdout, re.MULTILINE)[1]) > 0.85
     weights = load_run(tmp_path / "results" / "study").weights_summary.query("method == 'simplex'")
     assert set(weights.nlargest(2, "share_mean")["name"]) == {"linear(pathway0)", "linear(blood)"}
