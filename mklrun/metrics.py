@@ -213,6 +213,7 @@ class LogLoss(Measure):
 
     name, title = "log_loss", "log loss"
     reads_probabilities = True
+    blind_to_one_class = True  # the link moves the threshold, and the predicted classes do not follow it
 
     def of(self, y: Array, scores: Array, regression: bool, weights: Array | None = None) -> float | None:
         of_truth = for_each_class(scores)[y, np.arange(len(y))]

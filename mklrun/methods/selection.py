@@ -1,6 +1,5 @@
 """Choosing among candidates by cross-validation inside the training rows."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -102,12 +101,12 @@ class CrossValidation:
         weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
         weights = weights / np.bincount(y, weights)[y] if self.balanced else weights
 
-        def judged(rows: Array, scores: Array | None) -> tuple[float, float, bool]:
+        def judged(rows: Array, scores: Array | None, read: Array | None) -> tuple[float, float, bool]:
             """The metric as a loss, the fold's part of the balanced error, and whether one class is predicted."""
-            if scores is None:
+            if scores is None or read is None:
                 return np.inf, np.inf, False
             counted = weights[rows] if self.metric.tunes_by_weight else None
-            value = self.metric.of(y[rows], scores, self.regression, counted)
+            value = self.metric.of(y[rows], read, self.regression, counted)
             loss = np.nan if value is None else sign * value
             if not self.metric.blind_to_one_class:
                 return loss, 0.0, False
@@ -115,11 +114,15 @@ class CrossValidation:
             return loss, (1 / sizes[y[rows][predicted != y[rows]]]).sum() / len(sizes), not np.ptp(predicted)
 
         folds = self.folds(count)
-        held_out: Iterable[Iterable[Array | None]] = itertools.starmap(trial, folds)
         if self.metric.reads_probabilities:
-            by_candidate = zip(*map(list, held_out), strict=True)
-            held_out = zip(*(self._probabilities(folds, scores) for scores in by_candidate), strict=True)
-        table = [[judged(rows, own) for own in every] for (_, rows), every in zip(folds, held_out, strict=True)]
+            held_out = [list(trial(*fold)) for fold in folds]
+            linked = [self._probabilities(folds, scores) for scores in zip(*held_out, strict=True)]
+            table = [
+                [judged(rows, own, read[k]) for own, read in zip(held_out[k], linked, strict=True)]
+                for k, (_, rows) in enumerate(folds)
+            ]
+        else:
+            table = [[judged(rows, own, own) for own in trial(train, rows)] for train, rows in folds]
         values, errors, one_class = np.moveaxis(np.array(table), 2, 0)  # each is (folds, candidates)
         defined = ~np.isnan(values).all(axis=1)  # a fold of one class has no AUC
         if not defined.any():

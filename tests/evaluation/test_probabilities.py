@@ -111,6 +111,13 @@ def test_log_loss_tunes_the_logistic_loss_away_from_a_C_that_errs_as_little():
     assert (by_error["C_chosen"][0], by_log_loss["C_chosen"][0]) == (1e-3, 10)
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_tuning_by_log_loss_passes_over_a_C_that_only_the_link_redeems(seed):
+    keys = {"kernels": [{"type": "rbf", "gamma": 0.1}], "constraints": ["pick_to_learn"], "model": {"C": "auto"}}
+    (row,) = run_study(config_of(cohort(80, seed, 4), metric="log_loss", split={"repeats": 1}, **keys)).itertuples()
+    assert (row.test_error < 0.2, row.log_loss < 0.45) == (True, True)
+
+
 def test_log_loss_as_the_metric_gives_every_method_probabilities():
     kernels = [{"type": "rbf", "gamma": {"cv": [1000, 0.1]}}]
     methods = {"constraints": ["uniform", "pick_to_learn"], "baselines": ["knn", "linear"]}
