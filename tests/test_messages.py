@@ -50,7 +50,7 @@ def test_a_target_is_fitted_in_any_unit_whose_square_a_float_holds():
     X, y = real_data("diabetes", 40)
     plain = run_study(study_of(X, y))["objective"].to_numpy()
     for unit in (1e-99, 1e99):
-        scaled = run_study(study_of(X, y * unit, bounds={}, model={"loss": "squared"}))["objective"].to_numpy()
+        scaled = run_study(study_of(X, y * unit, bounds={}, model={"loss": "squared", "C": 1}))["objective"].to_numpy()
         assert scaled / unit**2 == pytest.approx(plain, rel=1e-6)
     with pytest.raises(InputError, match=r"'label'.*too small to square"):
         run_study(study_of(X, y * 1e-170))
