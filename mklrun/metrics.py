@@ -47,6 +47,8 @@ class Measure(Part):
     fair_to_constants: ClassVar[bool] = False  # a model that gives one class scores the same whichever that is
     # A model that always gives one class can be best by it, so that ties in tuning go by balanced accuracy.
     blind_to_one_class: ClassVar[bool] = False
+    # It is the error over the spread of the rows that it is taken on, which one group's rows understate.
+    relative_to_rows: ClassVar[bool] = False
     reads_probabilities: ClassVar[bool] = False  # `of` is given those in place of the scores
 
     @property
@@ -117,6 +119,7 @@ def _from_sklearn(function: str, *arguments: Array, **options: Any) -> Any:
 
 class R2(Measure):
     name, title = "r2", "R²"
+    relative_to_rows = True
     tasks = ("regression",)
     greater_is_better, ceiling = True, 1
 

@@ -58,7 +58,9 @@ def test_models_predict_what_they_did(folder):
         assert pd.read_csv(io.StringIO(done.stdout)).iloc[:, -1].tolist() == pytest.approx(scores)
 
 
-@pytest.mark.parametrize("folder", [name for name in FOLDERS if name not in (MISPAIRED, LEAKY, WEIGHTED)], indirect=True)
+@pytest.mark.parametrize(
+    "folder", [name for name in FOLDERS if name not in (MISPAIRED, LEAKY, WEIGHTED)], indirect=True
+)
 def test_folders_report_and_resume_with_their_numbers(folder, no_report):
     before, models = Run.read(folder / "run"), sorted(folder.glob("run/models/*"))
     stored = {path.stem: pd.read_csv(path, nrows=0).columns for path in folder.glob("run/*.csv")}

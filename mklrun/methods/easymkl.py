@@ -22,6 +22,7 @@ class EasyMKL(WithLambda):
 
     type: Literal["easymkl"] = "easymkl"
     combines_base_kernels = takes_approximation = takes_weights = True
+    relative_option = "lambda"
 
     def declines(self, loss: Loss, m: int) -> str | None:
         return (
@@ -47,11 +48,12 @@ class EasyMKL(WithLambda):
         u is a multiple of the α of the squared hinge with an intercept, at C = (1 - λ)/λ.
         """
         strength, weights = getattr(self, "lambda"), job.bank.row_weights
+        unit = job.cost_unit if self.follows_units else 1.0
         margin = replace(job, intercept=True, balanced=False, row_weights=weights)
         if strength == 1:  # each class's mean
             return np.array([y * replace(margin, balanced=True).weights_for(y) for y in job.targets]), ""
         if strength:
-            margin = replace(margin, loss=LOSSES["squared_hinge"], C=(1 - strength) / strength)
+            margin = replace(margin, loss=LOSSES["squared_hinge"], C=unit * (1 - strength) / strength)
         else:
             margin = replace(margin, loss=LOSSES["hard_margin"])
         solution = margin.solve(margin.problem())

@@ -11,7 +11,7 @@ from mklrun.base import Array, InputError
 from mklrun.methods.job import Job
 from mklrun.methods.linear import learn
 from mklrun.methods.link import Link
-from mklrun.metrics import Measure, class_codes
+from mklrun.metrics import Error, Measure, class_codes
 from mklrun.problems.constraints import Method
 from mklrun.solvers.limits import Limits
 
@@ -97,6 +97,8 @@ class CrossValidation:
 
     def losses(self, count: int, trial: Trial) -> Array:
         """A record of type LOSSES for each candidate."""
+        if self.metric.relative_to_rows and self.groups is not None:  # the error ranks as the pooled value does
+            return replace(self, metric=Error()).losses(count, trial)
         y, sign = self.y, -1 if self.metric.greater_is_better else 1
         weights = np.ones(len(y)) if self.row_weights is None else self.row_weights
         weights = weights / np.bincount(y, weights)[y] if self.balanced else weights

@@ -69,13 +69,19 @@ class ModelSpec:
     def has_one_C(self) -> bool:
         return self.stated_C(1) is not None
 
+    @property
+    def only_view(self) -> str | None:
+        """The view or precomputed kernel whose rows alone it is fitted and tested on."""
+        position = self.method.view_kernel
+        return None if position is None else self.kernels.recipes[position].view
+
     def views_read(self, features: Features) -> set[str]:
         """The views and precomputed kernels that its predictions depend on."""
         method, every = self.unwrapped.method, set(features.views.values())
         if not method.uses_base_kernels:
             return every if method.reads_features else set()
-        if method.only_view:
-            return {method.only_view}
+        if self.only_view:
+            return {self.only_view}
         own = {recipe.view for recipe in self.recipes}
         return {view for view in own if view} | (every if None in own else set())
 

@@ -32,6 +32,7 @@ class Method(Tunable):
     takes_weights: ClassVar[bool] = False  # it treats a row of weight 2 as that row twice
     two_classes_only: ClassVar[bool] = False
     uses_working_set: ClassVar[bool] = False  # it is solved on a few of the kernels at a time
+    relative_option: ClassVar[str] = ""  # one that acts as a C does
     dense: ClassVar[bool] = False  # it holds whole n×n matrices
 
     @property
@@ -108,9 +109,14 @@ class Method(Tunable):
         return float(variances.mean())
 
     @property
-    def only_view(self) -> str | None:
-        """The view that it stands for, if it is to see only the rows that have one."""
+    def view_kernel(self) -> int | None:
+        """If it is to see only the rows that have one view, the position of a kernel on that view."""
         return None
+
+    @property
+    def follows_units(self) -> bool:
+        """Whether its `relative_option` is unstated, and so in the units of the target and of the rows' weights."""
+        return bool(self.relative_option) and self.relative_option not in self.model_fields_set
 
 
 def _shown(value: object) -> str:

@@ -132,7 +132,7 @@ def _size(within: float, what: str, show: Callable[[float], str]) -> str:
     """What an undecided comparison still shows."""
     if pd.isna(within):
         return f"the {what} may be of any size"
-    return f"with 95% confidence the {what} is within ±{show(within)}"
+    return f"by one-sided tests at 5%, the {what} is within ±{show(within)}"
 
 
 def _is_a_share(study: Study, comparison: Row) -> bool:

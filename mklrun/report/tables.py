@@ -295,7 +295,7 @@ def comparison_table(study: Study, dataset: str) -> list[Table]:
     pairing = "Paired by split, with the Nadeau-Bengio variance." if by_split else "Paired by test row."
     notes = [f"{pairing} Intervals are not corrected for multiple comparisons."]
     notes.append("Detectable: the least true difference that the test finds four times in five.")
-    notes.append("Within: how large the difference can be, at 95% confidence.")
+    notes.append("Within: how large the difference can be, by one-sided tests at 5%. The interval is two-sided.")
     metric = " or ".join(dict.fromkeys(map(study.compared_by, rows.to_dict("records"))))
     title = f"{dataset}: {metric} minus that of {study.reference}"
     return table_of(title, key_columns(rows, *study.varied, "method", "m"), values, notes)

@@ -63,7 +63,7 @@ def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False)
     cache, last_view, absent = KernelCache(), None, batch.inputs.sample.features.absent
 
     def rows_of(cell: Cell) -> tuple[int | None, str | None]:
-        view = cell.spec.method.only_view
+        view = cell.spec.only_view
         return cell.permutation, view if view in absent else None
 
     with budget.linear_algebra(len(batch.inputs.data)):
@@ -109,11 +109,12 @@ class SplitRunner:
         parts = split_rows(self.inputs, batch.split)
         lacking = self.inputs.sample.features.absent[view] if view else np.zeros(len(self.inputs.data), dtype=bool)
         self.train_rows, self.test_rows, self.calibration_rows = (rows[~lacking[rows]] for rows in parts)
-        having = f" with the view {view}" if view else ""
+        having = f" with the view {self.inputs.short_keys.get(view, view)}" if view else ""
         if not len(self.train_rows):
             raise InputError(f"split {batch.split} has no training row{having}.")
         if absent := absent_class(self.inputs.data, self.train_rows):
             raise InputError(f"split {batch.split} has no training row{having} of {absent}.")
+        self.remark = f"there is no test row{having}" if len(parts[1]) and not len(self.test_rows) else ""
         self.test = self.inputs.sample[self.test_rows]
         self.counted = batch.inputs.independence.counted(self.test_rows, np.r_[self.train_rows, self.calibration_rows])
         self.scorer = Scorer(self.test, budget, batch.sweeping)
@@ -144,6 +145,8 @@ class SplitRunner:
         found = fit(cell.spec, self.workspace)
         if found.status != "not_separable":
             found = covering(found, cell.spec, self.workspace, [self.test, *[self.workspace.train] * wanted.model])
+        if self.remark:
+            found = replace(found, remark="; ".join(filter(None, (found.remark, self.remark))))
         result = Result(fit_columns(found) | {"n_train": len(self.train_rows), "n_test": len(self.test)})
         if found.status == "not_separable":
             return replace(result, assessment=not_assessed(wanted.bounds, NOT_SEPARABLE))

@@ -11,7 +11,6 @@ import yaml
 from mklrun.base import InputError
 from mklrun.config.load import Study
 from mklrun.config.schema import Config
-from mklrun.methods.baselines.kernel_search import KernelSearch
 from mklrun.runner.inputs import Inputs
 
 
@@ -64,9 +63,10 @@ def _of_fits(config: Config, dataset: str) -> Iterator[Setting]:
     for key, kernel in listed("kernels"):
         if kernel.family.reads == "matrix" and not kernel.normalize:
             yield Setting(f"{key}.normalize", "none", f"in the entry {key}")
-    for key, baseline in listed("baselines") if entry.weights or has_tube else ():
-        if isinstance(baseline, KernelSearch) and baseline.follows_units:
-            yield Setting(f"{key}.costs", baseline.costs, f"in the entry {key}")
+    for key, method in (*listed("constraints"), *listed("baselines")) if entry.weights or has_tube else ():
+        if method.follows_units:
+            option = method.relative_option
+            yield Setting(f"{key}.{option}", getattr(method, option), f"in the entry {key}")
 
 
 def under(study: Study, settings: Sequence[Setting]) -> Study:

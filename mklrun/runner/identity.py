@@ -10,7 +10,6 @@ from mklrun.base import Array, Spec
 from mklrun.gram.learning import ALL_PAIRS
 from mklrun.kernels.custom import Custom
 from mklrun.kernels.families import InnerProduct
-from mklrun.methods.baselines.kernel_search import KernelSearch
 from mklrun.model.spec import ModelSpec
 from mklrun.model.tuning import fold_count
 from mklrun.runner.inputs import Inputs
@@ -45,7 +44,6 @@ def resolved_study(inputs: Inputs, delta: float) -> Resolved:
 
 def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes", n: int) -> Resolved:
     """The part that a model has on every split of about n training rows."""
-    tunes = bool(spec.unwrapped.axes or spec.method.sets_C)
     model = {
         "loss": {"type": spec.loss.name, **spec.loss.model_dump()} if spec.method.uses_loss else None,
         "C": _strength(spec.C),
@@ -61,10 +59,14 @@ def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes", n
         "model": model,
         "folds": fold_count(spec.unwrapped) if spec.unwrapped.axes or spec.calibrates else None,
         "probabilities": spec.calibrates,
-        "metric": [spec.metric.name, spec.metric.identity()] if tunes else None,
+        "metric": [spec.metric.name, spec.metric.identity()] if tunes(spec) else None,
         "revisions": revisions(inputs, spec) | kernels.revisions_on(spec.m, n),
     }
     return _plain(resolved)
+
+
+def tunes(spec: ModelSpec) -> bool:
+    return bool(spec.unwrapped.axes or spec.method.sets_C)
 
 
 def revisions(inputs: Inputs, spec: ModelSpec) -> dict[str, int]:
@@ -78,7 +80,8 @@ def revisions(inputs: Inputs, spec: ModelSpec) -> dict[str, int]:
     corrected = {
         "fits on rows that lack a view": features.absent and spec.views_read(features) & features.absent.keys(),
         "probabilities under row weights": weighted and spec.calibrates,
-        "the baselines' candidates for C": has_units and isinstance(method, KernelSearch) and method.follows_units,
+        f"the unit of `{method.relative_option}`": has_units and method.follows_units,
+        "tuning over groups": spec.metric.relative_to_rows and inputs.data.groups is not None and tunes(spec),
     }
     return {"fitting": FIT_REVISION} | {name: part._revision for name, part in parts.items()} | _second(corrected)
 

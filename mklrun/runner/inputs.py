@@ -182,10 +182,10 @@ class Inputs:
         """Why the rows are not independent draws that the kernels have not seen."""
         flaws = {
             Flaw(
-                "stratified splits are not independent draws", "set `split.stratify: false`"
+                "stratified splits are not independent draws", "set `split.stratify: false`, if no class is rare"
             ): self.config.split.stratify,
             Flaw(
-                "rebalanced splits are not independent draws", "set `split.rebalance: false`"
+                "rebalanced splits are not independent draws", "use a split other than leave-one-out"
             ): self.config.split.rebalance,
             Flaw(
                 "rows of one group are not independent draws",

@@ -172,6 +172,22 @@ def test_each_view_is_trained_and_tested_on_the_rows_that_have_it():
     assert results["test_error"]["each_view(b)"] < 0.1 < results["test_error"]["each_view(a)"]
 
 
+def test_so_is_a_view_that_is_a_precomputed_kernel():
+    has, B = better_view_is_often_absent(), pd.read_csv("b.csv", index_col="sample")
+    (B @ B.T).to_csv("K.csv")
+    kernels = [{"type": "rbf", "features": {"view": "a"}}, {"type": "precomputed", "path": "K.csv"}]
+    results = fitted("a", kernels=kernels, baselines=["each_view", "best_view"], model={"C": 1}).results
+    rows = results.query("constraint == 'each_view(K.csv)'")
+    assert set(rows["n_train"] + rows["n_test"]) == {has.sum()}
+    assert rows["test_error"].max() < 0.1
+    assert results.query("constraint == 'best_view'")["message"].str.contains("on all rows").all()
+
+
+def test_a_view_that_no_test_row_has_says_so():
+    results = fitted("ab", cohort_lacks_b(), baselines=["each_view"], model={"C": 1}).results
+    assert results.set_index("constraint")["message"]["each_view(b)"] == "there is no test row with the view b"
+
+
 def test_each_view_is_compared_with_the_reference_on_those_rows(tmp_path):
     better_view_is_often_absent()
     predictions = fitted(baselines=["each_view"], model={"C": 1}).predictions

@@ -60,6 +60,7 @@ def test_the_units_of_the_target_change_no_prediction(loss, seed, unit):
 def test_the_units_of_the_row_weights_change_no_score_or_probability(seed, unit):
     X, y, w = drawn(seed)
     options = {"model": {"probability": True}, "baselines": ["best_single_cv", "majority"]}
+    options["constraints"] = ["simplex", "easymkl"]
     datasets = ({"name": "d", "frame": table(X, y=y > 0, w=own * w), "label": "y", "weights": "w"} for own in (1, unit))
     plain, scaled = (fitted(dataset, **options)[1] for dataset in datasets)
     assert same_scores(scaled["score"], plain["score"])
@@ -158,3 +159,13 @@ def test_a_sweep_whose_C_differs_gets_no_exponent(tmp_path, model, has_exponent)
     study = Study.of(Run.read(tmp_path / "run"))
     (sentence,) = exponent_sentences(study)
     assert (len(study.exponents), "differs along the sweep" in sentence) == (has_exponent, not has_exponent)
+
+
+def test_tuning_by_r2_over_groups_goes_by_the_pooled_value():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(8), 15)
+    y = 5 * site + rng.normal(size=120)
+    dataset = {"name": "d", "frame": table(y[:, None] + 4 * rng.normal(size=(120, 3)), y=y, site=site)}
+    dataset |= {"label": "y", "groups": "site"}
+    by_r2, by_error = (fitted(dataset, metric=name, split={"folds": 3})[0]["C_chosen"] for name in ("r2", "error"))
+    assert by_r2.tolist() == by_error.tolist()

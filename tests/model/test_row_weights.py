@@ -25,7 +25,18 @@ KERNELS = [
     {"type": "matern", "normalize": "variance"},
 ]
 CONSTRAINTS = [
-    *("sum", "uniform", "best_single", "simplex", "lp", "elastic_net", "trace", "ball", "alignment", "easymkl"),
+    *(
+        "sum",
+        "uniform",
+        "best_single",
+        "simplex",
+        "lp",
+        "elastic_net",
+        "trace",
+        "ball",
+        "alignment",
+        {"type": "easymkl", "lambda": 0.1},
+    ),
     *({"type": "fixed", "weights": [1, 2, 0, 1]}, {"type": "subset", "size": 2}, {"type": "trace", "signed": True}),
     *({"type": "easymkl", "lambda": 1}, "continuous", "polynomial"),
 ]

@@ -13,6 +13,7 @@ from mklrun.kernels.families import RBF
 from mklrun.kernels.kernel import Kernel
 from mklrun.methods.job import Job, KernelMachine, Learner
 from mklrun.methods.linear import learn
+from mklrun.methods.nonlinear.common import with_remark
 from mklrun.methods.selection import Folds, first_least, losses_along_C
 from mklrun.problems.constraints import Method, Uniform
 from mklrun.problems.losses import Loss
@@ -27,16 +28,12 @@ class KernelSearch(Learner):
     costs: Grid = [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
     folds: Folds = 5
     chooses: ClassVar[str] = "kernel"
+    relative_option = "costs"
     takes_weights = True
 
     @property
     def sets_C(self) -> bool:
         return True
-
-    @property
-    def follows_units(self) -> bool:
-        """Unstated costs are relative to the units of the target and of the rows' weights."""
-        return "costs" not in self.model_fields_set
 
     def candidates(self, job: Job) -> Candidates:
         raise NotImplementedError
@@ -130,6 +127,13 @@ class BestView(ViewSearch):
     def for_views(self, views: dict[str, list[int]]) -> list[Method]:
         return [self._on(views, self.name)]
 
+    def learn(self, job: Job) -> KernelMachine:
+        machine = super().learn(job)
+        if not any(lacking.any() for lacking in job.bank.points.absent.values()):
+            return machine
+        remark = "best_view judges a view on all rows, so lacking it counts against it; `each_view` does not"
+        return with_remark(machine, remark)
+
 
 class EachView(ViewSearch):
     """A method for each view, which sees that view alone."""
@@ -137,8 +141,8 @@ class EachView(ViewSearch):
     type: Literal["each_view"] = "each_view"
 
     @property
-    def only_view(self) -> str | None:
-        return next(iter(self._views), None)
+    def view_kernel(self) -> int | None:
+        return next((kernels[0] for kernels in self._views.values()), None)
 
     def for_views(self, views: dict[str, list[int]]) -> list[Method]:
         return [self._on({view: kernels}, f"{self.label}({view})") for view, kernels in views.items()] or [self]
