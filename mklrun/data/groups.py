@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from mklrun.data.table import MISSING_WORDS, Table, as_words, spelling_key, to_n
 
 ROW_NAMES = "row names"
 UNGROUPED = "`groups: false`, under which no bound is certified"
-MOSTLY = 0.8  # of the steps between the row numbers of stacked tables go up
+MOSTLY = 0.8  # of stacked tables' row numbers rise, and of merged cells' names stand above an empty one
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,7 @@ def find_groups(spec: DataSpec, found: Assembly, id_columns: Sequence[str]) -> G
     if spec.groups is False:
         return None
     namings = [*(Naming.of_column(found, column) for column in id_columns), *_row_names(found.train, found.test)]
+    namings = [replace(naming, train=_without_counters(naming.train)) for naming in namings]
     stated = Naming.of_column(found, found.train.find(spec.groups, "groups")) if spec.groups else None
     if stated:
         _refuse_two_spellings(found, stated)
@@ -76,6 +77,7 @@ def find_groups(spec: DataSpec, found: Assembly, id_columns: Sequence[str]) -> G
     for naming in namings:
         if not stated:
             _refuse_two_spellings(found, naming)
+            _refuse_merged_cells(found, naming)
         if found.test and not _are_row_numbers(naming, found.positions):
             _refuse_shared(found, naming)
     if stated:
@@ -103,6 +105,14 @@ def repeated_names(table: Table, features: Collection[str], stated: Collection[s
 
 def _named(words: Array) -> list[str]:
     return [word for word in words.tolist() if word not in MISSING_WORDS]
+
+
+def _without_counters(words: Array) -> Array:
+    """R and pandas make a repeated name P unique as P.1, P.2 and so on."""
+    names = set(words)
+    stems = [re.sub(r"\.[1-9]\d?$", "", word) if f"{word.rpartition('.')[0]}.1" in names else word for word in words]
+    repeated = [stem in names and np.isnan(to_number(stem)) for stem in stems]
+    return np.where(repeated, np.array(stems, dtype=object), words)
 
 
 def _origins(table: Table) -> list[Table]:
@@ -152,8 +162,8 @@ def _are_row_numbers(naming: Naming, positions: Array) -> bool:
 
 
 def _key(name: str) -> str:
-    """The same for names that differ in letter case, spaces or leading zeros."""
-    return re.sub(r"(?<![\d.])0+(?=\d)|\s", "", spelling_key(name))
+    """The same for names that differ in letter case, spaces, leading zeros or a dash between a word and a number."""
+    return re.sub(r"(?<![\d.])0+(?=\d)|\s|(?<=[a-z])[-_](?=\d)", "", spelling_key(name))
 
 
 def _place(table: Table, column: str, words: Array, name: str) -> str:
@@ -170,6 +180,17 @@ def _refuse_two_spellings(found: Assembly, naming: Naming) -> None:
                 "a split could part them. Spell them alike if they are one, and else rename one, or set "
                 f"{UNGROUPED}."
             )
+
+
+def _refuse_merged_cells(found: Assembly, naming: Naming) -> None:
+    """A spreadsheet saves a cell that spans several rows in the first of them."""
+    empty = naming.train == ""
+    if not empty[0] and (~empty).sum() > 1 and empty[1:][~empty[:-1]].mean() >= MOSTLY:
+        raise InputError(
+            f"{_place(found.train, naming.column, naming.train, '')}: it is empty here and in {empty.sum() - 1:,} more "
+            "rows. If those belong to the name above them, fill it in, so that a split keeps them together. "
+            f"Else remove the column, or set {UNGROUPED}."
+        )
 
 
 def _refuse_shared(found: Assembly, naming: Naming) -> None:

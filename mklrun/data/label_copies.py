@@ -7,6 +7,7 @@ import numpy as np
 from mklrun.base import Array
 from mklrun.data.features import Features
 from mklrun.data.headings import heading_words, meaning
+from mklrun.data.labels import MISSING_CODES
 from mklrun.data.sparse import Sparse
 
 CHANCE = 1e-3  # at most, that any of a table's unrelated columns follows the label so closely
@@ -16,7 +17,7 @@ STRAIGHT = 1 - 1e-6  # a correlation that allows for rounding, and for no noise
 
 def recodings(features: Features, y: Array, has_classes: bool, label: str) -> dict[str, bool]:
     """The columns that are a function of the label, and whether each is surely a copy of it."""
-    found = {}
+    found, traits = {}, {}
     for name, (values, known) in _candidates(features, y, has_classes).items():
         values, labels = values[known], y[known]
         levels, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -32,12 +33,17 @@ def recodings(features: Features, y: Array, has_classes: bool, label: str) -> di
         if has_classes:
             if len(levels) == distinct or named_after:  # a trait that some classes share is a real feature
                 found[name] = True
+            else:
+                traits[name] = dict(zip(labels.tolist(), codes.tolist(), strict=True))
         elif (np.diff(codes[np.argsort(labels)]) != 0).sum() == len(levels) - 1:  # each value is a range of the label
             numeric = values.dtype.kind == "f"
             if named_after or (numeric and abs(np.corrcoef(values, labels)[0, 1]) > STRAIGHT):
                 found[name] = True
             elif meaning(name) != "measure":
                 found[name] = False
+    classes = set(y.tolist()) if traits else set()
+    if traits and len({tuple(trait.get(label) for trait in traits.values()) for label in classes}) == len(classes):
+        found |= dict.fromkeys(traits, False)  # together they spell out the label, as its dummy columns do
     return found
 
 
@@ -47,10 +53,15 @@ def _candidates(features: Features, y: Array, has_classes: bool) -> dict[str, tu
     if isinstance(X := features.numbers, Sparse):
         return columns
     if has_classes:
-        rows = X[np.flatnonzero(y == np.bincount(y).argmax())[:SCREENED_ROWS]]
+        rows = _without_codes(X[np.flatnonzero(y == np.bincount(y).argmax())[:SCREENED_ROWS]])
         possible = ~(np.fmin.reduce(rows, axis=0) < np.fmax.reduce(rows, axis=0))
     else:
         steps = np.diff(X[np.argsort(y)[:: max(1, len(y) // SCREENED_ROWS)]], axis=0)
         possible = ~((steps > 0).any(axis=0) & (steps < 0).any(axis=0))
     names = features.names("number")
-    return {names[j]: (X[:, j], ~np.isnan(X[:, j])) for j in np.flatnonzero(possible).tolist()} | columns
+    numbers = {names[j]: _without_codes(X[:, j]) for j in np.flatnonzero(possible).tolist()}
+    return {name: (values, ~np.isnan(values)) for name, values in numbers.items()} | columns
+
+
+def _without_codes(values: Array) -> Array:
+    return np.where(np.isin(values, MISSING_CODES), np.nan, values)

@@ -1,5 +1,6 @@
 """The label column, as classes or as a regression target."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -9,9 +10,11 @@ from mklrun.data.table import LARGEST, MISSING_NUMBERS, MISSING_WORDS, Table, to
 
 MAX_CLASSES = 500
 MISSING_CODES = (-9, -99, -999, -9999)
-# Not None, none or -, which are often classes.
-MISSING_LABELS = (*MISSING_WORDS, "na", "NAN", "null", "NULL", "Null", "<NA>", ".")
-UNKNOWN = ("missing", "unknown")  # in any letter case
+HIGH_CODES = (99, 999, 9999)
+# Not None or none, which are often classes.
+MISSING_LABELS = (*MISSING_WORDS, ".", "--", "---")
+# In any letter case, and with any punctuation.
+UNKNOWN = re.compile(r"nan?|null|missing|unknown|not(available|applicable|reported|evaluated|determined)")
 
 
 def decide_task(table: Table, label: str, guess: bool = False) -> str:
@@ -50,13 +53,20 @@ def unlabelled(table: Table, label: str, classes: list[str] | None, codes: bool 
 def missing_codes(labels: Collection[str]) -> list[str]:
     """Those of the distinct labels that stand for a missing one, if two or more real ones remain.
 
-    A number such as -9 does so only if it lies far under the other labels.
+    A number such as -9 does so only if it lies far under the other labels, and one such as 999 far over them.
     """
     numbers = {word: to_number(word) for word in labels}
-    codes = {word for word in labels if word in MISSING_LABELS or word.casefold() in UNKNOWN}
+    codes = {word for word in labels if word in MISSING_LABELS or _means_unknown(word)}
+    codes |= {"-"}.intersection(labels) if not any("+" in word for word in labels) else set()
+    highest = max((abs(n) for n in numbers.values() if n >= 0 and n not in HIGH_CODES), default=np.inf)
+    codes |= {word for word, number in numbers.items() if number in HIGH_CODES and number > 10 * highest}
     lowest = min((number for number in numbers.values() if number < 0 and number not in MISSING_CODES), default=0)
     codes |= {word for word, number in numbers.items() if number in MISSING_CODES and number < 2 * lowest}
     return sorted(codes) if len(labels) - len(codes) >= 2 else []
+
+
+def _means_unknown(word: str) -> bool:
+    return word != "Na" and bool(UNKNOWN.fullmatch(re.sub(r"[\s_./#<>\[\]()]", "", word.casefold())))  # Na is sodium
 
 
 def read_targets(table: Table, label: str) -> Array:
@@ -75,8 +85,8 @@ def target_size_fault(targets: Array) -> str | None:
 
 
 def refuse_coded_targets(table: Table, label: str) -> None:
-    """Refuse a target such as -9 that lies far under the others."""
-    if not np.isin(table.parse(label)[0], MISSING_CODES).any():
+    """Refuse a target such as -9 or 999 that lies far from the others."""
+    if not np.isin(table.parse(label)[0], (*MISSING_CODES, *HIGH_CODES)).any():
         return
     words = table.words(label)
     for code in missing_codes(set(words)):

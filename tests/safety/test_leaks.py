@@ -284,3 +284,47 @@ def test_mmd_permutes_the_groups_of_an_id_that_repeats_in_either_file(first):
     output = command("mmd", "a.csv", "b.csv", "--permutations", 20).output
     assert "Whole groups are permuted: 20 against 20" in output
     assert "'patient_id' left out as an ID" in output
+
+
+def test_an_id_on_only_the_first_of_its_rows_is_refused():
+    with pytest.raises(InputError, match=r"line 3, column 'patient_id': it is empty here and in 79 more"):
+        load(beside(VISITS, patient_id=np.where(np.arange(N) % 3, "", CODES)))
+
+
+def test_names_that_r_made_unique_are_one_group():
+    names = [code + ("", ".1", ".2")[row % 3] for row, code in enumerate(CODES)]
+    assert by_patient(load(beside(VISITS, patient_id=names)))
+
+
+def test_numbered_names_with_no_plain_one_are_not():
+    assert load(beside(SORTED, sample_id=[f"S.{row + 1}" for row in range(N)])).groups is None
+
+
+def test_a_dash_makes_no_new_patient():
+    with pytest.raises(InputError, match="'P-0' is spelt 'P0' elsewhere"):
+        load(beside(VISITS, patient_id=["P-0", *CODES[1:]]))
+
+
+@pytest.mark.parametrize("code", ["-", "--", "N.A.", "[Not Available]", "not reported", "999"])
+def test_the_codes_of_clinical_tables_do_not_join_the_negatives(code):
+    table = NOISE.assign(status=[code] * 6 + ["1", "2"] * (N // 2 - 3))
+    with pytest.raises(InputError, match="the label is missing"):
+        load(table, positive=["2"], task="classification")
+    assert load(table, positive=["2"], task="classification", drop_unlabelled=True).classes == ["1", "2"]
+
+
+@pytest.mark.parametrize("classes", [["+", "++", "-"], ["Ca", "K", "Na"], ["10", "50", "99"]])
+def test_real_classes_that_look_like_such_codes_stay(classes):
+    assert load(NOISE.assign(status=classes * (N // 3)), task="classification").classes == classes
+
+
+def test_a_copy_of_the_label_with_missing_codes_is_left_out():
+    assert list(load(beside(SORTED, dx=ILL.mask(np.arange(N) % 15 == 0, -9))).features.kinds) == FEATURES
+
+
+def test_dummy_columns_are_asked_about_if_they_spell_out_the_label():
+    table = NOISE.assign(status=np.repeat(list("ABC"), N // 3))
+    first, second = ((table["status"] == name).astype(int) for name in "AB")
+    assert "p" in load(beside(table, p=first)).features.kinds
+    with pytest.raises(InputError, match="column 'p' follows the label"):
+        load(beside(table, p=first, q=second))
