@@ -79,10 +79,9 @@ def _write(run: "Run", out: Path, own: "Inspection | None", sources: list[str]) 
 
     folder = RunFolder(out)
     with folder.locked(), folder.telling_of_copies(say):
-        if not own and (out / "run.json").exists():
+        if not own and ((out / "run.json").exists() or folder.keys()):
             raise InputError(f"{out}: it holds a run, whose own report this would replace. Choose another --out.")
         try:
-            folder.check_not_foreign()
             Ledger(out).check_free(REPORT)
             if own:
                 own.repair()

@@ -62,6 +62,7 @@ class Dataset:
     group_names: list[str] | None = None
     test_groups: list[str] = field(default_factory=list)  # of the test file's rows, if it names them
     strata: Array | None = None  # codes of the column that labels are shuffled within
+    predicts_label: bool = True  # clustering only compares with it
     spellings: dict[str, int] | None = None  # the code of each class of the file, which `positive` may have merged
     weights: Array | None = None
     positions: Array | None = None  # in the file, from which some rows may have been left out
@@ -124,8 +125,13 @@ class Dataset:
         if self.classes:
             sizes = [f"{name}: {size}" for name, size in self.class_sizes.items()]
             label = f"label {self.label!r} as classes ({', '.join(sizes[:10])}{', ...' * (len(sizes) > 10)})"
-            label += f", of which {self.positive} is positive" if self.positive else ""
-            label += ", of which neither is positive until `positive` names one" if self.lacks_positive else ""
+            if len(self.classes) == 2 and self.predicts_label:
+                named = (
+                    f"{self.positive} is positive"
+                    if self.positive
+                    else "neither is positive until `positive` names one"
+                )
+                label += f", of which {named}"
         label += "" if self.bayes_error is None else f"; Bayes error {self.bayes_error:.4g}"
         return f"{self.name} ({'; '.join([self.source, *self.notes, *notes])}): {', '.join(parts)}; {label}"
 
@@ -204,6 +210,7 @@ def load_dataset(
         else None,
         bayes_error=bayes_error(spec, bool(classes)),
         positive=positive,
+        predicts_label=needs_label,
         group_names=groups.names.tolist() if groups else None,
         test_groups=groups.of_test_rows if groups and len(groups.of_test_rows) == given else [],
         strata=_strata(found, strata) if strata else None,

@@ -32,7 +32,7 @@ class IdColumn:
 HEADED = IdColumn("its heading says so")
 # A second set of names is seldom needed, so these two count only where the rows have none.
 RISING = IdColumn("its whole numbers rise from row to row", sure=False)
-DISTINCT = IdColumn("its whole numbers all differ", sure=False)
+DISTINCT = IdColumn("it is headed like a serial number, and its whole numbers all differ", sure=False)
 ONE_LABEL_EACH = IdColumn("rows that agree in it always have the same label", sure=False)
 
 
@@ -129,11 +129,10 @@ def _judge_numbers(values: Array, says: Meaning, levels: int) -> IdColumn | None
         return IdColumn("it counts the rows", sure=says == "serial" or values[0] in (0, 1))
     if len(values) < FEWEST_ROWS:
         return None
-    if levels < len(values):
-        in_runs = ((steps == 0) | (steps == 1)).all()
-        return IdColumn("it numbers runs of rows", sure=False) if in_runs else None
-    if (np.diff(np.sort(values)) == 1).mean() >= NEARLY_ALL:
+    if levels < len(values) and ((steps == 0) | (steps == 1)).all():
+        return IdColumn("it numbers runs of rows", sure=False)
+    if levels == len(values) and (np.diff(np.sort(values)) == 1).mean() >= NEARLY_ALL:
         return IdColumn("it holds each number of a range once", sure=says == "serial")
-    if (steps > 0).all():
+    if (steps > 0).mean() >= NEARLY_ALL:  # as codes that were given out in turn do, with a few that come again
         return RISING
-    return DISTINCT if says == "serial" else None
+    return DISTINCT if says == "serial" and levels == len(values) else None

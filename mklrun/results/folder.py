@@ -67,11 +67,11 @@ class RunFolder:
         with lock:
             yield
 
-    def check_not_foreign(self) -> None:
+    def _check_not_foreign(self) -> None:
         """Refuse a folder that holds no run, and has something under a name that a run uses."""
         if stored_manifest(self.path) or self.keys() or Ledger(self.path).own(lambda name: True):
             return
-        for name in (*RUN_FILES, "plots", "cells", "models"):
+        for name in (*RUN_FILES, "cells", "models"):
             if (self.path / name).exists():
                 raise InputError(f"{self.path}: it holds {name}, but is not a run folder. Choose another --out.")
 
@@ -89,7 +89,7 @@ class RunFolder:
                 )
         if ledger.own(MARKER.__eq__):  # a run would put training rows into what is to be published
             raise InputError(f"{self.path}: it holds a report, but is not a run folder. Choose another --out.")
-        self.check_not_foreign()
+        self._check_not_foreign()
         ledger.check_free(RUN_FILES)
 
     @contextmanager

@@ -95,6 +95,13 @@ def test_a_report_leaves_the_tables_that_it_never_writes(project):
     assert all(path.read_bytes() == MINE for path in planted)
 
 
+@pytest.mark.parametrize("verb", COMMANDS)
+def test_a_folder_of_figures_is_no_obstacle(project, verb):
+    planted = plant("new", "plots/fig1.pdf", *["classes.csv"] * (verb == "report"))
+    assert command(*COMMANDS[verb], "--out", "new").exit_code == 0
+    assert all(path.read_bytes() == MINE for path in planted)
+
+
 def test_a_run_is_not_written_into_a_report(project):
     before = contents("paper")
     assert "holds a report" in command("fit", "study.yaml", "--out", "paper", "--force").stderr

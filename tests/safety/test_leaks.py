@@ -328,3 +328,11 @@ def test_dummy_columns_are_asked_about_if_they_spell_out_the_label():
     assert "p" in load(beside(table, p=first)).features.kinds
     with pytest.raises(InputError, match="column 'p' follows the label"):
         load(beside(table, p=first, q=second))
+
+
+def test_codes_that_mostly_rise_and_sometimes_repeat_are_asked_about_and_then_group_the_rows():
+    codes = np.sort(DISTINCT)
+    codes[[40, 80, 100]] = codes[[3, 50, 99]]
+    with pytest.raises(InputError, match="'x1' may be an ID, since its whole numbers rise"):
+        load(beside(SORTED, x1=codes))
+    assert load(beside(SORTED, x1=codes), drop=["x1"]).groups.max() + 1 == N - 3
