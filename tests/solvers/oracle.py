@@ -38,7 +38,11 @@ def primal(Ks, Y, constraint, loss, C, intercept):
         if loss != "hard_margin":
             penalty += cp.sum(cp.multiply(C, slack if loss == "hinge" else cp.square(slack) / 2))
     program = cp.Problem(cp.Minimize(norm / 2 + penalty), rules)
-    program.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
+    options = {"solver": "CLARABEL", "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+    try:
+        program.solve(**options)
+    except cp.SolverError:  # this close to rounding, it stalls on some processors unless its steps are shorter
+        program.solve(**options, max_step_fraction=0.9)
     value = program.solution.opt_val  # evaluating the norm again would divide by the weights that are 0
     return value, 2 * (value - getattr(penalty, "value", 0)), constraint if fixed else theta.value
 
