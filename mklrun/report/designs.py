@@ -14,6 +14,7 @@ from mklrun.report.differences import (
     by_split,
     limit_by_disagreement,
     on_shared_rows,
+    over_few_groups,
     pooled_over_folds,
 )
 from mklrun.report.lead import Lead, described, lead_of
@@ -59,6 +60,8 @@ class Design:
             found = on_shared_rows(found, both, None if ours.groups is None else ours.groups[: len(both.ours[0].y)])
         elif ours and theirs and ours.folds_are_groups and theirs.folds_are_groups:
             found = self._over_groups(found, ours, theirs, overlap)
+        elif ours and both and ours.groups is not None:
+            found = over_few_groups(found, both, [ours.groups_by_split[split] for split in splits], overlap)
         elif self.redrawn:
             found = replace(found, notes=("the repeats are independent, so this is the plain paired t-test",))
         if not np.isnan(found.estimate.error):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from mklrun.results.pooling import HeldOut, together
 BY_SPLIT, MCNEMAR, BOOTSTRAP = PAIRED_TESTS = ("nadeau_bengio", "mcnemar", "bootstrap")
 # A variance needs a few hundred resamples. Those of one comparison are shared out among its splits.
 RESAMPLES, FEWEST_RESAMPLES = 1000, 200
+FEW_GROUPS = 20  # in a split's test rows
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,25 @@ def on_shared_rows(found: Difference, both: Predictions, groups: Array | None) -
         return replace(found, estimate=estimate, notes=("the interval covers the sampling of the test rows too",))
     note = f"a bootstrap over the test {'rows' if separate else 'groups'} of one split, {scope}"
     return replace(found, estimate=estimate, test=BOOTSTRAP, notes=(note,))
+
+
+def over_few_groups(found: Difference, both: Predictions, groups: Sequence[Array], overlap: float) -> Difference:
+    """With the splits' spread at least what drawing their test `groups` implies. Few groups often agree by chance."""
+    units = [pd.factorize(names)[0] for names in groups]
+    counts = [int(own.max()) + 1 for own in units]
+    if np.isnan(found.estimate.error) or not 1 < min(counts) < FEW_GROUPS:
+        return found
+    resamples = max(20, FEWEST_RESAMPLES // len(units))
+    variances = [
+        statistics.bootstrap_variance(partial(both.difference, split), own, resamples) * count / (count - 1)
+        for split, (own, count) in enumerate(zip(units, counts, strict=True))
+    ]
+    spread = pd.Series(variances).mean() / (1 + overlap)  # the groups are drawn without replacement
+    least, estimate = np.sqrt(spread * (1 / len(units) + overlap)), found.estimate
+    if not least > estimate.error:
+        return found
+    note = "the interval allows for how few groups a split tests"
+    return replace(found, estimate=Estimate.of(estimate.mean, least, estimate.freedom), notes=(note,))
 
 
 def _mean_difference(both: Predictions) -> Callable[[Array], float]:

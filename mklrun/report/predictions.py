@@ -35,6 +35,11 @@ class Tested:
         return together(self.splits)
 
     @cached_property
+    def groups_by_split(self) -> dict[int, Array]:
+        ends = np.cumsum([len(part.y) for part in self.splits])
+        return dict(zip(self.numbers, np.split(np.asarray(self.groups), ends[:-1]), strict=True))
+
+    @cached_property
     def fold_runs(self) -> list[slice]:
         """The splits of each repeat of cross-validation."""
         return fold_runs(self.splits, self.fold_rows) if self.fold_rows else []

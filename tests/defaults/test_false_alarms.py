@@ -36,6 +36,20 @@ def mistakes(study):
     return wrong["b"] - wrong["a"]
 
 
+def test_splits_of_few_groups_vary_at_least_as_drawing_the_groups_implies(rng):
+    widened = 0
+    for _ in range(6):
+        study = twins_on(nulls.patients(rng))
+        group = study.run.predictions.groupby("id")["group"].first()
+        d, row = mistakes(study), study.paired.iloc[0]
+        by_group = d.groupby(group).mean()
+        least = (by_group.var() / by_group.count()).mean() * 0.8
+        error = np.sqrt((1 / 5 + 1 / 4) * max(least, d.mean().var()))
+        assert row["high"] - row["difference"] == pytest.approx(stats.t.ppf(0.975, 4) * error, rel=0.15)  # a bootstrap
+        widened += least > 2 * d.mean().var()
+    assert widened
+
+
 def test_repeats_on_one_test_file_count_the_sampling_of_its_rows(rng):
     study = twins_on(nulls.with_test_file(rng), split={"train_size": 50})
     d = mistakes(study)
