@@ -77,7 +77,8 @@ def test_one_name_for_two_methods_is_refused():
 
 def test_a_merged_report_has_a_folder_of_its_own(tmp_path):
     a, b = saved(tmp_path / "a", methods=["uniform"]), saved(tmp_path / "b", methods=["simplex"])
-    (tmp_path / "mine" / "plots").mkdir(parents=True)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "report.html").write_text("<p>my own page</p>")
     for out in ([], ["--out", a], ["--out", tmp_path / "mine"]):
         assert report(a, b, *out).exit_code == 2
     assert not list(tmp_path.rglob("summary.csv"))
