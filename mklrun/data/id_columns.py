@@ -82,17 +82,24 @@ def _values(table: Table, name: str, wordy: bool) -> tuple[Array, Array]:
 
 
 def _have_one_label_each(values: Array, labels: Array, chance: float) -> bool:
-    """Whether many values each go with one class, beyond chance, and not because the class follows their size."""
-    _, first, codes, sizes = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
+    """Whether many values each go with one class, beyond chance, and not because the class follows their size.
+
+    Serial numbers count all the same: they were given out class by class.
+    """
+    levels, first, codes, sizes = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
     if len(sizes) < MANY_NAMES or (labels[first][codes] != labels).any():
         return False
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     if 2 * len(shares) > len(sizes):
         return False
     changes = np.diff(labels[first]) != 0
-    if values.dtype != object and changes.sum() < 2 * len(shares):
+    if values.dtype != object and changes.sum() < 2 * len(shares) and not _are_serial(levels):
         return False
     return bool(np.prod([(shares**size).sum() for size in sizes[sizes > 1]]) < chance)
+
+
+def _are_serial(levels: Array) -> bool:
+    return len(levels) >= FEWEST_ROWS and levels[0] in (0, 1) and (np.diff(levels) == 1).mean() >= NEARLY_ALL
 
 
 def _judge(values: Array, heading: str) -> IdColumn | None:
