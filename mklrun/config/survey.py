@@ -25,13 +25,11 @@ from mklrun.data.label_column import (
 )
 from mklrun.data.labels import decide_task, unlabelled
 from mklrun.data.lines import suffix_of
-from mklrun.data.names import Roster, are_headings, likeliest_pair
+from mklrun.data.names import LONGEST_NAME, Roster, are_headings, likeliest_pair
 from mklrun.data.precomputed import KernelFile
 from mklrun.data.spec import DataSpec, MatrixSpec, ReadOptions, file_stem
 from mklrun.data.table import ID_HEADING, LABEL_NAMES, Hints, Table, fold
 from mklrun.data.transposing import is_wordy
-
-LONGEST_NAME = 40  # a UUID has 36 characters
 
 
 @dataclass(frozen=True)

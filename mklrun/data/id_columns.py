@@ -49,7 +49,8 @@ def find_id_columns(
         if known.sum() < 2:
             continue
         origin, heading = table.origins.get(name, (table, name))
-        says, verdict = meaning(heading), _judge(values[known], heading)
+        says = meaning(heading)
+        verdict = _judge(values[known], heading, says)
         if not verdict and labels is not None and says not in ("measure", "category"):
             one_each = _have_one_label_each(values[known], labels[known], CHANCE / len(columns))
             verdict = ONE_LABEL_EACH if one_each else None
@@ -102,8 +103,8 @@ def _are_serial(levels: Array) -> bool:
     return len(levels) >= FEWEST_ROWS and levels[0] in (0, 1) and (np.diff(levels) == 1).mean() >= NEARLY_ALL
 
 
-def _judge(values: Array, heading: str) -> IdColumn | None:
-    says, levels = meaning(heading), len(set(values.tolist()))
+def _judge(values: Array, heading: str, says: Meaning) -> IdColumn | None:
+    levels = len(set(values.tolist()))
     many = levels >= MANY_NAMES and levels * ROWS_PER_NAME >= len(values)
     nearly_distinct = levels >= MANY_NAMES and levels > NEARLY_ALL * len(values)
     if says == "subject_id" and levels > 1:

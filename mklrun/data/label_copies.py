@@ -1,6 +1,7 @@
 """Features that are the label in another coding or unit."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -41,10 +42,14 @@ def recodings(features: Features, y: Array, has_classes: bool, label: str) -> di
                 found[name] = True
             elif meaning(name) != "measure":
                 found[name] = False
-    classes = set(y.tolist()) if traits else set()
-    if traits and len({tuple(trait.get(label) for trait in traits.values()) for label in classes}) == len(classes):
-        found |= dict.fromkeys(traits, False)  # together they spell out the label, as its dummy columns do
+    if traits and _tell_classes_apart(traits.values(), set(y.tolist())):
+        found |= dict.fromkeys(traits, False)
     return found
+
+
+def _tell_classes_apart(traits: Collection[dict[int, int]], classes: set[int]) -> bool:
+    """Whether they spell out the label together, as its dummy columns do. Each gives its value for each class."""
+    return len({tuple(trait.get(label) for trait in traits) for label in classes}) == len(classes)
 
 
 def _candidates(features: Features, y: Array, has_classes: bool) -> dict[str, tuple[Array, Array]]:

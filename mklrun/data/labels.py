@@ -58,7 +58,7 @@ def missing_codes(labels: Collection[str]) -> list[str]:
     numbers = {word: to_number(word) for word in labels}
     codes = {word for word in labels if word in MISSING_LABELS or _means_unknown(word)}
     codes |= {"-"}.intersection(labels) if not any("+" in word for word in labels) else set()
-    highest = max((abs(n) for n in numbers.values() if n >= 0 and n not in HIGH_CODES), default=np.inf)
+    highest = max((n for n in numbers.values() if n >= 0 and n not in HIGH_CODES), default=np.inf)
     codes |= {word for word, number in numbers.items() if number in HIGH_CODES and number > 10 * highest}
     lowest = min((number for number in numbers.values() if number < 0 and number not in MISSING_CODES), default=0)
     codes |= {word for word, number in numbers.items() if number in MISSING_CODES and number < 2 * lowest}

@@ -23,7 +23,7 @@ Fold = tuple[Array, Array]  # the rows to train on, and the rows held out
 Trial = Callable[[Array, Array], Iterable[Array | None]]
 # `loss` is the metric's mean over the folds, signed so that less is better. Under a metric that is blind to one class,
 # `noise` is its standard error, and `skill` the balanced accuracy above chance, or -1 if one class is predicted.
-LOSSES = np.dtype([("loss", float), ("noise", float), ("skill", float)])
+CANDIDATE = np.dtype([("loss", float), ("noise", float), ("skill", float)])
 
 
 class NoFolds(InputError):
@@ -96,7 +96,7 @@ class CrossValidation:
         return [link.probabilities(own) if link and own is not None else None for own in scores]
 
     def losses(self, count: int, trial: Trial) -> Array:
-        """A record of type LOSSES for each candidate."""
+        """A record of type CANDIDATE for each candidate."""
         if self.metric.relative_to_rows and self.groups is not None:  # the error ranks as the pooled value does
             return replace(self, metric=Error()).losses(count, trial)
         y, sign = self.y, -1 if self.metric.greater_is_better else 1
@@ -132,7 +132,7 @@ class CrossValidation:
             raise NoMetric(f"no fold of the training rows has a {self.metric.name}. {cause} `metric: error`.")
         values = np.where(np.isnan(values), np.inf, values)[defined]
         sizes = np.array([weights[rows].sum() for _, rows in folds])[defined]
-        found = np.zeros(values.shape[1], LOSSES)
+        found = np.zeros(values.shape[1], CANDIDATE)
         found["loss"] = np.average(values, axis=0, weights=sizes)
         if self.metric.blind_to_one_class:
             chance = 1 - 1 / (y.max() + 1)

@@ -60,7 +60,7 @@ class Result:
 
 def run_batch(batch: Batch, budget: Budget, sink: Sink, fail_fast: bool = False) -> None:
     """Hand each cell's record to the sink as soon as it is finished. One failing cell does not stop the others."""
-    cache, last_view, absent = KernelCache(), None, batch.inputs.sample.features.absent
+    cache, last_view, absent = KernelCache(), None, batch.inputs.absent
 
     def rows_of(cell: Cell) -> tuple[int | None, str | None]:
         view = cell.spec.only_view
@@ -107,7 +107,7 @@ class SplitRunner:
         self.batch, self.budget, self.cache = batch, budget, cache or KernelCache()
         self.inputs = batch.inputs.for_split(batch.split) if permutation is None else batch.inputs.permuted(permutation)
         parts = split_rows(self.inputs, batch.split)
-        lacking = self.inputs.sample.features.absent[view] if view else np.zeros(len(self.inputs.data), dtype=bool)
+        lacking = self.inputs.absent[view] if view else np.zeros(len(self.inputs.data), dtype=bool)
         self.train_rows, self.test_rows, self.calibration_rows = (rows[~lacking[rows]] for rows in parts)
         having = f" with the view {self.inputs.short_keys.get(view, view)}" if view else ""
         if not len(self.train_rows):

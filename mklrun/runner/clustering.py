@@ -131,7 +131,7 @@ def _fingerprint(cases: list[Case]) -> str:
 
 
 def _revisions(inputs: Inputs) -> dict[str, int]:
-    centred = not inputs.sample.features.absent.keys().isdisjoint(recipe.view for recipe in inputs.recipes)
+    centred = not inputs.absent.keys().isdisjoint(recipe.view for recipe in inputs.recipes)
     own = {"clustering": inputs.config.cluster._revision, "kernels on absent views": 1 + centred}
     return KernelPrefixes(inputs).revisions_on(len(inputs.recipes), len(inputs.data)) | own
 

@@ -75,10 +75,10 @@ def revisions(inputs: Inputs, spec: ModelSpec) -> dict[str, int]:
     parts[f"the method {spec.unwrapped.method.type}"] = spec.unwrapped.method
     if spec.method.uses_loss:
         parts[f"the loss {spec.loss.name}"] = spec.loss
-    method, weighted, features = spec.unwrapped.method, inputs.data.weights is not None, inputs.sample.features
+    method, weighted = spec.unwrapped.method, inputs.data.weights is not None
     has_units = weighted or spec.loss.cost_unit(2.0) != 1
     corrected = {
-        "fits on rows that lack a view": features.absent and spec.views_read(features) & features.absent.keys(),
+        "fits on rows that lack a view": inputs.absent and spec.views_read(inputs.data.features) & inputs.absent.keys(),
         "probabilities under row weights": weighted and spec.calibrates,
         f"the unit of `{method.relative_option}`": has_units and method.follows_units,
         "tuning over groups": spec.metric.relative_to_rows and inputs.data.groups is not None and tunes(spec),

@@ -58,15 +58,17 @@ class Inputs:
     def recipes(self) -> list[Recipe]:
         return self.kernels.recipes
 
+    @cached_property
+    def absent(self) -> dict[str, Array]:
+        """For each view or precomputed kernel that some rows lack, which rows."""
+        matrices = {key: placed.absent for key, placed in self.matrices.items() if placed.absent.any()}
+        return self.data.features.absent | matrices
+
     @property
     def sample(self) -> Sample:
         rows = {key: MatrixRows.whole(placed.matrix) for key, placed in self.matrices.items()}
-        absent = self.data.features.absent | {
-            key: placed.absent for key, placed in self.matrices.items() if placed.absent.any()
-        }
-        return Sample(
-            replace(self.data.features, absent=absent), rows, self.data.y, self.data.groups, self.data.weights
-        )
+        features = replace(self.data.features, absent=self.absent)
+        return Sample(features, rows, self.data.y, self.data.groups, self.data.weights)
 
     @property
     def classes(self) -> int:
@@ -147,7 +149,7 @@ class Inputs:
         if self.data.y is None:
             return []
         rows = slice(len(self.data) - self.data.given_test)
-        absent = {view: lacking[rows] for view, lacking in self.sample.features.absent.items()}
+        absent = {view: lacking[rows] for view, lacking in self.absent.items()}
         return [self.short_keys.get(v, v) for v in telling_views(absent, self.data.y[rows], bool(self.classes))]
 
     def check_absence(self) -> None:
