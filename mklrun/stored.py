@@ -98,7 +98,7 @@ class SavedModel:
     Attributes
     ----------
     classes : list of str or None
-        The classes as the data spelt them, or None for regression.
+        The classes as the data spelt them, or None if the label has none.
     """
 
     def __init__(self, record: ModelRecord, extensions: Sequence[type] = ()) -> None:
@@ -113,7 +113,7 @@ class SavedModel:
         confounds: Any = None,
         labels: Any = None,
         fill_missing: bool = False,
-    ) -> pd.Series:
+    ) -> Any:
         """Predict new rows.
 
         Parameters
@@ -132,10 +132,11 @@ class SavedModel:
 
         Returns
         -------
-        Series
-            Classes or targets, under the rows' names. Classes are numbers if all of them are.
+        Series, or for many targets a DataFrame
+            Classes, targets or risks, under the rows' names. Classes are numbers if all of them are.
         """
-        predicted = self._table(table, kernels, confounds, labels, fill_missing)["prediction"]
+        columns = self._table(table, kernels, confounds, labels, fill_missing)
+        predicted = columns if self._record.task.has_many_targets else columns["prediction"]
         if not self.classes:
             return predicted
         typed = _typed(self.classes)[self._record.task.parse(predicted.tolist())]
@@ -148,7 +149,7 @@ class SavedModel:
 
     def decision_function(self, table: Any = None, **others: Any) -> Any:
         """The decision values: a Series, or for more than two classes a DataFrame. The arguments are `predict`'s."""
-        columns = self._table(table, **others, scores=True).drop(columns="prediction")
+        columns = self._table(table, **others, scores=True).drop(columns="prediction", errors="ignore")
         return columns["score"] if columns.shape[1] == 1 else columns
 
     def _table(

@@ -64,7 +64,7 @@ def assess(fit: Evidence, bounds: Sequence[BaseBound], options: BoundOptions) ->
     spectra = options.include is None if options.diagnostics is None else options.diagnostics
     with_ceilings = spectra or any(isinstance(bound, HarmonicBound | MeyerHonorio) for bound in bounds)
     has_norm = fit.fitted and fit.spec.method.combines_base_kernels and not fit.fitted.rounding_decides
-    if bounds and with_ceilings and has_norm:
+    if any(map(fit.spec.task.takes, bounds)) and with_ceilings and has_norm:
         assessment.kernels = [{"kernel": kernel.name} for kernel in fit.problem.bank.kernels]
         _add_ceilings(fit, assessment)
         if spectra:

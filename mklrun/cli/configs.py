@@ -52,12 +52,16 @@ def check(config: Path, kernels: str | None, settings: tuple[str, ...], extensio
 
 @click.command()
 @click.argument("data", type=options.FILE, nargs=-1)
-@click.option("--label", help="The label column.  [default: one named like a label, or the last]")
+@click.option(
+    "--label",
+    help="The label column, or many targets as A,B,C or 'voxel*'.  [default: one named like a label, or the last]",
+)
 @click.option("--id", "id_column", help="The column that names the rows.  [default: the one that the files share]")
 @click.option("--drop", multiple=True, metavar="COLUMN", help="A column that is no feature. Repeatable.")
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", help="A feature that looks like an ID or the label. Repeatable."
 )
+@click.option("--positive", multiple=True, metavar="VALUE", help="A positive class, or a value that means an event.")
 @options.reading
 def init(
     data: tuple[Path, ...],
@@ -65,13 +69,14 @@ def init(
     id_column: str | None,
     drop: tuple[str, ...],
     keep: tuple[str, ...],
+    positive: tuple[str, ...],
     **reading: Any,
 ) -> None:
     """Print a commented starter config, for DATA if it is given: one table, or views, labels and kernels to join."""
     from mklrun.config.starter import starter
 
     refuse_printing_into(data)
-    text = starter(data, options.read_options(reading), label, id_column, drop, keep)
+    text = starter(data, options.read_options(reading), label, id_column, drop, keep, positive)
     if _printing_here() and (here := Path.cwd()) != here.parent:
         for spelling in (f"{here}{os.sep}", json.dumps(f"{here}{os.sep}", ensure_ascii=False)[1:-1]):
             text = text.replace(f'"{spelling}', '"').replace(f"({spelling}", "(").replace(f" {spelling}", " ")

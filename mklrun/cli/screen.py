@@ -17,6 +17,7 @@ from mklrun.report.tables import standard
 from mklrun.report.tables.importance import importance_table, variance_table
 from mklrun.report.tables.sweep import sweep_table
 from mklrun.report.tables.tabular import Column, TextTable
+from mklrun.report.tables.targets import target_table
 from mklrun.storage.run import Run
 
 ASCII = {text.AKA: "aKa", "±": "+-", "Σθ": "sum", "θ": "theta", "δ": "delta", "²": "^2", "↓": "v", "↑": "^"}
@@ -30,8 +31,8 @@ def show_run(run: Run) -> None:
     study, screen = AnalysedRun.of(run), Screen()
     for name in study.datasets:
         swept = sweep_table(study, name)
-        screen.tables((swept or standard.fit_table(study, name)) + importance_table(study, name, True))
-        screen.tables(variance_table(study, name))
+        screen.tables((swept or standard.fit_table(study, name)) + target_table(study, name))
+        screen.tables(importance_table(study, name, True) + variance_table(study, name))
         screen.tables([] if swept else standard.norm_table(study, name) + standard.bound_table(study, name, True))
         screen.say(standard.missing_bound_sentences(study, name))
         screen.tables(table for table in standard.group_table(study, name) if len(table.rows) <= MOST_GROUPS)

@@ -56,7 +56,8 @@ def editor_schema(extensions: Sequence[type[Part]] = ()) -> dict[str, Any]:
     for name in ("FileSpec", "ViewEntry"):
         definitions[name]["properties"]["missing"] = WORDS
         definitions[name] = {"anyOf": [{"type": "string"}, definitions[name]]}
-    entry["label"] = entry["weights"] = entry["id"] = {"type": ["string", "integer", "null"]}
+    entry["weights"] = entry["id"] = {"type": ["string", "integer", "null"]}
+    entry["label"] = {"anyOf": [WORDS, *(form for form in entry["label"]["anyOf"] if "$ref" in form), {"type": "null"}]}
     entry["groups"] = {"anyOf": [entry["id"], {"const": False}]}
     return schema
 

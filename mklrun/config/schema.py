@@ -164,7 +164,8 @@ class Config(Spec):
     def for_dataset(self, entry: DatasetEntry) -> "Config":
         """The study as it applies to one data set."""
         changes = {key: getattr(entry, key) for key in OVERRIDES if getattr(entry, key) is not None}
-        other_task = entry.task and self.model.task not in (None, entry.task)
+        tasks = (entry.task,) if isinstance(entry.label, str | None) else entry.tasks_of_label
+        other_task = any(tasks) and self.model.task not in (None, *tasks)
         inherited = self.model.model_copy(update={"loss": None}) if other_task else self.model
         return self.model_copy(update=changes | {"datasets": [entry], "model": inherited.overridden_by(entry.model)})
 
@@ -175,7 +176,8 @@ class Config(Spec):
             key: [m.model_dump(mode="json", exclude_unset=True) | {"type": m.type} for m in getattr(self, key)]
             for key in ("constraints", "baselines")
         }
-        return self.model_dump(mode="json", by_alias=True) | sparse | methods
+        unstated = {"metric"} - self.model_fields_set  # its default is each task's own
+        return self.model_dump(mode="json", by_alias=True, exclude=unstated) | sparse | methods
 
     @property
     def has_probabilities(self) -> bool:

@@ -8,6 +8,10 @@ from typing import Any
 
 from mklrun.config.survey import Survey, survey
 from mklrun.io.options import ReadOptions
+from mklrun.methods.baselines.simple import NearestNeighbours
+from mklrun.methods.marginal_likelihood import MarginalLikelihood
+from mklrun.tasks.classification import Classification
+from mklrun.tasks.task import Task
 
 TEMPLATE = """\
 # Run it with `mklrun fit FILE`, or `mklrun sweep FILE --kernels 1..{m}`. `mklrun check FILE` shows the plan.
@@ -17,9 +21,9 @@ preprocess: standardize                   # or a list: [log_cpm, {{type: most_va
 split: {{test_fraction: 0.2, repeats: 5}}   # or {{folds: 5}}, or {{train_size: 100}}
 kernels:
 {kernels}
-constraints: [uniform, {evidence}simplex, {{type: lp, p: 2}}]
+constraints: [{constraints}]
 model: {{loss: {loss}, C: auto}}             # tuned inside the training rows; or a number, such as 1
-# baselines: [knn, rbf_svm]
+# baselines: [{baselines}]
 """
 NUMERIC = [
     "{type: linear}",
@@ -29,7 +33,6 @@ NUMERIC = [
 EACH_VIEW = ["{type: linear, features: each_view}", "{type: rbf, features: each_view}"]
 STRINGS = "{{type: spectrum, k: [1, 2, 3, 4, 5]{}}}   # counts of runs of k characters; `unit: word` counts words"
 MOST_LISTED = 8
-EVIDENCE = "evidence, "
 MOST_ROWS_FOR_EVIDENCE = 4000  # it factorises n×n matrices, in time that grows as n³
 REMARKS = {
     "join": "some samples lack a view or kernel: outer keeps them, and inner leaves them out",
@@ -48,14 +51,15 @@ def starter(
     id: str | None = None,
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
+    positive: Sequence[str] = (),
 ) -> str:
     """The text of a config for these files, or for a bundled set if there are none."""
     if not paths:
         dataset = "  - breast_cancer   # or {path: mine.csv, label: diagnosis}"
         return TEMPLATE.format(
-            m=5, notes="", dataset=dataset, kernels=_listed(NUMERIC), loss="hinge", evidence=EVIDENCE
+            m=5, notes="", dataset=dataset, kernels=_listed(NUMERIC), **_methods(Classification(), 0)
         )
-    surveyed = survey(paths, options, label, id, drop, keep)
+    surveyed = survey(paths, options, label, id, drop, keep, positive)
     remarks = REMARKS | {key: GUESSES[key] for key in surveyed.guesses}
     lines = []
     for key, value in surveyed.keys.items():
@@ -72,9 +76,17 @@ def starter(
         notes="".join(f"# {' '.join(filter(str.isprintable, note.split()))}\n" for note in notes),
         dataset="  - " + "\n    ".join(lines),
         kernels=_listed(kernels),
-        loss=surveyed.data.task.default_loss,
-        evidence=EVIDENCE if len(surveyed.data) <= MOST_ROWS_FOR_EVIDENCE else "",
+        **_methods(surveyed.data.task, len(surveyed.data)),
     )
+
+
+def _methods(task: Task, rows: int) -> dict[str, str]:
+    """The loss, the constraints and the baselines to suggest."""
+    has_evidence = task.takes(MarginalLikelihood()) and rows <= MOST_ROWS_FOR_EVIDENCE
+    solved = [] if task.has_many_targets else ["simplex", "{type: lp, p: 2}"]  # they would take each target alone
+    baselines = "majority" if task.has_many_targets else "knn, rbf_svm" if task.takes(NearestNeighbours()) else "linear"
+    constraints = ", ".join(["uniform", *["evidence"] * has_evidence, *solved])
+    return {"loss": task.default_loss, "constraints": constraints, "baselines": baselines}
 
 
 def _how_to_use(surveyed: Survey) -> list[str]:

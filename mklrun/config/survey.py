@@ -12,9 +12,10 @@ import numpy as np
 
 from mklrun.base import InputError
 from mklrun.config.surveyed_file import SurveyedFile, id_pattern, key_column, row_index
+from mklrun.config.surveyed_label import named_column, survey_label
 from mklrun.data.dataset import Dataset, load_dataset
-from mklrun.data.join.label_column import MOST_GUESSED_CLASSES, file_of_label, find_label
-from mklrun.data.join.matching import LABELS, Member
+from mklrun.data.join.kept_rows import lacking_label
+from mklrun.data.join.label_column import file_of_label
 from mklrun.data.join.precomputed import KernelFile
 from mklrun.data.spec import DataSpec
 from mklrun.io.headings import ends_like_id
@@ -23,7 +24,6 @@ from mklrun.io.names import RowIndex, are_texts, likeliest_pair
 from mklrun.io.options import MatrixSpec, ReadOptions, file_stem
 from mklrun.io.table import Table, fold
 from mklrun.io.transposing import is_wordy
-from mklrun.tasks.labels import decide_task, unlabelled
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ def survey(
     id: str | None,
     drop: Sequence[str],
     keep: Sequence[str],
+    positive: Sequence[str],
 ) -> Survey:
     """The roles of the files, given what the command line says of their columns."""
     paths = list(dict.fromkeys(path.resolve() for path in paths))
@@ -55,7 +56,7 @@ def survey(
     if not tables:
         raise InputError("every file is a kernel. Add the file that holds the labels.")
     kernels |= {path: KernelFile.read(MatrixSpec(path=str(path))) for path, table in tables.items() if table.kernel}
-    lead = file_of_label(tables, label)
+    lead = _file_with(label, tables) if label else file_of_label(tables)
     table = tables[lead]
     files |= {path: file.arranged_like(table) for path, file in files.items() if path != lead}
     tables = {path: file.table for path, file in files.items()}
@@ -66,20 +67,15 @@ def survey(
         table = tables[lead] = files[lead].table
     sample_keys = {path: key for path, theirs in others.items() if (key := key_column(table, theirs, label))}
     ids = _id_columns(tables, lead, {path: index for path, index in others.items() if path not in sample_keys}, id)
-    guesses = set() if label else {"label"}
     several = len(paths) > 1
-    label = (
-        table.find(label, "--label")
-        if label
-        else _likely_label(table, ids.get(lead), several, [*drop, *sample_keys.values()])
-    )
-    idle = {path: _idle_columns(tables[path], label, ids.get(path)) if several else [] for path in tables}
+    found = survey_label(table, label, ids.get(lead), several, [*drop, *sample_keys.values()])
+    label, of_label = found.columns[0], set(found.columns)
+    idle = {path: _idle_columns(tables[path], of_label, ids.get(path)) if several else [] for path in tables}
     # The label's file is no view: its site or diagnosis must not become predictors unasked. A format may say otherwise.
     is_view = table.only_features and len(table.columns) > len(table.annotations)
     spare = list(table.columns) if several and not is_view else [c for c in table.columns if c in table.annotations]
-    unused = [
-        name for name in spare if name not in (label, ids.get(lead), table.weights, *idle[lead], *sample_keys.values())
-    ]
+    placed = {*of_label, ids.get(lead), table.weights, *idle[lead], *sample_keys.values()}
+    unused = [name for name in spare if name not in placed]
     views: dict[Path, str] = {}
     for path in sorted(
         (path for path in tables if path != lead or (several and is_view)), key=lambda path: path != lead
@@ -94,27 +90,30 @@ def survey(
             exclude_defaults=True, include={"missing"}
         )
     keys |= {"groups": next(iter(sample_keys.values()))} if sample_keys else {}
-    keys |= {"label": label} | ({"id": id or ids[lead]} if id or lead in ids else {})
+    keys |= {"label": found.value} | ({"positive": list(positive)} if positive else {})
+    keys |= {"id": id or ids[lead]} if id or lead in ids else {}
     prefixes = {path: f"{view}." for path, view in views.items()} if several else {lead: ""}
     for path, prefix in prefixes.items():
         stated = [tables[path].lookup(name.removeprefix(prefix)) for name in (*drop, *keep)]
-        settled = {label, ids.get(path), *stated, *tables[path].annotations, tables[path].lookup(sample_keys.get(path))}
+        settled = {
+            *of_label,
+            ids.get(path),
+            *stated,
+            *tables[path].annotations,
+            tables[path].lookup(sample_keys.get(path)),
+        }
         for name, key in _roles_of_words(tables[path], settled, [c for c in idle[path] if c not in settled]).items():
             keys.setdefault(key, []).append(prefix + name)
     keys |= {"drop": [*keys.get("drop", []), *drop]} if drop else {}
     keys |= {"keep": list(keep)} if keep else {}
-    keys |= {"drop_unlabelled": True} if _lacks_labels(table, label) else {}
-    try:
-        keys["task"] = decide_task(table, label)
-    except InputError:
-        keys["task"] = "classification" if len(set(table.words(label))) <= MOST_GUESSED_CLASSES else "regression"
-        guesses.add("task")
+    keys |= {"drop_unlabelled": True} if found.lacks_some(table) else {}
+    keys["task"] = found.task
     data = load_dataset(DataSpec(**keys, join="outer"), kernels={k.spec.name_in_study: k for k in kernels.values()})
-    labelled = int((~unlabelled(table, label, None)).sum()) if "drop_unlabelled" in keys else len(table)
+    labelled = int((~lacking_label(table, found.columns, None)).sum()) if "drop_unlabelled" in keys else len(table)
     if data.features.absent or (several and len(data) < labelled):
         keys["join"] = "outer" if data.features.absent else "inner"
     in_cells = not several and suffix_of(lead) == ".mat" and "view1.x1" in table.columns
-    return Survey(keys, list(kernels.values()), data, guesses, bool(views) or in_cells, unused)
+    return Survey(keys, list(kernels.values()), data, found.guesses, bool(views) or in_cells, unused)
 
 
 def _as_kernel(path: Path) -> KernelFile | None:
@@ -141,26 +140,23 @@ def _id_columns(tables: dict[Path, Table], lead: Path, others: dict[Path, RowInd
     return {path: column for path, column in columns.items() if path in tables and column}
 
 
-def _idle_columns(table: Table, label: str, id_column: str | None) -> list[str]:
+def _idle_columns(table: Table, label: Collection[str], id_column: str | None) -> list[str]:
     """Beside other files, the columns that can only name the rows."""
     if len(table.columns.keys() - {id_column}) == 1:
         return []
     return [
         names.column
         for names in row_index(table).candidates
-        if names.column and names.column not in (label, id_column)
+        if names.column and names.column not in label and names.column != id_column
         if (ends_like_id(names.column) or not names.are_numbers) and not are_texts(names.values)
     ]
 
 
-def _likely_label(table: Table, id_column: str | None, several: bool, drop: Sequence[str]) -> str:
-    """The label that a study finds: in its only table, or in its labels' file if there are `several`."""
-    if not table.columns.keys() - {id_column}:
-        raise InputError(f"{table.source}: it has no column to be the label. Name one with --label.")
-    is_labels_file = several and not table.annotations
-    member = Member(table, id_column=id_column, spare=set(table.columns) if is_labels_file else table.annotations)
-    key = LABELS if is_labels_file else ""
-    return str(find_label(DataSpec(path=table.source, drop=list(drop)), {key: member}, needed=True).column)
+def _file_with(label: str, tables: dict[Path, Table]) -> Path:
+    """The narrowest that has the column, or the last that a pattern matches. Else the first, whose error says so."""
+    having = [path for path in sorted(tables, key=lambda path: len(tables[path].columns)) if tables[path].lookup(label)]
+    matching = [path for path in reversed(tables) if named_column(tables[path], label)]
+    return [*having, *matching, *tables][0]
 
 
 def _files(
@@ -197,9 +193,3 @@ def _roles_of_words(table: Table, settled: Collection[str | None], idle: list[st
     ids = [name for name in others if name in idle or (name in wordy and ends_like_id(name))]
     is_all_text = set(others) <= {*wordy, *ids}
     return {name: "text" if is_all_text and name not in ids else "drop" for name in (*ids, *wordy)}
-
-
-def _lacks_labels(table: Table, label: str) -> bool:
-    """Whether some labels are missing. NA may be a class of its own, where there is only one other."""
-    missing, words = unlabelled(table, label, None), table.words(label)
-    return bool(missing.any()) and len(set(words[~missing])) > 1

@@ -21,8 +21,8 @@ def read_confounds(spec: DataSpec, assembly: Assembly) -> Features:
     """Those of the training rows and then of the test rows."""
     table = assembly.train
     names = list(dict.fromkeys(table.find(name, "confounds") for name in spec.confounds))
-    if assembly.label in names:
-        raise InputError(f"{table.source}: `confounds` lists the label {assembly.label!r}. Remove it from that list.")
+    for name in set(names).intersection(assembly.label_columns):
+        raise InputError(f"{table.source}: `confounds` lists the label {name!r}. Remove it from that list.")
     categorical = {table.find(name, "categorical") for name in spec.categorical}
     confounds = checked_features(table, _kinds(table, names, categorical), categorical)
     for name, gaps in missing(confounds).items():

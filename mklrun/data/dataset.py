@@ -12,7 +12,7 @@ import numpy as np
 
 from mklrun.base import Array
 from mklrun.data.checks.empty_cells import empty_column_warnings, missing_shares, refuse_empty_columns
-from mklrun.data.checks.suspects import left_out_notes, screen_ids, screen_label_copies
+from mklrun.data.checks.suspects import left_out_notes, screen_follow_up, screen_ids, screen_label_copies
 from mklrun.data.confounds import confounds_note, read_confounds
 from mklrun.data.features import Features, match_columns
 from mklrun.data.join.assembly import Assembly, assemble
@@ -38,7 +38,7 @@ class Dataset:
     name: str
     source: str
     features: Features
-    y: Array | None  # the labels, (n,), as the task codes them
+    y: Array | None  # the labels, as the task codes them
     task: Task  # without labels, the bare `Task`
     label: str | None
     given_test: int  # so many rows at the end came from `test_path`
@@ -156,9 +156,10 @@ def load_dataset(
     if y is not None and spec.positive:
         task, y = task.merged(y, spec.positive, table)
         codings.append(y)
+    screened, of_follow_up = screen_follow_up(spec, assembly, screened)
     screened = screen_label_copies(spec, assembly, screened, task, codings)
     features = screened.features
-    warnings = table.warnings + empty_column_warnings(features)
+    warnings = table.warnings + empty_column_warnings(features) + (of_follow_up if needs_label else [])
     left_out = left_out_notes(table, screened, bool(kernels))
     notes = table.notes + left_out
     groups = find_groups(spec, assembly, screened.subject_columns)
@@ -282,19 +283,23 @@ def _labels(spec: DataSpec, assembly: Assembly, task_of_loss: str | None, needed
     table, label = assembly.train, assembly.label
     if not label:
         return Task(), None
-    table.require([label])
+    table.require(assembly.label_columns)
     of_source = None if spec.label else assembly.task
     of_keys = "classification" if spec.classes or spec.positive else None
-    name = spec.task or task_of_loss or of_source or of_keys or decide_task(table, label, guess=not needed)
+    if isinstance(spec.label, str | None):
+        name = spec.task or task_of_loss or of_source or of_keys or decide_task(table, label, guess=not needed)
+    else:
+        name = spec.tasks_of_label[-1 if assembly.label_columns[1:] else 0]
     column = LabelColumn(
         label,
         table,
         assembly.test,
         spec.classes,
         stated_positive(spec),
-        is_merged=bool(spec.positive),
+        merged=tuple(spec.positive),
+        others=tuple(assembly.label_columns[1:]),
         is_predicted=needed,
-        is_vouched_for=label in map(table.lookup, spec.keep),
+        is_vouched_for=not set(map(table.lookup, spec.keep)).isdisjoint(assembly.label_columns),
         has_weights=bool(spec.weights) or assembly.weights is not None,
     )
     return TASKS[name].read(column)

@@ -87,8 +87,8 @@ def _from_openml(spec: DataSpec) -> tuple[Table, str | None]:
             frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
     table = from_frame(source, frame)
     if len(targets) > 1:
-        chosen = table.find(spec.label, "label") if spec.label else targets[0]
-        named = {chosen, *map(table.lookup, spec.set_aside)}
+        chosen = [table.find(name, "label") for name in spec.label_names] or (targets if spec.label else targets[:1])
+        named = {*chosen, *map(table.lookup, spec.set_aside)}
         table.columns = {name: cells for name, cells in table.columns.items() if name in named or name not in targets}
         table.notes.append(f"it has {len(targets)} targets, and none is a feature")
     table.blank(spec.missing)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from mklrun.base import Count, NonNegative
+from mklrun.base import Count, NonNegative, Spec
 from mklrun.io.options import FileSpec, GivenFrame, Join, ReadOptions, Word, WordOrFalse, Words, as_word_list, file_stem
 from mklrun.tasks.catalogue import TASKS
 
@@ -13,6 +13,22 @@ SyntheticName = Literal[
     "gaussian_mixture", "friedman", "weston_linear", "weston_nonlinear", "ridge_hard_instance", "kmeans_hard_instance"
 ]
 LABELS_VIEW = "labels"  # that of the columns under `features`
+
+
+class TimeAndEvent(Spec):
+    """The columns of a survival label."""
+
+    time: Word
+    event: Word
+
+
+class TargetPattern(Spec):
+    """The targets are the columns whose names match, as `voxel*` does."""
+
+    pattern: Word
+
+
+Label = Word | Annotated[list[Word], Field(min_length=1)] | TimeAndEvent | TargetPattern
 
 
 class DataSpec(ReadOptions):
@@ -30,9 +46,9 @@ class DataSpec(ReadOptions):
     synthetic: SyntheticName | None = None
 
     task: TaskName | None = None
-    label: Word | None = None
+    label: Label | None = None
     classes: Annotated[list[str], Field(min_length=2), BeforeValidator(as_word_list)] | None = None
-    positive: Words = []  # these classes against the rest, as a two-class problem
+    positive: Words = []  # these classes against the rest, as a two-class problem; or the values that mean an event
     groups: WordOrFalse = None  # by default an ID that repeats
     weights: Word | None = None  # a column: 2 is the row twice in training, and 0 leaves it out
     confounds: Words = []  # columns whose effect is removed from the kernels
@@ -76,12 +92,26 @@ class DataSpec(ReadOptions):
             raise ValueError("`test_path` needs `path`" if self.test_path else "`test_frame` needs `frame`")
         if self.features and LABELS_VIEW in (self.views or ()):
             raise ValueError(f"the columns under `features` make up the view {LABELS_VIEW!r}, so rename the other one")
+        if not isinstance(self.label, str | None) and self.task not in (None, *self.tasks_of_label):
+            raise ValueError(f"such a `label` is for `task: {self.tasks_of_label[0]}`. Correct one of the two")
         if self.confounds and self.unlabelled_path:
             raise ValueError("`unlabelled_path` has no `confounds`. Remove it to use the test rows")
         for key in ("n", "d", "k", "separation", "epsilon", "seed"):
             if getattr(self, key) is not None and not self.synthetic:
                 raise ValueError(f"`{key}` is for synthetic data; to train on fewer rows, set `split.train_size`")
         return self
+
+    @property
+    def tasks_of_label(self) -> tuple[str, ...]:
+        """What `task` may say of a label that has several columns."""
+        return ("survival",) if isinstance(self.label, TimeAndEvent) else ("regression", "many_targets")
+
+    @property
+    def label_names(self) -> list[str]:
+        """The columns that `label` names one by one. An event comes before its time."""
+        if isinstance(self.label, TimeAndEvent):
+            return [self.label.event, self.label.time]
+        return self.label if isinstance(self.label, list) else [self.label] if isinstance(self.label, str) else []
 
     @property
     def set_aside(self) -> list[str]:

@@ -6,19 +6,24 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length
 
 from mklrun.base import Array, InputError
 from mklrun.estimators.base import BaseMKL
+from mklrun.estimators.given_labels import as_classes, as_quantities, as_survival
 from mklrun.problems.losses import LOSSES
 from mklrun.tasks.classification import Classification, for_each_class
+from mklrun.tasks.concordance import concordance
 from mklrun.tasks.labels import target_size_fault
+from mklrun.tasks.many_targets import ManyTargets, size_fault
 from mklrun.tasks.regression import Regression
+from mklrun.tasks.survival import Survival
 
 Kernels = Any  # see the docstrings
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -128,7 +133,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
 
         A weight of 2 is a row twice, and 0 drops it. Cross-validation inside the fit keeps each of the `groups` whole.
         """
-        sample, order = self._weighted_rows(X, y, None, sample_weight, groups)
+        sample, order = self._weighted_rows(X, y, as_classes, sample_weight, groups)
         y = np.asarray(sample.y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -171,7 +176,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
 
-class MKLRegressor(RegressorMixin, BaseMKL):
+class MKLRegressor(MultiOutputMixin, RegressorMixin, BaseMKL):
     """Kernel ridge or support vector regression that learns its kernel weights.
 
     Parameters
@@ -192,6 +197,8 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         What a residual costs.
     epsilon : float, dict or "auto", default="auto"
         The size of a residual that "epsilon_insensitive" ignores, in the units of y. "auto" is 0.1 of its deviation.
+    targets : {"per_target", "shared"}, default="per_target"
+        Whether each column of a 2-D y has its own θ and C. For more than a few, use ``constraint="evidence"``.
     intercept : bool, default=True
         Whether the predictor has a constant term.
     normalize : {"trace", "variance", "diagonal", "none"}, optional
@@ -217,13 +224,13 @@ class MKLRegressor(RegressorMixin, BaseMKL):
 
     Attributes
     ----------
-    weights_ : ndarray of shape (m,)
+    weights_ : ndarray of shape (m,), or (targets, m) for a 2-D y
         The kernel weights θ.
     kernel_names_ : list of str
         The kernels that they belong to.
     chosen_ : dict
         What cross-validation picked.
-    C_ : float or None
+    C_ : float, or ndarray of shape (targets,) under "per_target"
         The C of the fit.
     objective_, gap_ : float
         The optimal value, and the relative duality gap that proves it. A local method has no gap.
@@ -234,7 +241,7 @@ class MKLRegressor(RegressorMixin, BaseMKL):
     support_ : ndarray of shape (support vectors,)
         Their positions in X.
     dual_coef_, intercept_ : ndarrays of shapes (outputs, support vectors) and (outputs,)
-        α and b, for the one output.
+        α and b, of each target.
     kernel_queries_ : int
         How many entries of the base kernels the fit evaluated.
     """
@@ -248,6 +255,7 @@ class MKLRegressor(RegressorMixin, BaseMKL):
         reg_lambda: float | Mapping[str, Any] | None = None,
         loss: str = "squared",
         epsilon: float | str | Mapping[str, Any] = "auto",
+        targets: str = "per_target",
         intercept: bool = True,
         normalize: str | None = None,
         approximation: Mapping[str, Any] | None = None,
@@ -267,16 +275,84 @@ class MKLRegressor(RegressorMixin, BaseMKL):
 
         A weight of 2 is a row twice, and 0 drops it. Cross-validation inside the fit keeps each of the `groups` whole.
         """
-        sample, order = self._weighted_rows(X, y, np.float64, sample_weight, groups)
-        if fault := target_size_fault(np.asarray(sample.y)):
+        sample, order = self._weighted_rows(X, y, as_quantities, sample_weight, groups)
+        y = np.asarray(sample.y)
+        names = [f"y{j}" for j in range(y.shape[1])] if y.ndim == 2 else []
+        if fault := size_fault(y, names) if names else target_size_fault(y):
             raise InputError(f"y: {fault}")
-        return self._fit(sample, order, Regression())
+        return self._fit(sample, order, ManyTargets(names=names) if names else Regression())
 
     def predict(self, X: Any) -> Array:
-        """Predictions of shape (n,). Precomputed matrices are of new rows by training rows."""
+        """Predictions of shape (n,), or (n, targets). Precomputed matrices are of new rows by training rows."""
         return self._predictions(X).y
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R². As in `fit`, rows are paired by position, and indexes that disagree are refused."""
         self._check_indexes(X, y, sample_weight)
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+
+
+class MKLSurvival(BaseMKL):
+    """Cox's proportional hazards model on a kernel whose weights it learns. Ties follow Breslow's rule.
+
+    Parameters
+    ----------
+    kernels, constraint, reg_lambda, normalize, approximation
+        As for `MKLRegressor`.
+    C : float, dict or "auto", default="auto"
+        The weight of the loss. "auto" tunes it by the concordance inside `fit`, and ``{"cv": [values]}`` among those.
+    backend, tol, memory, threads, time_limit, node_limit, check_kernels, random_state
+        As for `MKLRegressor`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (m,)
+        The kernel weights θ. The other attributes are those of `MKLRegressor` too.
+    """
+
+    def __init__(
+        self,
+        kernels: Kernels = None,
+        constraint: str | Mapping[str, Any] = "simplex",
+        *,
+        C: float | str | Mapping[str, Any] = "auto",
+        reg_lambda: float | Mapping[str, Any] | None = None,
+        normalize: str | None = None,
+        approximation: Mapping[str, Any] | None = None,
+        backend: str = "auto",
+        tol: float = 1e-6,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        time_limit: float | None = None,
+        node_limit: int = 2000,
+        check_kernels: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit on X as the other estimators take it. y has an event and a time for each row, in that order.
+
+        It is a structured array, as in scikit-survival, or a DataFrame of two columns. An event is True or 1.
+        """
+        sample, order = self._weighted_rows(X, y, as_survival, sample_weight, groups)
+        if fault := Survival().fault(np.asarray(sample.y)):
+            raise InputError(f"y: {fault}")
+        return self._fit(sample, order, Survival())
+
+    def predict(self, X: Any) -> Array:
+        """Risks of shape (n,): the log of each row's hazard over that of the mean training row. Higher is sooner."""
+        return self._predictions(X).y
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance. It is NaN if no row is followed beyond another's event."""
+        self._check_indexes(X, y, sample_weight)
+        y, risks = as_survival(y), self.predict(X)
+        check_consistent_length(y, risks, sample_weight)
+        share = concordance(y, risks, None if sample_weight is None else np.asarray(sample_weight, dtype=float))
+        return np.nan if share is None else share

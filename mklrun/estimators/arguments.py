@@ -19,7 +19,7 @@ from mklrun.methods.catalogue import AnyMethod
 from mklrun.model.options import ModelOptions
 from mklrun.solvers.dispatch import SolverOptions
 
-MODEL_KEYS = ("loss", "epsilon", "probability", "intercept", "class_weight", "multiclass")
+MODEL_KEYS = ("loss", "epsilon", "probability", "intercept", "class_weight", "multiclass", "targets")
 SOLVER_KEYS = ("backend", "tol", "memory", "threads", "time_limit", "node_limit")
 
 

@@ -1,7 +1,7 @@
-"""What the classifier and the regressor share: reading X, and fitting."""
+"""What the estimators share: reading X, and fitting."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -91,12 +91,17 @@ class BaseMKL(BaseEstimator):
         others = {"y": y, "sample_weight": sample_weight, "groups": groups}
         check_indexes(indexes | {name: index_of(given) for name, given in others.items()})
 
-    def _weighted_rows(self, X: Any, y: Any, dtype: Any, sample_weight: Any, groups: Any) -> tuple[Sample, Array]:
-        """The rows that have weight, with y as it was given, and the place of each in X."""
+    def _weighted_rows(
+        self, X: Any, y: Any, read: Callable[[Any], Array], sample_weight: Any, groups: Any
+    ) -> tuple[Sample, Array]:
+        """The rows that have weight, with y as `read` gives it, and the place of each in X."""
         for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
             delattr(self, name)  # if this fit fails, an earlier model must not answer with the new classes
         self._check_indexes(X, y, sample_weight, groups)
-        sample, targets = self._training_sample(X), _targets(y, dtype)
+        sample = self._training_sample(X)
+        if y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        targets = read(y)
         rows = np.arange(len(sample))
         check_consistent_length(rows, targets, groups)
         sample = replace(sample, y=targets, groups=None if groups is None else _group_codes(groups))
@@ -196,21 +201,20 @@ class BaseMKL(BaseEstimator):
             figures[key] for key in ("objective", "gap", "aKa", "C_chosen")
         )
         self.status_, self.kernel_queries_, self.chosen_ = fit.status, fit.queries, fit.chosen
-        V = np.vstack([machine.solution.coefficients for machine in fit.machines])
+        first, *others = (machine.solution.coefficients for machine in fit.machines)
+        V = np.vstack([first, *others]) if others else first
         support = np.flatnonzero(V.any(axis=0))
         support = support[np.argsort(order[support])]
-        self.support_, self.dual_coef_ = order[support], V[:, support]
+        self.support_ = order[support]
+        self.dual_coef_ = V if np.array_equal(support, np.arange(V.shape[1])) else V[:, support]
+        if fit.spec.task.has_many_targets:
+            self.weights_ = np.array(np.broadcast_to(fit.thetas, (len(V), len(names))))
+            self.C_ = self.C_ if fit.machines[0].costs is None else fit.machines[0].costs
         self.intercept_ = np.concatenate([machine.solution.intercepts for machine in fit.machines])
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         return self._model.predict(self._sample(X, fitting=False), self._budget)
-
-
-def _targets(y: Any, dtype: Any) -> Array:
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
 
 
 def _group_codes(groups: Any) -> Array:

@@ -17,6 +17,7 @@ from mklrun.kernels.kernel import BaseKernel
 from mklrun.kernels.points import Points
 
 T = TypeVar("T")
+FEW_VECTORS = 32  # more are multiplied by blocks of the kernel, and not one by one
 
 
 class Holding(NamedTuple):
@@ -191,6 +192,15 @@ class Bank:
         cols, out = np.flatnonzero(v), np.zeros(self.n)
         for storage, places, which in self._by_storage(np.flatnonzero(theta)) if len(cols) else ():
             out += storage.apply(which, theta[places], v[cols], self.rows, self.cols[cols])
+        return out
+
+    def apply_to_each(self, theta: Array, V: Array) -> Array:
+        """K_θ v for each row v of V, as (len(V), n)."""
+        if len(V) <= FEW_VECTORS:
+            return np.array([self.apply(theta, v) for v in V])
+        out = np.empty((len(V), self.n))
+        for s, block in self.row_blocks(theta):
+            np.matmul(V, block.T, out=out[:, s])
         return out
 
     def quadratic(self, v: Array) -> Array:

@@ -1,6 +1,7 @@
 """A saved model's metrics and hold-out bound on labelled rows."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from mklrun.base import Array, InputError, suggest
 from mklrun.bounds.certificates import holdout_value
 from mklrun.bounds.evidence import Inapplicable
 from mklrun.data.checks.repeats import Repeats, find_repeats, row_digests
+from mklrun.data.join.kept_rows import lacking_label
 from mklrun.inference.predict import Scored
 from mklrun.inference.saved import ModelRecord
 from mklrun.inference.side_tables import Warn, matched, read_side_table
@@ -17,7 +19,6 @@ from mklrun.io.names import RowIndex
 from mklrun.io.options import Join, ReadOptions
 from mklrun.io.table import Table
 from mklrun.model.sample import Sample
-from mklrun.tasks.labels import unlabelled
 from mklrun.tasks.metrics import Measure
 
 
@@ -80,23 +81,28 @@ def _flaw(model: ModelRecord, repeats: Repeats) -> str | None:
 
 def _true_labels(model: ModelRecord, scored: Scored, labels: Labels, warn: Warn) -> tuple[Array, Array]:
     """The rows that have a label, and its class code or value."""
+    if labels.column and model.task.columns:
+        raise InputError("the model's label has several columns, which are found by their names. Remove --label.")
     name = labels.column or model.layout.label
     is_apart = labels.path and not scored.has_read_labels
     table = _from_file(model, scored.rows.row_index, labels, name, warn) if is_apart else scored.rows.table
     column = _label_column(model, table, name, labels.path is not None)
-    rows = np.flatnonzero(~unlabelled(table, column, list(model.task.spellings) or None))
+    others = {other: _label_column(model, table, other, False) for other in model.task.columns[1:]}
+    rows = np.flatnonzero(~lacking_label(table, [column, *others.values()], list(model.task.spellings) or None))
     if not len(rows):
         raise InputError(f"{table.source}: no row has a value of {column!r}. Name the label with --label.")
     if left_out := len(table) - len(rows):
         warn(f"warning: {left_out:,} of the {len(table):,} rows have no label, and are left out.")
-    return rows, model.task.read_new(_only(table, column, rows), column)
+    first = str(name) if others else column
+    return rows, model.task.read_new(_only(table, {first: column} | others, rows), first)
 
 
-def _only(table: Table, column: str, rows: Array) -> Table:
-    """These rows of one column, with their places in its own file."""
-    origin, name_there = table.origins.get(column, (table, column))
-    part = Table(table.source, {})
-    part.adopt(column, origin.take(rows), name_there)
+def _only(table: Table, columns: dict[str, str], rows: Array) -> Table:
+    """These rows of some columns, each under its key, and with their places in its own file."""
+    part, taken = Table(table.source, {}), cache(lambda origin: origin.take(rows))
+    for name, column in columns.items():
+        origin, name_there = table.origins.get(column, (table, column))
+        part.adopt(name, taken(origin), name_there)
     return part
 
 
@@ -104,6 +110,8 @@ def _from_file(model: ModelRecord, new_rows: RowIndex, labels: Labels, name: str
     """The labels' file, with a row for each new row."""
     assert labels.path
     table = read_side_table(model.layout, labels.path, labels.options, [name] if name else [])
+    if not table.named and model.task.has_many_targets and len(table.columns) == len(model.task.columns):
+        table.columns, table.named = dict(zip(model.task.columns, table.columns.values(), strict=True)), True
     table.label = _label_column(model, table, name, True)
     return matched(table, model.layout, new_rows, labels.join, warn)
 
@@ -115,10 +123,11 @@ def _label_column(model: ModelRecord, table: Table, name: str | None, is_labels_
         if column:
             return column
     spare = [column for column in table.columns if column not in model.predictor.encoder.kinds]
-    if is_labels_file and not table.named:
+    if is_labels_file and not (table.named or model.task.columns):
         return list(table.columns)[-1]
-    if len(spare) == 1 and not (name and table.named):
+    if len(spare) == 1 and not (name and table.named) and not model.task.columns:
         return spare[0]
     lacking = f"it has no column {name!r}" if name else "the model does not say which column is the label"
     nearest = f" {suggest(name or '', spare)}" if spare else ""
-    raise InputError(f"{table.source}: {lacking}. Name it with --label, or give its file with --labels.{nearest}")
+    remedy = "Rename it" if model.task.columns else "Name it with --label"
+    raise InputError(f"{table.source}: {lacking}. {remedy}, or give its file with --labels.{nearest}")

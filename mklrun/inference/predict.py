@@ -113,13 +113,13 @@ def prediction_table(scored: Scored, scores: bool, proba: bool = False) -> pd.Da
     """A row for each new sample, indexed by the rows' names if they have any."""
     predicted, task, names = scored.predicted, scored.predicted.task, scored.rows.names
     if proba and not task.has_probabilities:
-        raise InputError(f"the model is a {task.name}, which has no probabilities.")
+        raise InputError(f"the model is for {task.audience}, and has no probabilities.")
     if proba and predicted.probabilities is None:
         raise InputError(
             "the model has no probabilities. Fit it with `probability: true` under `model`, or `loss: logistic`."
         )
-    columns = {"prediction": task.shown(predicted.y)}
-    columns |= predicted.score_columns() if scores else {}
+    columns = task.prediction_columns(predicted.scores)
+    columns |= predicted.score_columns() if scores and not task.has_many_targets else {}
     columns |= predicted.probability_columns() if proba else {}
     return pd.DataFrame(columns, None if names is None else pd.Index(names, dtype=object))
 

@@ -59,6 +59,10 @@ class TrainingSet:
             part = replace(part, relearn=lambda some: self.learned_from(rows[some]).bank.restrict(rows))
         return replace(part, groups=groups, row_weights=weights)
 
+    def of_first_target(self) -> "TrainingSet":
+        """The same rows, with only the first of the targets."""
+        return replace(self, targets=self.targets[:1])
+
     def learned_from(self, rows: Array) -> "TrainingSet":
         """All rows, with kernels that owe nothing to the labels or the confounds of any but these."""
         return replace(self, bank=self.relearn(rows), relearn=None) if self.relearn else self
@@ -96,16 +100,20 @@ class KernelMachine:
     prior: Prior | None = field(default=None, repr=False)
     resume: Answer | None = field(default=None, repr=False)  # a start for a neighbouring fit
     chosen: dict[str, Any] = field(default_factory=dict)  # what the method tuned for itself
+    # If each of many targets has its own: (targets, m) and (targets,). `problem` is then the first target's, and the
+    # solution has their mean θ.
+    thetas: Array | None = field(default=None, repr=False)
+    costs: Array | None = field(default=None, repr=False)
 
     def scores(self, whole: Bank, rows: Array) -> Array:
         """Decision values, (outputs, len(rows)), at some rows of the bank that the training set was restricted from."""
         bank, solution, V = self.problem.bank, self.solution, self.solution.coefficients
         if bank.store is whole.store and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
-            return np.array([cross.apply(solution.theta, v) for v in V]) + solution.intercepts[:, None]
+            return cross.apply_to_each(solution.theta, V) + solution.intercepts[:, None]
         used, support = solution.theta != 0, np.flatnonzero(solution.V.any(axis=0))
         cross = Bank.across(bank.select(used).kernels, whole.points[rows], bank.points[support], bank.budget)
-        return np.array([cross.apply(solution.theta[used], v[support]) for v in V]) + solution.intercepts[:, None]
+        return cross.apply_to_each(solution.theta[used], V[:, support]) + solution.intercepts[:, None]
 
 
 class Learner(Method):

@@ -22,7 +22,8 @@ def learn(method: Method, training: TrainingSet) -> KernelMachine:
     assert isinstance(method, Constraint)
     if method.sets_C:
         return _with_identity(method, training)
-    problem, start = training.problem(method.weight_set(training.bank, training.targets)), training.start
+    weights = method.weight_set(training.bank, training.task.responses(training.targets))
+    problem, start = training.problem(weights), training.start
     if start:  # from fewer kernels, or from another C
         start = replace(start, theta=problem.theta_set.extend(start.theta))
     solution = training.solve(problem, start)

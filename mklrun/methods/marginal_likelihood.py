@@ -45,6 +45,8 @@ class MarginalLikelihood(Learner):
 
     type: Literal["evidence"] = "evidence"
     spread: Annotated[float, Field(ge=0)] = 2.0
+    tasks = ("classification", "regression", "many_targets")
+    alternative = "it needs a Gaussian model of the targets, so use `lp` or `simplex`"
     combines_base_kernels = takes_approximation = takes_weights = factorizes_kernel = True
     most_kernels: ClassVar[int] = 5000  # Newton's method needs an m×m matrix
 
@@ -53,6 +55,10 @@ class MarginalLikelihood(Learner):
 
     def estimates_C(self, loss: Loss) -> bool:
         return isinstance(loss, Squared)
+
+    @property
+    def searches_per_target(self) -> bool:
+        return True
 
     def largest_total(self, traces: Array) -> float:
         return 1.0
@@ -83,13 +89,12 @@ class MarginalLikelihood(Learner):
         nothing = Components(np.zeros(bank.m), np.zeros(bank.m), Descent(np.zeros(0), 0.0, 0.0))
         if not used.any():
             return nothing
-        rows, weights = _distinct_rows(bank.select(used), training.targets)
+        rows, weights = distinct_rows(bank.select(used), training.targets)
         unit, targets = weights.mean(), training.targets[:, rows]
         targets = targets / (np.abs(targets).max() or 1.0)  # so that no square overflows
-        fixed = (
-            bank.points.covariates if bank.points.confounds is not None else np.ones((bank.n, int(training.intercept)))
+        likelihood = likelihood_of(
+            bank.select(used).restrict(rows), targets, fixed_effects(training)[rows], weights / unit
         )
-        likelihood = likelihood_of(bank.select(used).restrict(rows), targets, fixed[rows], weights / unit)
         if likelihood.freedom < 1 or np.abs(likelihood.Y).max() < 1e-14:  # the fixed effects leave nothing
             return nothing
         start = np.full(used.sum(), np.log(FIRST_RATIO / sizes[used].sum()))
@@ -101,16 +106,24 @@ class MarginalLikelihood(Learner):
         return Components(ratios / unit, explained / (1 + explained.sum()), descent)
 
 
-def _distinct_rows(bank: Bank, targets: Array) -> tuple[Array, Array]:
+def fixed_effects(training: TrainingSet) -> Array:
+    """(n, q): the ones if there is an intercept, with any confounds."""
+    points = training.bank.points
+    return np.ones((len(points), int(training.intercept))) if points.confounds is None else points.covariates
+
+
+def distinct_rows(bank: Bank, targets: Array) -> tuple[Array, Array]:
     """The rows without their copies, each with the weight of all of them. Copies would prove that there is no noise.
 
     If any rows that the kernels cannot tell apart differ in their targets, such rows are replicates, and all stay.
     """
     probes = np.random.default_rng(0).standard_normal((2, bank.n))
-    marks = np.array([bank.apply(1 / bank.mean_diagonals, probe) for probe in probes])
+    theta = 1 / np.where(bank.mean_diagonals > 0, bank.mean_diagonals, np.inf)
+    marks = np.array([bank.apply(theta, probe) for probe in probes])
     order = np.argsort(marks[0])
     is_twin = (np.abs(np.diff(marks[:, order])) <= COPIES_AGREE * np.abs(marks).max()).all(axis=0)
-    if not is_twin.any() or np.diff(targets[:, order])[:, is_twin].any():
+    first, second = targets[:, order[:-1][is_twin]], targets[:, order[1:][is_twin]]
+    if not is_twin.any() or np.abs(first - second).max() > COPIES_AGREE * np.ptp(targets):
         return np.arange(bank.n), bank.row_weights
     originals = np.empty(bank.n, dtype=int)
     originals[order] = np.cumsum(np.r_[0, ~is_twin])

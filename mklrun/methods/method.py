@@ -67,6 +67,11 @@ class Method(Tunable):
         """Whether the method finds C for itself."""
         return False
 
+    @property
+    def searches_per_target(self) -> bool:
+        """Whether each of many targets can take its θ from a few candidates that all of them share."""
+        return self.fixed_beforehand
+
     def estimates_C(self, loss: Loss) -> bool:
         """Whether it can stand in for the grid of `C: auto`, on independent rows."""
         return False

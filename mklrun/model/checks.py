@@ -12,20 +12,24 @@ from mklrun.solvers.backends import Size
 from mklrun.solvers.dispatch import SolverOptions
 from mklrun.tasks.catalogue import only_for
 
+MOST_SOLVED_TARGETS = 500
+MOST_KERNELS_OF_TARGETS = 200
+
 
 def check_model(
     spec: ModelSpec, shape: tuple[int, int], options: SolverOptions, budget: Budget, weighted: bool = False
 ) -> None:
     """Raises InputError. `shape` is that of the training features."""
     (n, d), stated, spec = shape, spec, spec.unwrapped
-    classes = spec.task.class_count
     try:
         _check_task(stated)
         if weighted and not stated.method.takes_weights:
             raise InputError("it takes no row weights; remove them, or this method")
         _check_grid(spec)
+        if spec.task.has_many_targets and spec.method.uses_loss:
+            _check_many_targets(spec, n, budget)
         rank_one = all(recipe.vectors(n, d) == 1 for recipe in spec.recipes)
-        outputs = classes if classes > 2 and spec.shared else 1
+        outputs = min(n, len(spec.task.output_columns())) if spec.shared else 1
         places = [axis.place for axis in spec.method.axes]
         for values in itertools.product(*(axis.values for axis in spec.method.axes)):
             method = spec.method.at(dict(zip(places, values, strict=True)))
@@ -51,12 +55,34 @@ def _check_grid(spec: ModelSpec) -> None:
 def _check_task(spec: ModelSpec) -> None:
     task = spec.task
     if not (task.takes(spec.loss) or spec.loss.name == task.default_loss):
-        raise InputError(f"the loss does not suit the task {task.name}")
+        raise InputError(f"the loss does not suit the task {task.name}; use `loss: {task.default_loss}`")
     if not spec.metric.suits(task):
         raise InputError(f"the metric {spec.metric.name} does not suit the task {task.name}")
     for method in (spec.method, spec.unwrapped.method):
         if not task.takes(method):
             raise InputError("; ".join(filter(None, (only_for(method.tasks), method.alternative))))
+
+
+def _check_many_targets(spec: ModelSpec, n: int, budget: Budget) -> None:
+    method, count = spec.method, len(spec.task.columns)
+    if spec.approximates:
+        raise InputError("many targets take no `approximation`; remove it")
+    if any(step.reads_labels for step in spec.preprocess):
+        raise InputError("a step of `preprocess` reads the label, and there are many; use `most_variable`, or none")
+    if n > budget.block_rows:
+        need = budget.memory * (n / budget.block_rows) ** 2
+        raise InputError(f"many targets need n×n matrices, and `solver.memory` of {need / 1e9:.3g} GB for {n:,} rows")
+    if spec.m > MOST_KERNELS_OF_TARGETS:
+        raise InputError(f"many targets take at most {MOST_KERNELS_OF_TARGETS} kernels, not {spec.m:,}")
+    if spec.shared:
+        return
+    if not method.combines_base_kernels or spec.option_axes:
+        raise InputError("each target can choose its own θ and C, and nothing else; set `model.targets: shared`")
+    if not method.searches_per_target and count > MOST_SOLVED_TARGETS:
+        raise InputError(
+            f"it solves each target alone, and takes at most {MOST_SOLVED_TARGETS}, not {count:,}; "
+            "use `evidence`, or set `model.targets: shared`"
+        )
 
 
 def _check_method(method: Method, spec: ModelSpec, shape: tuple[int, int], budget: Budget) -> None:

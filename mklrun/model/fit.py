@@ -120,7 +120,8 @@ class Fit:
             return self.picks.scores
         if self.baseline:
             return self.baseline.scores_of(self.prepared.bank.points)
-        return np.vstack([machine.solution.scores for machine in self.machines])
+        first, *others = (machine.solution.scores for machine in self.machines)
+        return np.vstack([first, *others]) if others else first
 
     @property
     def training_predictions(self) -> Predictions:
@@ -146,15 +147,20 @@ class Fit:
                 s.aKa * float(s.theta @ bank.mean_diagonals) for bank, s in zip(banks, solutions, strict=True)
             ),
             "margin": 1 / math.sqrt(aKa) if aKa > 0 else None,
-            "n_support": int(np.vstack([solution.V for solution in solutions]).any(axis=0).sum()),
+            "n_support": int(np.logical_or.reduce([solution.V.any(axis=0) for solution in solutions]).sum()),
             "n_kernels_used": len(set().union(*used)),
         }
         figures |= self._theta_sizes() if self.spec.unwrapped.method.combines_base_kernels else {}
         return figures | (dict.fromkeys(("aKa", "aKa_scaled", "margin")) if self.rounding_decides else {})
 
+    @property
+    def thetas(self) -> Array:
+        """A row for each θ that it has: one, or one for each class or target."""
+        return np.vstack([m.solution.theta if m.thetas is None else m.thetas for m in self.machines])
+
     def _theta_sizes(self) -> dict[str, float]:
-        """With a θ for each class, their means."""
-        thetas, p = np.array([machine.solution.theta for machine in self.machines]), self.spec.method.norm
+        """With a θ for each class or target, their means."""
+        thetas, p = self.thetas, self.spec.method.norm
         largest = np.abs(thetas).max() or 1.0  # a large p would underflow
         norm = largest * np.linalg.norm(thetas / largest, p, axis=1).mean()
         return {"theta_sum": float(thetas.sum(axis=1).mean()), "theta_norm": float(norm), "theta_p": p}

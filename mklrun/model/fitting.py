@@ -9,6 +9,7 @@ from mklrun.methods.catalogue import PickToLearn
 from mklrun.methods.dispatch import learn
 from mklrun.model.dependence import Dependence
 from mklrun.model.fit import Fit
+from mklrun.model.many_targets import fit_targets
 from mklrun.model.picking import pick_to_learn, start_rows
 from mklrun.model.spec import ModelSpec
 from mklrun.model.tuning import calibrated, choose
@@ -28,6 +29,12 @@ def fit_scores(spec: ModelSpec, workspace: Workspace) -> Fit:
     """Choose every tuned or `auto` value inside the workspace's training rows, and fit on all of them."""
     if isinstance(spec.method, PickToLearn):
         return pick_to_learn(spec, workspace, start_rows(spec.method, workspace), fit_scores)
+    if spec.task.has_many_targets and spec.method.uses_loss:
+        return fit_targets(spec, workspace, _fit_tuned)
+    return _fit_tuned(spec, workspace)
+
+
+def _fit_tuned(spec: ModelSpec, workspace: Workspace) -> Fit:
     spec = replace(spec, loss=spec.loss.for_targets(workspace.deviation))
     if spec.can_estimate_C and workspace.train.groups is None:  # a likelihood would take a group's likeness for signal
         spec = replace(spec, C=None)

@@ -32,6 +32,7 @@ class ModelOptions(Spec):
     intercept: bool = True
     class_weight: Literal["balanced"] | None = None
     multiclass: Literal["shared", "per_class"] = "shared"
+    targets: Literal["per_target", "shared"] = "per_target"  # whose θ and C, if the label has many
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -60,6 +61,8 @@ class ModelOptions(Spec):
             for key, default in loss
             if task.takes(loss) and name not in self.losses and getattr(self, key) != default
         ]
+        if self.targets == "shared" and not task.has_many_targets:
+            warnings.append("`model.targets` has no effect unless the label is a list of columns.")
         if self.probability and not task.has_probabilities:
             warnings.insert(0, f"`model.probability` has no effect on a {task.name}.")
         return warnings
@@ -85,7 +88,7 @@ class ModelOptions(Spec):
             "intercept": self.intercept,
             "probability": self.probability,
             "balanced": bool(self.class_weight and task.classes),
-            "shared": self.multiclass == "shared",
+            "shared": (self.targets if task.has_many_targets else self.multiclass) == "shared",
         }
         return [
             ModelSpec(task, kernels, m, method, self._with_options(LOSSES[name]), **strength, **rest)

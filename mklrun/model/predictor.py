@@ -31,7 +31,10 @@ from mklrun.tasks.task import Task
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f_c(x) = Σ_i V[c, i] Σ_t θ_t k_t(x, support_i) + intercepts[c]. V[t, c, i] gives each kernel its own."""
+    """f_c(x) = Σ_i V[c, i] Σ_t θ_t k_t(x, support_i) + intercepts[c]. V[t, c, i] gives each kernel its own.
+
+    θ[t, c] gives each output its own weights.
+    """
 
     kernels: list[BaseKernel]
     theta: Array
@@ -40,12 +43,15 @@ class Expansion:
 
     def scores(self, bank: Bank) -> Array:
         """(outputs, n), from a bank of n rows by the support rows."""
-        if self.V.ndim == 2:
-            return np.array([bank.apply(self.theta, v) for v in self.V]) + self.intercepts[:, None]
+        if self.V.ndim == 2 and self.theta.ndim == 1:
+            return bank.apply_to_each(self.theta, self.V) + self.intercepts[:, None]
         out = np.zeros((len(self.intercepts), bank.n))
-        for t, V in enumerate(self.V):
-            out += [bank.select(slice(t, t + 1)).apply(self.theta[t : t + 1], v) for v in V]
-        return out + self.intercepts[:, None]
+        for t, weights in enumerate(self.theta):
+            part = bank.select(slice(t, t + 1)).apply_to_each(np.ones(1), self.V[t] if self.V.ndim == 3 else self.V)
+            part *= np.c_[weights]
+            out += part
+        out += self.intercepts[:, None]
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,13 +270,15 @@ def _spread(V: Array, rows: Array, n: int) -> Array:
 
 def _on_support(machines: list[KernelMachine]) -> tuple[Array, list[Expansion]]:
     """Which training rows the model keeps, and its expansions on them."""
-    rows: Array = np.count_nonzero(np.vstack([machine.solution.V for machine in machines]), axis=0) > 0
+    rows: Array = np.logical_or.reduce([machine.solution.V.any(axis=0) for machine in machines])
     rows[0] |= not rows.any()
     expansions = []
     for machine in machines:
         solution, used = machine.solution, machine.solution.theta != 0
         kernels = machine.problem.bank.select(used).kernels
-        expansions.append(Expansion(kernels, solution.theta[used], solution.coefficients[:, rows], solution.intercepts))
+        theta = solution.theta if machine.thetas is None else machine.thetas.T
+        V = solution.coefficients if rows.all() else solution.coefficients[:, rows]
+        expansions.append(Expansion(kernels, theta[used], V, solution.intercepts))
     return rows, expansions
 
 

@@ -21,7 +21,7 @@ class Scorer:
     def predict(self, fit: Fit) -> Predictions:
         """The fit's predictions of the test rows."""
         summed = self.sweeping and fit.spec.method.fixed_beforehand and not fit.prepared.approximated
-        if not (summed and len(self.test)) or (fit.coverage and fit.coverage.refits):
+        if not (summed and len(self.test)) or fit.spec.task.has_many_targets or (fit.coverage and fit.coverage.refits):
             return fit.predictor.predict(self.test, self.budget)
         solutions = [machine.solution for machine in fit.machines]
         kernel = self._test_bank(fit).select(slice(fit.spec.m)).combined(solutions[0].theta)

@@ -37,7 +37,7 @@ class ModelSpec:
     intercept: bool = True
     balanced: bool = False
     class_weights: tuple[float, ...] | None = None  # by class code; they multiply C
-    shared: bool = True  # one θ for all classes
+    shared: bool = True  # one θ for all classes, or one θ and C for all targets
     probability: bool = False
     preprocess: Preprocessing = field(default_factory=Preprocessing)
     approximation: Approximation | None = None

@@ -110,7 +110,7 @@ def _gains(rows: Array) -> bool:
 
 def choose(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Choice:
     """Ties go to the least C, and then to the values listed first. `C: auto` alone makes do with any rows."""
-    grid, validation = TuningGrid(spec, workspace, fit), _validation(spec, workspace)
+    grid, validation = TuningGrid(spec, workspace, fit), validation_of(spec, workspace)
     find, remark = grid.search if spec.C == "auto" else grid.best, ""
     try:
         best = find(validation)
@@ -127,7 +127,7 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Choice:
 
 def calibrated(fitted: Fit, stated: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:
     """The fit, with a link from the held-out scores of the same model on each fold."""
-    began, validation = time.perf_counter(), _validation(stated, workspace)
+    began, validation = time.perf_counter(), validation_of(stated, workspace)
     limits = ranking_limits(workspace.limits or workspace.solver.limits())
     if workspace.folds_share_kernels(stated) and not stated.method.inner:  # which learns them from some of the rows
         workspace = replace(workspace, fixed=fitted.prepared)
@@ -171,7 +171,8 @@ def fold_count(spec: ModelSpec) -> int:
     return next((axis.folds for axis in spec.axes if axis.folds), DEFAULT_FOLDS)
 
 
-def _validation(spec: ModelSpec, workspace: Workspace) -> CrossValidation:
+def validation_of(spec: ModelSpec, workspace: Workspace) -> CrossValidation:
+    """The inner folds of the training rows, judged by the model's metric."""
     return CrossValidation(
         workspace.task,
         workspace.targets,

@@ -223,7 +223,8 @@ class Workspace:
 
     @property
     def _targets_to_learn_from(self) -> Array:
-        return self.task.targets(np.asarray(self.calibration.y)) if self.calibration else self.targets
+        targets = self.task.targets(np.asarray(self.calibration.y)) if self.calibration else self.targets
+        return self.task.responses(targets)
 
     def _learn(self, spec: ModelSpec, m: int) -> tuple[Preprocessor, Bank]:
         rows = self.calibration or self.train

@@ -1,12 +1,12 @@
 """The duality gap: the one judge of every backend's answer."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from mklrun.base import Array
+from mklrun.gram.bank import FEW_VECTORS
 from mklrun.problems.problem import SEPARABLE_MARGIN, Problem
 from mklrun.problems.sets import Point, Subsets
 
@@ -53,8 +53,10 @@ def certify(problem: Problem, answer: Answer, tol: float) -> Solution:
     """Bound the optimum from both sides, using the kernels and the answer alone."""
     theta, V = problem.theta_set.retract(answer.theta), problem.feasible(answer.V)
     bank = problem.bank
-    apply = bank.combined(theta).apply if bank.ranks is None else partial(bank.apply, theta)
-    scores = np.array([apply(v) for v in V])
+    if bank.ranks is None and len(V) <= FEW_VECTORS:
+        scores = np.array(list(map(bank.combined(theta).apply, V)))
+    else:
+        scores = bank.apply_to_each(theta, V)
     norms = np.maximum(np.einsum("ci,ci->c", V, scores), 0)
     intercepts, upper = np.zeros(len(V)), 0.0
     for c, subproblem in enumerate(problem.subproblems):

@@ -14,6 +14,7 @@ import numpy as np
 
 from mklrun.base import Array, NonNegative
 from mklrun.base.tunable import Tunable
+from mklrun.problems.risk_sets import RiskSets
 
 
 class Dual(Enum):
@@ -109,6 +110,14 @@ class SmoothLoss(Loss):
     def slope(self, y: Array, scores: Array) -> Array:
         """-dℓ/df of each row. At the optimum, v = cost · slope."""
         raise NotImplementedError
+
+    def dual_at(self, y: Array, scores: Array, cost: Array) -> Array:
+        """Minus the gradient of the whole loss in the scores."""
+        return cost * self.slope(y, scores)
+
+    def risk_sets(self, y: Array, cost: Array) -> RiskSets | None:
+        """What joins the rows, if the loss is no sum over them. `hessian` is then only the diagonal term."""
+        return None
 
     def hessian(self, y: Array, scores: Array, cost: Array) -> Array:
         """cost · d²ℓ/df² of each row."""
@@ -257,6 +266,34 @@ class Logistic(SmoothLoss):
         return 1 / np.maximum(np.abs(v) * (1 - np.abs(v) / cost), 1e-100)
 
 
+class Cox(SmoothLoss):
+    """Minus the log of Cox's partial likelihood: see `risk_sets`. A constant added to the scores changes nothing."""
+
+    name = "cox"
+    tasks = ("survival",)
+
+    def risk_sets(self, y: Array, cost: Array) -> RiskSets:
+        return RiskSets(y, cost)
+
+    def box(self, y: Array, cost: Array) -> tuple[Array, Array]:
+        return np.full(len(y), -np.inf), cost * (y > 0)
+
+    def dual_at(self, y: Array, scores: Array, cost: Array) -> Array:
+        return cost * (y > 0) - self.hessian(y, scores, cost)
+
+    def hessian(self, y: Array, scores: Array, cost: Array) -> Array:
+        return RiskSets(y, cost).expected(scores)
+
+    def gain(self, y: Array, v: Array, cost: Array) -> float:
+        return RiskSets(y, cost).gain(v)
+
+    def best_intercept(self, y: Array, f: Array, cost: Array) -> float:
+        return -float(np.average(f, weights=cost))  # any is best, and this gives the mean training row a risk of 0
+
+    def primal(self, y: Array, scores: Array, squared_norm: float, cost: Array) -> float:
+        return squared_norm / 2 + RiskSets(y, cost).loss(scores)
+
+
 class EpsilonInsensitive(Loss):
     """max(0, |y - f| - epsilon)"""
 
@@ -309,6 +346,7 @@ class OneSided(Loss):
 
 
 LOSSES: dict[str, Loss] = {
-    loss.name: loss for loss in (HardMargin(), Hinge(), SquaredHinge(), Logistic(), Squared(), EpsilonInsensitive())
+    loss.name: loss
+    for loss in (HardMargin(), Hinge(), SquaredHinge(), Logistic(), Squared(), EpsilonInsensitive(), Cox())
 }
 LossName: TypeAlias = Literal[tuple(LOSSES)]  # type: ignore[valid-type]

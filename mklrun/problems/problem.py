@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from mklrun.base import Array
-from mklrun.gram.bank import Bank
+from mklrun.gram.bank import FEW_VECTORS, Bank
 from mklrun.problems.losses import Loss, SmoothLoss
+from mklrun.problems.risk_sets import RiskSets
 from mklrun.problems.sets import Point, WeightSet
 
 SEPARABLE_MARGIN = 1e-6  # as a fraction of the data's radius
@@ -43,6 +44,11 @@ class Subproblem:
         """Whether v has no bounds, which makes a quadratic dual a linear system."""
         return bool(np.isinf(self.box).all())
 
+    @cached_property
+    def risk_sets(self) -> RiskSets | None:
+        """What joins the rows, if the loss is no sum over them. Its v always sums to zero."""
+        return self.loss.risk_sets(self.y, self.cost) if isinstance(self.loss, SmoothLoss) else None
+
     @property
     def sides(self) -> Array:
         """The sign that the box gives each v, or 0 where it allows both."""
@@ -63,7 +69,7 @@ class Subproblem:
     def derivatives(self, scores: Array) -> tuple[Array, Array]:
         """Of a SmoothLoss: minus its first derivative in each score, which at the optimum is v, and its second."""
         assert isinstance(self.loss, SmoothLoss)
-        return self.cost * self.loss.slope(self.y, scores), self.loss.hessian(self.y, scores, self.cost)
+        return self.loss.dual_at(self.y, scores, self.cost), self.loss.hessian(self.y, scores, self.cost)
 
     def free(self, v: Array) -> Array:
         """Whether each v moves with the kernel: it is strictly inside its box, and not at the kink of a tube."""
@@ -76,6 +82,8 @@ class Subproblem:
 
     def feasible(self, v: Array) -> Array:
         """v moved into the box, with the heavier side scaled down until Σv = 0."""
+        if self.risk_sets:
+            return self.risk_sets.feasible(v)
         v = np.clip(v, *self.box)
         if not self.intercept:
             return v
@@ -144,6 +152,8 @@ class Problem:
 
     def quadratic(self, V: Array) -> Array:
         """a_t = Σ over the subproblems of vᵀK_t v."""
+        if len(V) > FEW_VECTORS:
+            return np.maximum(self.bank.forms_of_each(V.T).sum(axis=1), 0)
         return np.sum([self.bank.quadratic(v) for v in V], axis=0)
 
     def lower_bound(self, V: Array, a: Array | None = None) -> float:

@@ -4,7 +4,6 @@ r_t = s_t/s₀ is a kernel's variance over that of the noise. With P = V⁻¹ - 
 likelihood and its derivatives follow from the sums in `Terms`. Outputs share every variance, and their sums are added.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.linalg.lapack import dpotri
 
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
+from mklrun.gram.matrices import HeldMatrices
 
 COLLINEAR = 1e-9  # a direction of Z that is shorter than this share of the longest is rounding
 
@@ -59,24 +59,10 @@ class DenseLikelihood(Likelihood):
 
     def __init__(self, bank: Bank, targets: Array, fixed: Array, weights: Array) -> None:
         super().__init__(bank, targets, fixed, weights)
-        has_room = bank.m * bank.n**2 <= bank.budget.cached_entries
-        self.held = np.empty((bank.m if has_room else 0, bank.n, bank.n))
-        for t, K in enumerate(self.held):
-            K[:] = self._matrix(np.arange(bank.m) == t)
-
-    def _matrix(self, theta: Array) -> Array:
-        K = self.bank.block(theta.astype(float))
-        if np.any(self.roots != 1):
-            K *= self.roots
-            K *= self.roots[:, None]
-        return K
-
-    def _matrices(self) -> Iterator[Array]:
-        m = self.bank.m
-        return iter(self.held) if len(self.held) else (self._matrix(np.arange(m) == t) for t in range(m))
+        self.matrices = HeldMatrices(bank, self.roots)
 
     def terms(self, ratios: Array) -> Terms:
-        V = np.tensordot(ratios, self.held, 1) if len(self.held) else self._matrix(ratios)
+        V = self.matrices.combined(ratios)
         V.flat[:: len(V) + 1] += 1
         factor = cholesky(V.T, overwrite_a=True, check_finite=False), False  # the transpose has LAPACK's order
         solved_Z = cho_solve(factor, self.Z, check_finite=False)
@@ -87,14 +73,14 @@ class DenseLikelihood(Likelihood):
             return cho_solve(factor, X, check_finite=False) - F @ (F.T @ X)
 
         A, half_inverse = times_P(self.Y), _half_inverse(factor[0])
-        traces, U = np.empty(self.bank.m), np.empty((self.outputs, self.bank.n, self.bank.m))
-        for t, K in enumerate(self._matrices()):
+        traces, U = np.empty(self.bank.m), np.empty((self.bank.n, self.outputs, self.bank.m))
+        for t, K in enumerate(self.matrices):
             KA, KF = np.split(K @ np.hstack([A, F]), [self.outputs], axis=1)
             traces[t] = ratios[t] * (2 * np.vdot(K, half_inverse) - np.vdot(F, KF))
-            U[:, :, t] = ratios[t] * KA.T
+            U[:, :, t] = ratios[t] * KA
         log_determinant = 2 * (np.log(np.diagonal(factor[0])).sum() + np.log(np.diagonal(inner)).sum())
-        overlaps = np.sum([u.T @ times_P(u) for u in U], axis=0)
-        return Terms(log_determinant, float(np.vdot(self.Y, A)), traces, np.einsum("ic,cit->t", A, U), overlaps)
+        overlaps = np.tensordot(U, times_P(U.reshape(len(U), -1)).reshape(U.shape), ([0, 1], [0, 1]))
+        return Terms(log_determinant, float(np.vdot(self.Y, A)), traces, np.einsum("ic,ict->t", A, U), overlaps)
 
 
 def _half_inverse(upper: Array) -> Array:

@@ -16,6 +16,8 @@ from mklrun.report.figures.importance_plots import importance_plots
 from mklrun.report.figures.method_plots import method_plots
 from mklrun.report.figures.sample_plots import sample_plots
 from mklrun.report.figures.style import SETTINGS
+from mklrun.report.figures.survival_plots import survival_plots
+from mklrun.report.figures.target_plots import target_plots
 from mklrun.report.figures.weight_plots import weight_plots
 from mklrun.report.importance_findings import importance_sentences, permuted_weight_sentences, weight_sentences
 from mklrun.report.privacy import AnonymousRun
@@ -24,12 +26,16 @@ from mklrun.report.sweep_findings import learning_sentences, sweep_sentences
 from mklrun.report.tables import standard
 from mklrun.report.tables.importance import importance_table, variance_table
 from mklrun.report.tables.sweep import sweep_table
+from mklrun.report.tables.targets import target_table
 from mklrun.storage.files import safe_name, to_csv
 from mklrun.storage.ledger import Ledger
 from mklrun.storage.names import is_of_report
 from mklrun.storage.run import Run
 
-FIGURES = (difference_plots, curve_plots, method_plots, importance_plots, weight_plots, sample_plots)
+FIGURES = (
+    *(difference_plots, curve_plots, method_plots, survival_plots, target_plots),
+    *(importance_plots, weight_plots, sample_plots),
+)
 USUAL = Canvas()
 MOST_OPEN = 3  # with more data sets, each starts folded
 
@@ -98,6 +104,7 @@ def _page(study: AnalysedRun, pictures: list[Picture]) -> str:
         tables=standard,
         sweep_table=sweep_table,
         importance_table=importance_table,
+        target_table=target_table,
         variance_table=variance_table,
         counted=text.counted,
         manifest=manifest,

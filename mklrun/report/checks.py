@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mklrun.base import InputError
 from mklrun.report.analysis.summary import STANDINGS
 from mklrun.storage.run import CELL_COLUMNS, Run
-from mklrun.tasks.catalogue import TASKS
+from mklrun.tasks.catalogue import TASKS, task_from
+from mklrun.tasks.task import Task
 
 NEEDED = {
     "results": ("status", "message", "task", "multiclass", "baseline", "backend", "model"),
@@ -56,16 +58,27 @@ def _prediction_fault(run: Run) -> str | None:
     if not {"permutation", "statistic", "splits"} <= set(run.permuted) or not _is_numeric(run.permuted, "value"):
         return "permuted.csv is damaged"
     for name, rows in run.predictions.groupby("dataset"):
-        lists = [list(entry.classes) for entry in run.manifest.entries(str(name))]
-        labels = rows["label"] if all(lists) else rows["label"][pd.to_numeric(rows["label"], errors="coerce").isna()]
-        if not set(labels) <= set().union(*lists):
+        kinds = TASKS.keys() & set(run.results.loc[run.results["dataset"] == name, "task"])
+        entries = run.manifest.entries(str(name))
+        tasks = [
+            task_from(e.task or {"name": kind, "classes": list(e.classes) or None}) for kind in kinds for e in entries
+        ]
+        if not _has_labels(tasks, rows):
             return "predictions.csv has a label that the data set has not"
-        tasks = TASKS.keys() & set(run.results.loc[run.results["dataset"] == name, "task"])
-        needed = [TASKS[task](classes or None).output_columns() for task in tasks for classes in lists]
+        needed = [task.output_columns() for task in tasks]
         scored = [rows[names].notna().all(axis=1) for names in needed if all(_is_numeric(rows, c) for c in names)]
         if not scored or not pd.concat(scored, axis=1).any(axis=1).all():
             return "predictions.csv has a row without its scores"
     return None
+
+
+def _has_labels(tasks: list[Task], rows: pd.DataFrame) -> bool:
+    if all(task.classes for task in tasks):
+        return set(rows["label"]) <= {name for task in tasks for name in task.classes or ()}
+    try:
+        return all(np.isfinite(task.labels_in(rows)).all() for task in tasks if not task.classes)
+    except (KeyError, ValueError):
+        return False
 
 
 def _is_numeric(table: pd.DataFrame, column: str) -> bool:

@@ -15,12 +15,13 @@ from mklrun.storage.columns import DETAIL_COLUMNS
 from mklrun.storage.run import CELL_COLUMNS, TABLES, Run
 
 SETTLED = ("stratify", "rebalance")  # the data decides what they come to, and each data set's entry says it
-UNSTATED = (("metric", "error"), ("center", False), ("margin", 1))  # a config without the key means the same
+# A config without the key means the same.
+UNSTATED = (("center", False), ("margin", 1), ("targets", "per_target"))
 # These choose which cells exist, how they are solved or where the data lies. They do not change what a cell means.
 FREE = {
     "": (
         *("name", "datasets", "constraints", "baselines", "sweep", "vary", "solver", "refit", "format"),
-        *("predictions", "importance"),
+        *("predictions", "importance", "metric"),
     ),
     "compare": ("reference", "equivalence"),
     "permutations": ("count",),
@@ -51,6 +52,7 @@ def merge(runs: Mapping[str, Run]) -> Run:
             frames[name] = frames[name].merge(kept[[*cell, "source"]])
     for name, figure in (("permuted", "value"), ("permuted_weights", "share")):
         frames[name] = frames[name].drop_duplicates([key for key in frames[name] if key not in (figure, "source")])
+    frames["targets"] = frames["targets"].drop_duplicates([*(key for key in cell if key != "split"), "target"])
     manifests = [run.manifest for run in renamed]
     manifest = manifests[0].model_copy()
     manifest.name = " + ".join(dict.fromkeys(source.name for source in manifests))
@@ -101,6 +103,7 @@ def _experiments(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
         data = [[entry.sha256, entry.split_file, entry.feature_sets, *entry.kernel_files.values()] for entry in entries]
         if any(entry.kernel_files for entry in entries):
             options["reach of `normalize`"] = entries[0].normalizes_kernel_files
+        options["metric"] = options.get("metric") or config.get("metric") or entries[0].metric.name
         options["order of kernels"] = entries[0].kernels_reordered
         settled = {f"split.{key}": any(entry.split.get(key) for entry in entries) for key in SETTLED}
         yield (

@@ -107,6 +107,13 @@ class AnalysedRun:
             else self.importance
         )
 
+    def targets_of(self, dataset: str) -> dict[str, pd.DataFrame]:
+        """The data set's rows of targets.csv at the largest m, by the title of their setting."""
+        if self.run.targets.empty:
+            return {}
+        rows = with_positions(self.run.targets, self.run, at_largest_m(self.rows(dataset), self.varied))
+        return {self.title_of(self.summary.loc[at].to_dict()): part for at, part in rows.groupby("position")}
+
     def leading(self, settings: pd.DataFrame) -> int | None:
         """Which of these rows of the summary the findings on importance speak of, whatever their results are.
 

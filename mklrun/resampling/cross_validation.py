@@ -49,7 +49,7 @@ class CrossValidation:
     @cached_property
     def y(self) -> Array:
         """The labels, (n,). For one class against the rest they are 0 and 1."""
-        return self.task.predict(self.targets)
+        return self.task.labels_of(self.targets)
 
     def folds(self, count: int) -> list[Fold]:
         """Those whose training part can be learned from. They keep groups together, or else are stratified."""

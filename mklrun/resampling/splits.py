@@ -254,7 +254,7 @@ def _rebalanced(y: Array, train: Array, tested: int, seed: int) -> Array:
 
 def absent_class(data: Dataset, train: Array) -> str | None:
     """A class that these rows lack, described for a message."""
-    if (strata := data.strata) is not None:
+    if data.classes and (strata := data.strata) is not None:
         sizes = np.bincount(strata, minlength=data.task.class_count)
         for code in np.flatnonzero(np.bincount(strata[train], minlength=len(sizes)) == 0):
             return f"{data.task.stratum_name(int(code))}, which has {sizes[code]} row(s) in all"

@@ -37,13 +37,27 @@ def check_absence(inputs: "Inputs") -> None:
         )
 
 
+def check_outputs(inputs: "Inputs") -> None:
+    """Refuse what the task cannot give."""
+    task, split = inputs.task, inputs.config.split
+    if task.fewest_test_rows > 1 and split.rebalance:  # it is settled so only where each fold is one row
+        raise InputError(f"one test row has no {task.default_metric}, which compares pairs. Use fewer `split.folds`.")
+    if inputs.config.predictions and not task.tables_predictions:
+        raise InputError(
+            "its targets are too many for predictions.csv. Remove `predictions`, and use `mklrun predict`."
+        )
+
+
 def _telling_views(inputs: "Inputs") -> list[str]:
     """The views whose absence goes with the label."""
     if inputs.data.y is None:
         return []
     rows = slice(len(inputs.data) - inputs.data.given_test)
     absent = {view: lacking[rows] for view, lacking in inputs.absent.items()}
-    views = telling_views(absent, inputs.data.y[rows], is_nominal=inputs.data.strata is not None)
+    codings = inputs.task.codings(inputs.data.y[rows]) if absent else []
+    views = dict.fromkeys(
+        view for y, is_nominal in codings for view in telling_views(absent, y, is_nominal, len(codings))
+    )
     return [inputs.short_keys.get(view, view) for view in views]
 
 
@@ -84,7 +98,7 @@ def study_warnings(inputs: "Inputs") -> Iterator[str]:
         yield f"only {used:,} of its {len(data):,} rows are in a split of `split.file`."
     if not any(step.learns_from_rows or step.reads_labels for step in inputs.config.steps):
         yield from Preprocessor.learn(inputs.config.steps, data.features).warnings
-    limit = None if inputs.task.error_is_rate else config.bounds.target_range
+    limit = None if inputs.task.error_is_rate or inputs.task.columns else config.bounds.target_range
     if limit and data.y is not None and np.abs(data.y).max() > limit:
         yield "a target lies outside `bounds.target_range`, so no bound uses that. Raise it."
     tied_to_rows = [recipe.family.title for recipe in inputs.recipes if not recipe.family.holds_on_other_rows]

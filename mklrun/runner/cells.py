@@ -38,11 +38,12 @@ from mklrun.runner.rows import (
     only_class,
     portrait_records,
     prediction_record,
+    target_record,
 )
 from mklrun.solvers.dispatch import Solver
 from mklrun.storage.archive import model_digest
 from mklrun.storage.cell import ABLATIONS, PORTRAITS, CellRecord, Fault, MachineWeights
-from mklrun.storage.names import traceback_name
+from mklrun.storage.names import arrays_name, traceback_name
 from mklrun.tasks.metrics import Error
 from mklrun.tasks.predictions import Predictions
 
@@ -184,6 +185,8 @@ class SplitRunner:
             return result
         if "feature_weights" in wanted.details:
             result.details["feature_weights"] = feature_record(fitted)
+        if "targets" in wanted.details:
+            result.details["targets"] = target_record(fitted, self.test.y, predicted)
         result.row["predicts_only"] = only_class(fitted.training_predictions, self.test.y, predicted)
         result.row["remedy"] = one_class_remedy(fitted, cell.spec) if result.row["predicts_only"] else None
         result.assessment = self._assess(cell, fitted, predicted, wanted, finished_row or result.row)
@@ -272,7 +275,7 @@ class SplitRunner:
             cell.spec,
             fitted,
             self.batch.delta,
-            test_errors=(round(row.get("test_error", 0) * row["n_test"]), row["n_test"]),
+            test_errors=(round((row.get("test_error") or 0) * row["n_test"]), row["n_test"]),
             sampling=self.batch.inputs.sampling_flaws,
             test_y=self.test.y,
             test_predictions=predicted,
@@ -283,12 +286,17 @@ class SplitRunner:
             cheap_only=options.diagnostics is False,
             target_range=options.target_range,
             margin=options.margin,
-            largest_target=float(np.abs(np.asarray(self.inputs.data.y)).max()),
+            largest_target=self._largest_target,
         )
         assessment = assess(evidence, wanted.bounds, options)
         if row["status"] != "ok":
             assessment.remark("the fit did not converge")
         return assessment
+
+    @cached_property
+    def _largest_target(self) -> float:
+        y = np.asarray(self.inputs.data.y)
+        return float(max(y.max(), -y.min()))
 
     @cached_property
     def _seen_digests(self) -> Array:
@@ -322,7 +330,7 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[CellRecord, F
     files: Files = {}
     row: dict[str, Any] = result.row | {
         "task": inputs.task.name,
-        "multiclass": inputs.config.model.multiclass if len(inputs.task.output_columns()) > 1 else None,
+        "multiclass": inputs.config.model.multiclass if inputs.task.class_count > 2 else None,
         "baseline": cell.spec.method not in inputs.config.constraints,
         "positive_class": inputs.task.positive,
     }
@@ -339,6 +347,8 @@ def stored_form(batch: Batch, cell: Cell, result: Result) -> tuple[CellRecord, F
     metrics, details = result.metrics, result.details
     if has_no_fit := row["status"] in ("not_separable", "skipped"):  # so there is nothing more to ask of it
         metrics, details = [metric.column for metric in batch.wanted.metrics], dict.fromkeys(batch.wanted.details)
+    if details.get("targets"):
+        files[arrays_name(cell.key)] = details["targets"]
     computed = [*metrics, *details, *(f"bound_{name}" for name in assessment.bounds)]
     record = CellRecord(
         key=cell.key,

@@ -12,7 +12,7 @@ import yaml
 
 from mklrun.base.paths import map_paths
 from mklrun.config.load import StudyConfig
-from mklrun.runner.identity import digest_of
+from mklrun.runner.identity import digest_of, rows_digest
 from mklrun.runner.inputs import Inputs
 from mklrun.storage.manifest import FORMAT, CompareEntry, DatasetRecord, ExtensionEntry, Manifest, MetricEntry
 
@@ -53,7 +53,7 @@ def _describe_data(inputs: Inputs) -> DatasetRecord:
         description=description,
         warnings=warnings,
         public_warnings=_without_folders(inputs.public_warnings, inputs),
-        task=inputs.task.to_plain(),
+        task=inputs.task.outline(),
         split=map_paths(config.split.model_dump(), os.path.basename),
         kernels=map_paths([entry.model_dump(mode="json") for entry in config.kernels or ()], os.path.basename),
         kernel_files={inputs.short_keys[key]: placed.digest for key, placed in inputs.matrices.items()},
@@ -75,7 +75,8 @@ def _labelled_rows(inputs: Inputs) -> str:
     if data.y is None or inputs.config.datasets[0].synthetic:  # a generator may give every draw the same labels
         return data.digest[:20]
     y = data.y[np.argsort(data.ids, kind="stable")]
-    return digest_of([sorted(data.ids.tolist()), (pd.factorize(y)[0] if data.classes else y).tolist()])
+    labels = rows_digest((y,)) if y.ndim > 1 else (pd.factorize(y)[0] if data.classes else y).tolist()
+    return digest_of([sorted(data.ids.tolist()), labels])
 
 
 def _without_folders(messages: list[str], inputs: Inputs) -> list[str]:

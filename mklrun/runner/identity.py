@@ -65,7 +65,7 @@ def resolved_model(inputs: Inputs, spec: ModelSpec, kernels: "KernelPrefixes", n
         "lambda": _strength(spec.lambda_),
         "intercept": spec.intercept,
         "balanced": spec.balanced,
-        "shared": spec.shared or inputs.task.class_count <= 2,
+        "shared": spec.shared or len(inputs.task.output_columns()) == 1,
     }
     tuned_kernels = {axis.name: axis.values for axis in spec.kernels.axes(spec.m)}
     resolved = {

@@ -22,7 +22,7 @@ from mklrun.model.checks import check_model
 from mklrun.model.spec import ModelSpec
 from mklrun.runner.ablations import ablations_of
 from mklrun.runner.batch import Batch, Cell, CellsByKey, split_rows
-from mklrun.runner.cautions import check_absence
+from mklrun.runner.cautions import check_absence, check_outputs
 from mklrun.runner.identity import KernelPrefixes, Resolved, digest_of, resolved_model, resolved_study, rows_digest
 from mklrun.runner.inputs import Inputs
 from mklrun.runner.loader import Loader
@@ -35,6 +35,7 @@ MAX_REFITS = 1_000_000  # without a view or kernel, or on it alone
 MAX_WEIGHTS = 30_000_000  # rows of weights.csv
 MAX_PREDICTIONS = 20_000_000  # rows of predictions.csv; by default, a tenth of that
 PERMUTATIONS_IN_BATCH = 25
+ARRAYS_OF_TARGETS = 4  # the training rows' targets, coefficients and scores, and the model's file
 Loaded = TypeVar("Loaded")
 
 
@@ -88,7 +89,7 @@ def _outlines(inputs: Inputs) -> dict[int, tuple[str, float]]:
     units = config.split.units(data)
     # A split that lacks a class holds out its first row, and is refused.
     for code in range(inputs.task.class_count or 1):
-        split_rows(inputs, int(units[np.argmax(data.y == code)]))
+        split_rows(inputs, int(units[np.argmax(data.y == code) if data.classes else 0]))
     if config.split.rebalance:
         return dict.fromkeys(range(len(data)), ("leave one out, rebalanced", len(data) - inputs.task.class_count))
     weights = np.bincount(units, data.weights)
@@ -190,7 +191,8 @@ class Plan:
         stated = self.study.config.predictions
         if not (stated or (stated is None and not self.sweeping)):
             return False
-        rows = sum(self._observed_cells(inputs) * len(split_rows(inputs, 0)[1]) for inputs in self.inputs)
+        tabled = [inputs for inputs in self.inputs if inputs.task.tables_predictions]
+        rows = sum(self._observed_cells(inputs) * len(split_rows(inputs, 0)[1]) for inputs in tabled)
         if stated and rows > MAX_PREDICTIONS:
             raise InputError(
                 f"predictions.csv would have {rows:,} rows, and the limit is {MAX_PREDICTIONS:,}. "
@@ -227,6 +229,7 @@ class Plan:
         learned = [method for method in config.constraints if not method.fixed_beforehand]
         at_once = min(m, 2 * n) if all(method.uses_working_set for method in learned) else m
         vectors = 2 * at_once * max(1, inputs.task.class_count - 1) if learned else 0  # the Hessian's factor
+        vectors += ARRAYS_OF_TARGETS * len(inputs.task.columns)
         numbers, budget = inputs.numbers, config.solver.budget()
         if config.approximation and (rank := min(n, config.approximation.rank or 1)) <= most_held(n, m, budget):
             vectors += (m + 1) * rank
@@ -252,6 +255,7 @@ class Plan:
         need(vectors)  # before the kernels are listed, which takes seconds when they are many
         try:
             check_absence(inputs)
+            check_outputs(inputs)
             if (refits := 2 * len(ablations_of(inputs, self.sweeping)) * self._observed_cells(inputs)) > MAX_REFITS:
                 raise InputError(
                     f"`importance` takes {refits:,} more fits, and the limit is {MAX_REFITS:,}. "

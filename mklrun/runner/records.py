@@ -40,6 +40,9 @@ class RequestedOutputs:
         identities = {metric.column: metric.identity() for metric in metrics}
         identities |= {bound.column: bound_identity(bound, inputs, inputs.sampling_flaws) for bound in bounds}
         details = {} if sweeping else {"feature_weights": ""}
+        if inputs.task.has_many_targets:
+            details = {} if sweeping else {"targets": digest_of(inputs.task.columns)}
+            predictions &= inputs.task.tables_predictions
         names = digest_of([inputs.data.ids.tolist(), inputs.data.group_names, *inputs.data.test_groups])
         if predictions:
             details["predictions"] = names
@@ -124,9 +127,11 @@ def added_to(earlier: CellRecord, fresh: CellRecord, tol: float) -> CellRecord:
 def _same_fit(earlier: Row, fresh: Row, tol: float) -> bool:
     """Both objectives are within `tol` of the optimum, and a mean squared error within about its root."""
     tolerances = {"objective": 4 * tol, "train_error": math.sqrt(tol), "test_error": math.sqrt(tol)}
-    pairs = [(earlier.get(column, math.nan), fresh.get(column, math.nan), rel) for column, rel in tolerances.items()]
+    pairs = [(earlier.get(column), fresh.get(column), rel) for column, rel in tolerances.items()]
     return earlier["status"] == fresh["status"] and all(
-        math.isclose(old, new, rel_tol=rel, abs_tol=1e-12) for old, new, rel in pairs if not math.isnan(old + new)
+        math.isclose(old, new, rel_tol=rel, abs_tol=1e-12)
+        for old, new, rel in pairs
+        if old is not None and new is not None
     )
 
 
@@ -138,5 +143,5 @@ def _doubted(fresh: CellRecord) -> CellRecord:
         | ({"standing": "plug-in", "remedy": "use a new folder"} if row.get("standing") == "certified" else {})
         for row in fresh.bounds
     ]
-    details = fresh.details | dict.fromkeys(("predictions", *ABLATIONS))  # these would not give the row's metrics
+    details = fresh.details | dict.fromkeys(("predictions", "targets", *ABLATIONS))  # they are of the other fit
     return replace(fresh, bounds=bounds, details=details)

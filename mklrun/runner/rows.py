@@ -10,13 +10,16 @@ from mklrun.base import Array
 from mklrun.bounds.formulas import holdout_bound
 from mklrun.data.dataset import Dataset
 from mklrun.gram.nystrom import Approximated
+from mklrun.kernels.naming import short_names
 from mklrun.model.coefficients import feature_weights
 from mklrun.model.fit import Fit
 from mklrun.model.portrait import drawn_rows, kernel_alignments, kernel_map
 from mklrun.model.sample import Sample
 from mklrun.model.spec import ModelSpec
 from mklrun.storage.cell import MachineWeights
+from mklrun.storage.targets import WEIGHT, packed
 from mklrun.tasks.classification import class_codes
+from mklrun.tasks.metrics import R2, MeanAbsoluteError, MeanSquaredError, Pearson, Spearman
 from mklrun.tasks.predictions import Predictions
 
 FEWEST_TELLING_ROWS = 10  # fewer test rows may all get one class by chance
@@ -150,6 +153,21 @@ def feature_record(fit: Fit) -> dict[str, Any] | None:
     return {"features": [names[j] for j in columns], "classes": classes, "weights": weights.tolist()}
 
 
+def target_record(fit: Fit, test_y: Array | None, predicted: Predictions | None) -> bytes:
+    """Each target's test metrics, with its C and θ."""
+    names = fit.spec.task.columns
+    figures: dict[str, Any] = {
+        metric.column: np.nan if predicted is None else metric.of_each(np.asarray(test_y), predicted)
+        for metric in (R2(), Pearson(), Spearman(), MeanAbsoluteError(), MeanSquaredError())
+    }
+    for machine in fit.machines:
+        figures["C_chosen"] = machine.C if machine.costs is None else machine.costs
+    if fit.spec.method.combines_base_kernels:
+        kernels = short_names(fit.spec.kernels)[: fit.spec.m]
+        figures |= {WEIGHT + kernel: theta for kernel, theta in zip(kernels, fit.thetas.T, strict=True)}
+    return packed(names, {column: np.broadcast_to(values, len(names)) for column, values in figures.items()})
+
+
 def portrait_records(fit: Fit, data: Dataset, train_rows: Array, test_rows: Array, test: Sample) -> dict[str, Any]:
     """The fit's rows of alignments.csv and of map.csv. Kernels go by their `index`."""
     heaviest, cosines = kernel_alignments(fit)
@@ -158,7 +176,7 @@ def portrait_records(fit: Fit, data: Dataset, train_rows: Array, test_rows: Arra
     pairs = {"first": indices[first], "second": indices[second], "alignment": cosines[first, second].round(6)}
     records = {"alignments": [{name: values.tolist() for name, values in pairs.items()}], "map": []}
     trained, tested = train_rows[drawn_rows(len(train_rows))], drawn_rows(len(test_rows))
-    if (components := kernel_map(fit, test[tested])) is not None:
+    if not data.task.columns and (components := kernel_map(fit, test[tested])) is not None:  # one label colours it
         rows = np.r_[trained, test_rows[tested]]
         labels = list(map(str, data.task.shown(np.asarray(data.y)[rows]).tolist()))
         parts = ["train"] * len(trained) + ["test"] * len(tested)

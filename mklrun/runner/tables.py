@@ -10,10 +10,10 @@ from mklrun.kernels.naming import short_names
 from mklrun.resampling.split_file import PARTS
 from mklrun.runner.batch import Batch, CellsByKey, split_rows
 from mklrun.runner.inputs import Inputs
-from mklrun.storage.cell import CellRecord
+from mklrun.storage.cell import CellRecord, by_setting
 from mklrun.storage.contents import run_files
 from mklrun.storage.files import to_csv
-from mklrun.storage.from_cells import ShownCells, by_setting, tables_of
+from mklrun.storage.from_cells import ShownCells, tables_of
 from mklrun.storage.manifest import Manifest
 from mklrun.storage.pooling import HeldOut, mean_metric, repeats
 from mklrun.storage.run import Permuted, Run

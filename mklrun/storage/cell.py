@@ -1,9 +1,10 @@
 """A finished cell, as it is stored in `cells/`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from mklrun.storage.archive import model_digest
 from mklrun.storage.columns import CELL_COLUMNS
 from mklrun.storage.files import Plain
 from mklrun.storage.manifest import FORMAT
@@ -12,7 +13,7 @@ from mklrun.storage.migrate.cells import upgraded_cell
 ANSWERED = ("ok", "not_separable", "skipped")  # the last is for shuffled labels that leave a split without a class
 ABLATIONS = ("ablations", "ablation_predictions")
 PORTRAITS = ("alignments", "map")  # of the first split's fits
-DETAILS = ("predictions", "feature_weights", "shares", *ABLATIONS, *PORTRAITS)
+DETAILS = ("predictions", "feature_weights", "shares", "targets", *ABLATIONS, *PORTRAITS)
 REFIT = -1  # the split number of a model trained on all rows
 MALFORMED = (KeyError, TypeError, AttributeError)
 Row = dict[str, Any]  # of a table, by column
@@ -90,7 +91,8 @@ class CellRecord:
         plain = {name: getattr(self, name) for name in STORED_FIELDS}
         plain["weights"] = [machine.to_plain() for machine in self.weights]
         plain["fault"] = self.fault and self.fault._asdict()
-        return plain | self.details
+        arrays = self.details.get("targets")  # they have a file of their own
+        return plain | self.details | ({"targets": model_digest(arrays)} if isinstance(arrays, bytes) else {})
 
     @property
     def status(self) -> str:
@@ -116,6 +118,16 @@ class CellRecord:
     def title(self) -> str:
         """What a message calls it."""
         return ", ".join(f"{name} {value}" for name, value in self.cell.items() if value is not None)
+
+
+def by_setting(records: Sequence[CellRecord], *without: str) -> Iterable[tuple[Row, list[CellRecord]]]:
+    """The records that differ only in these columns. A C that follows from lambda varies with the split."""
+    settings: dict[str, tuple[Row, list[CellRecord]]] = {}
+    for record in records:
+        cell = {key: value for key, value in record.cell.items() if key not in without}
+        cell |= {"C": None} if cell["lambda"] else {}
+        settings.setdefault(repr(cell), (cell, []))[1].append(record)
+    return settings.values()
 
 
 STORED_FIELDS = (

@@ -38,6 +38,7 @@ WEIGHT_COLUMNS = ("class", "kernel", "theta", "index", "name", "view")
 PREDICTION_COLUMNS = ("id", "label", "prediction")  # then the scores, any probabilities, and the group
 PERMUTED_COLUMNS = ("permutation", "statistic", "value", "splits")
 PERMUTED_WEIGHT_COLUMNS = ("permutation", "index", "share", "splits")
+TARGET_COLUMNS = ("target", "splits")  # then the metrics, C and the weights
 DETAIL_COLUMNS = {  # of the tables that hold one detail of each cell
     "ablations": ("name", "fit", "status", "value", "test_error"),
     "ablation_predictions": ("name", "fit", "id"),  # then the scores, and any probabilities
@@ -56,7 +57,7 @@ OTHER_COLUMNS = (
 
 DESCRIPTIVE_COLUMNS = tuple(name for name, kind in RESULT_COLUMNS.items() if kind != FIGURE)  # of results.csv
 TEXT_COLUMNS = (  # of any table
-    *("dataset", "constraint", "class", "kernel", "note", "group", "name", "view", "feature"),
+    *("dataset", "constraint", "class", "kernel", "note", "group", "name", "view", "feature", "target"),
     *PREDICTION_COLUMNS,
     *(name for name, kind in RESULT_COLUMNS.items() if kind == TEXT),
 )

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mklrun.base import InputError
-from mklrun.storage.archive import is_whole
+from mklrun.storage.archive import is_whole, model_digest
 from mklrun.storage.cell import MALFORMED, CellRecord
 from mklrun.storage.files import read_checked, with_checksum, write_atomically
 from mklrun.storage.ledger import Ledger
 from mklrun.storage.manifest import stored_manifest
-from mklrun.storage.names import MARKER, RUN_FILES, cell_keys, cell_name, is_of_report, traceback_name
+from mklrun.storage.names import MARKER, RUN_FILES, arrays_name, cell_keys, cell_name, is_of_report, traceback_name
 
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # as NFS and Lustre may answer
 HALF_WRITTEN = re.compile(r"\.[0-9a-f]{32}\.tmp")
@@ -95,7 +95,11 @@ class RunFolder:
         """The cell, or None if its file is missing or damaged."""
         try:
             record = CellRecord.from_plain(read_checked(self.path / cell_name(key)) or {})
-        except MALFORMED:
+            if digest := record.details.get("targets"):
+                record.details["targets"] = (self.path / arrays_name(key)).read_bytes()
+        except (*MALFORMED, OSError):
+            return None
+        if digest and model_digest(record.details["targets"]) != digest:
             return None
         return record if record.key == key else None
 
@@ -108,8 +112,8 @@ class RunFolder:
         for key in keys:
             if record := self.load(key):
                 self.discard_model(record, keeping)
-            (self.path / cell_name(key)).unlink(missing_ok=True)
-            (self.path / traceback_name(key)).unlink(missing_ok=True)
+            for name in (cell_name(key), arrays_name(key), traceback_name(key)):
+                (self.path / name).unlink(missing_ok=True)
 
     def discard_model(self, record: CellRecord, keeping: Collection[str | None]) -> None:
         """Delete the record's model, if the file still is that model."""

@@ -1,11 +1,11 @@
 """The tables that follow from the stored cells alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from mklrun.storage.cell import CellRecord, Listing, Row
+from mklrun.storage.cell import CellRecord, Listing, by_setting
 from mklrun.storage.files import to_csv
 from mklrun.storage.manifest import Manifest
 from mklrun.storage.run import UNPERMUTED, Permuted, Run
@@ -40,16 +40,6 @@ def tables_of(
     """The run, and the text of each of its files."""
     run, weights = Run.from_records(manifest, shown, permuted), _feature_weights(shown)
     return run, ({"feature_weights.csv": to_csv(weights)} if len(weights) else {}) | run.texts()
-
-
-def by_setting(records: Sequence[CellRecord], *without: str) -> Iterable[tuple[Row, list[CellRecord]]]:
-    """The records that differ only in these columns. A C that follows from lambda varies with the split."""
-    settings: dict[str, tuple[Row, list[CellRecord]]] = {}
-    for record in records:
-        cell = {key: value for key, value in record.cell.items() if key not in without}
-        cell |= {"C": None} if cell["lambda"] else {}
-        settings.setdefault(repr(cell), (cell, []))[1].append(record)
-    return settings.values()
 
 
 def _feature_weights(records: Sequence[CellRecord]) -> pd.DataFrame:

@@ -12,6 +12,7 @@ TABLES = (
     *CORE_TABLES,
     *("assignments.csv", "classes.csv", "predictions.csv", "splits.csv", "feature_weights.csv", "permuted.csv"),
     *("permuted_weights.csv", "ablations.csv", "ablation_predictions.csv", "alignments.csv", "map.csv"),
+    "targets.csv",
 )
 REPORT = (
     *("summary.csv", "comparisons.csv", "exponents.csv", "rates.csv", "permutations.csv", "groups.csv"),
@@ -40,6 +41,11 @@ JSON_MARKS = (b'"checksum": "', b'"varied": [', b'"versions": {')  # these outla
 def cell_name(key: str) -> str:
     """The path of a cell's file in the run folder."""
     return f"cells/{key}.json"
+
+
+def arrays_name(key: str) -> str:
+    """The path of the arrays that a cell of many targets has beside its file."""
+    return f"cells/{key}.npz"
 
 
 def cell_keys(folder: Path) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mklrun.base import InputError
-from mklrun.storage.cell import CellRecord, Row
+from mklrun.storage.cell import CellRecord, Row, by_setting
 from mklrun.storage.columns import (
     BOUND_COLUMNS,
     CELL_COLUMNS,
@@ -20,15 +20,17 @@ from mklrun.storage.columns import (
     PERMUTED_WEIGHT_COLUMNS,
     PREDICTION_COLUMNS,
     RESULT_COLUMNS,
+    TARGET_COLUMNS,
     WEIGHT_COLUMNS,
 )
 from mklrun.storage.files import read_csv, to_csv
 from mklrun.storage.manifest import Manifest, required_manifest
 from mklrun.storage.migrate.tables import LATER_TABLES, upgraded_table
 from mklrun.storage.pooling import HeldOut
+from mklrun.storage.targets import target_rows
 from mklrun.tasks.catalogue import task_from
 
-OPTIONAL = ("predictions", "permuted", "permuted_weights", *DETAIL_COLUMNS)  # an empty one is not written
+OPTIONAL = ("predictions", "permuted", "permuted_weights", *DETAIL_COLUMNS, "targets")  # an empty one is not written
 TABLES = ("results", "bounds", "weights", "kernels", "classes", *OPTIONAL)
 
 
@@ -59,6 +61,7 @@ class Run:
     ablation_predictions: pd.DataFrame
     alignments: pd.DataFrame
     map: pd.DataFrame
+    targets: pd.DataFrame
 
     @property
     def varied(self) -> list[str]:
@@ -97,7 +100,9 @@ class Run:
                 for name, columns in DETAIL_COLUMNS.items()
             ),
         )
-        return cls(manifest, *(read_csv(io.StringIO(to_csv(frame))) for frame in frames))
+        with_targets = [record for record in records if record.details.get("targets") and record.status == "ok"]
+        targets = target_rows(by_setting(with_targets, "split"), _without_split(cell))
+        return cls(manifest, *(read_csv(io.StringIO(to_csv(frame))) for frame in (*frames, targets)))
 
     @classmethod
     def read(cls, folder: Path, manifest: Manifest | None = None, texts: Mapping[str, str] = {}) -> "Run":
@@ -114,6 +119,7 @@ class Run:
             "predictions": [*cell, *PREDICTION_COLUMNS],
             "permuted": [*_without_split(cell), *PERMUTED_COLUMNS],
             "permuted_weights": [*_without_split(cell), *PERMUTED_WEIGHT_COLUMNS],
+            "targets": [*_without_split(cell), *TARGET_COLUMNS],
         } | {name: [*cell, *columns] for name, columns in DETAIL_COLUMNS.items()}
         tables = {}
         for name in TABLES:
@@ -168,8 +174,9 @@ def _predictions(records: Sequence[CellRecord], cell: Sequence[str]) -> pd.DataF
 def _prediction_columns(stored: dict[str, Any], task_name: str) -> dict[str, Any]:
     task = task_from(stored.get("task") or {"name": task_name, "classes": stored["classes"]})
     ids, y, predicted = HeldOut.stored(stored, task)
-    labels, predictions = ([str(label) for label in task.shown(values).tolist()] for values in (y, predicted.y))
-    columns: dict[str, Any] = {"id": ids, "label": labels, "prediction": predictions}
+    columns: dict[str, Any] = {"id": ids} | task.label_columns(y)
+    if not task.has_many_targets:  # whose scores are their predictions
+        columns["prediction"] = list(map(str, task.shown(predicted.y).tolist()))
     columns |= {
         name: row.tolist() for name, row in (predicted.score_columns() | predicted.probability_columns()).items()
     }

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mklrun.tasks.classification import Classification
+from mklrun.tasks.many_targets import ManyTargets
 from mklrun.tasks.regression import Regression
+from mklrun.tasks.survival import Survival
 from mklrun.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Survival, ManyTargets)}
 
 
 def task_from(plain: Mapping[str, Any]) -> Task:

@@ -33,6 +33,7 @@ class Classification(Task):
 
     name, audience = "classification", "classifiers"
     default_loss = "hinge"
+    usual_metrics = ("accuracy", "roc_auc")
     error_is_rate = has_probabilities = True
     classes: list[str]
 
@@ -108,7 +109,7 @@ class Classification(Task):
 
 
 def _positive(column: LabelColumn, classes: list[str]) -> str | None:
-    if column.classes or column.is_merged or not column.is_predicted:
+    if column.classes or column.merged or not column.is_predicted:
         return classes[1]
     return column.positive if column.positive in classes else known_positive(classes)
 

@@ -72,7 +72,7 @@ def _means_unknown(word: str) -> bool:
 def read_targets(table: Table, label: str) -> Array:
     """The label column as numbers, (n,). None may be missing."""
     values = table.numbers(label, "Correct it, or set `task: classification`.")
-    _refuse_missing(table, label, np.isnan(values))
+    refuse_missing(table, label, np.isnan(values))
     return values
 
 
@@ -102,7 +102,8 @@ def _coded(table: Table, label: str, words: Array, code: str, otherwise: str) ->
     )
 
 
-def _refuse_missing(table: Table, label: str, missing: Array) -> None:
+def refuse_missing(table: Table, label: str, missing: Array) -> None:
+    """Refuse if any of the rows is `missing` its label."""
     if not missing.any():
         return
     row, lines = int(missing.argmax()), table.origin(label).lines
@@ -115,14 +116,14 @@ def _refuse_missing(table: Table, label: str, missing: Array) -> None:
 def read_classes(table: Table, label: str, classes: list[str] | None) -> tuple[Array, list[str]]:
     """Each row's position in the classes, which are sorted unless given."""
     words = table.words(label)
-    _refuse_missing(table, label, (words == "") | ((words == "?") & ("?" not in (classes or ()))))
+    refuse_missing(table, label, (words == "") | ((words == "?") & ("?" not in (classes or ()))))
     if classes is None:
         table.check_spellings(label, words, "list every class under `classes` if they differ.")
         classes = in_order(set(words))
         others = [name for name in classes if name not in MISSING_WORDS]
         are_numbers = len(others) > 1 and not np.isnan([to_number(name) for name in others]).any()
         if are_numbers and label not in table.categorical:  # among numbers, NA is no class
-            _refuse_missing(table, label, np.isin(words, MISSING_WORDS))
+            refuse_missing(table, label, np.isin(words, MISSING_WORDS))
         for word in missing_codes(classes):
             raise _coded(table, label, words, word, "If it is a class, list every class under `classes`.")
         if len(classes) > MAX_CLASSES:

@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, PlainSerializer, ValidationInfo
 from mklrun.base import Array
 from mklrun.base.parts import Part, as_named, loaded, named_part, users_code, with_defaults
 from mklrun.tasks.classification import for_each_class
+from mklrun.tasks.concordance import concordance
+from mklrun.tasks.many_targets import target_blocks
 from mklrun.tasks.predictions import Predictions
 from mklrun.tasks.task import Task
 
@@ -80,7 +82,7 @@ class WeightedMetric(Measure):
 
 
 class Error(Measure):
-    """The task's own error: the share of mistakes, or the mean squared error."""
+    """The task's own error: the share of mistakes or of discordant pairs, or the mean squared error."""
 
     name = "error"
     tasks = None
@@ -90,8 +92,8 @@ class Error(Measure):
     def column(self) -> str:
         return "test_error"
 
-    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float:
-        return float(np.average(predicted.errors(y), weights=weights))
+    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
+        return predicted.task.error(y, predicted.scores, weights)
 
 
 def _from_sklearn(function: str, *arguments: Array, **options: Any) -> Any:
@@ -102,52 +104,91 @@ def _from_sklearn(function: str, *arguments: Array, **options: Any) -> Any:
         return getattr(sklearn.metrics, function)(*arguments, **options)
 
 
-class R2(Measure):
+class TargetMeasure(Measure):
+    """A metric of regression. Of many targets, it is the mean over those that define it."""
+
+    tasks = ("regression", "many_targets")
+
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        """The value of each target, or NaN, from the true and the predicted values, (targets, n)."""
+        raise NotImplementedError
+
+    def of_each(self, y: Array, predicted: Predictions, weights: Array | None = None) -> Array:
+        """The value of each target, or NaN."""
+        Y, F = np.atleast_2d(y.T), np.atleast_2d(predicted.y.T)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.concatenate([self.of_rows(Y[s], F[s], weights) for s in target_blocks(*Y.shape)])
+
+    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
+        values = self.of_each(y, predicted, weights)
+        return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
+class R2(TargetMeasure):
     """1 less the squared error over the variance of these rows' targets."""
 
     name, title = "r2", "R²"
     relative_to_rows = True
-    tasks = ("regression",)
     greater_is_better, ceiling = True, 1
 
-    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
-        return float(_from_sklearn("r2_score", y, predicted.y, sample_weight=weights)) if np.ptp(y) else None
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        deviations = Y - np.average(Y, 1, weights, keepdims=True)
+        unexplained = np.average((Y - F) ** 2, 1, weights) / np.average(deviations**2, 1, weights)
+        return np.where(np.ptp(Y, axis=1) > 0, 1 - unexplained, np.nan)
 
 
-class MeanAbsoluteError(Measure):
+class MeanAbsoluteError(TargetMeasure):
     """The mean size of the residuals."""
 
     name, title = "mae", "MAE"
-    tasks = ("regression",)
 
-    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
-        return float(_from_sklearn("mean_absolute_error", y, predicted.y, sample_weight=weights))
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        return np.average(np.abs(Y - F), 1, weights)
 
 
-class Pearson(Measure):
+class MeanSquaredError(TargetMeasure):
+    """Each target's part of the `error`."""
+
+    name = "test_error"
+
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        return np.average((Y - F) ** 2, 1, weights)
+
+
+class Pearson(TargetMeasure):
     """The correlation of predicted and true targets."""
 
     name, title = "pearson", "Pearson's r"
-    tasks = ("regression",)
     greater_is_better, ceiling = True, 1
     ranks_rows = relative_to_rows = True
     takes_weights = False
-    function: ClassVar[str] = "pearsonr"
 
-    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
-        import scipy.stats
-
-        if not (np.ptp(y) and np.ptp(predicted.y)):
-            return None
-        # SciPy warns of values that vary little about their mean, as the predictions of a tiny C do.
-        return float(getattr(scipy.stats, self.function)(y - y.mean(), predicted.y - predicted.y.mean()).statistic)
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        Y, F = ((X - X.mean(axis=1, keepdims=True)) / np.ptp(X, axis=1, keepdims=True) for X in (Y, F))
+        return np.clip((Y * F).sum(axis=1) / np.sqrt((Y**2).sum(axis=1) * (F**2).sum(axis=1)), -1, 1)
 
 
 class Spearman(Pearson):
     """The correlation of their ranks."""
 
     name, title = "spearman", "Spearman's r"
-    function = "spearmanr"
+
+    def of_rows(self, Y: Array, F: Array, weights: Array | None) -> Array:
+        from scipy.stats import rankdata
+
+        return super().of_rows(rankdata(Y, axis=1), rankdata(F, axis=1), weights)
+
+
+class Concordance(Measure):
+    """Harrell's C: of the pairs in which one row is known to have had its event first, how often its risk is higher."""
+
+    name, title = "c_index", "C-index"
+    tasks = ("survival",)
+    greater_is_better, ceiling = True, 1
+    ranks_rows = tunes_by_weight = True
+
+    def of(self, y: Array, predicted: Predictions, weights: Array | None = None) -> float | None:
+        return concordance(y, predicted.scores[0], weights)
 
 
 def _mean_recall(y: Array, predicted: Predictions, codes: Sequence[int], weights: Array | None) -> float:
@@ -306,7 +347,7 @@ METRICS: dict[str, type[Measure]] = {
     for metric in (
         *(Error, R2, MeanAbsoluteError, Pearson, Spearman),
         *(BalancedAccuracy, RocAuc, Sensitivity, Specificity, TruePositivesAtOnePercent, LogLoss),
-        *(F1, MacroF1, AveragePrecision, Matthews),
+        *(F1, MacroF1, AveragePrecision, Matthews, Concordance),
     )
 }
 
@@ -320,7 +361,7 @@ class Metric(Measure):
     ----------
     name : str
         Its name in a config, and that of its column.
-    tasks : tuple of {"classification", "regression"}, default=("classification", "regression")
+    tasks : tuple of {"classification", "regression", "survival"}, default=("classification", "regression")
         What it applies to.
     greater_is_better : bool, default=False
         Which way tuning goes.
@@ -335,7 +376,8 @@ class Metric(Measure):
         Parameters
         ----------
         y : ndarray of shape (n,)
-            Regression targets, or classes as 0, 1, ... in the order of the data set's classes.
+            Regression targets, or classes as 0, 1, ... in the order of the data set's classes. For survival it is
+            (n, 2): the time, and 1 for an event.
         scores : ndarray of shape (n,), or (n, classes) for more than two classes
             Predicted targets, or decision values. Of two classes, a positive value means class 1.
 

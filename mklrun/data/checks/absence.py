@@ -9,8 +9,11 @@ from mklrun.base import Array
 LEVEL = 0.01  # for all views together
 
 
-def telling_views(absent: Mapping[str, Array], y: Array, is_nominal: bool) -> list[str]:
-    """The views whose absence goes with y, (n,): by χ² if its values have no order, and else by Mann-Whitney."""
+def telling_views(absent: Mapping[str, Array], y: Array, is_nominal: bool, tests: int = 1) -> list[str]:
+    """The views whose absence goes with y, (n,): by χ² if its values have no order, and else by Mann-Whitney.
+
+    The level is shared among so many `tests` of other values of y.
+    """
     partial = {view: lacking for view, lacking in absent.items() if lacking.any() and not lacking.all()}
     if not partial:
         return []
@@ -21,4 +24,4 @@ def telling_views(absent: Mapping[str, Array], y: Array, is_nominal: bool) -> li
             return float(stats.chi2_contingency(stats.contingency.crosstab(lacking, y).count).pvalue)
         return float(stats.mannwhitneyu(y[lacking], y[np.logical_not(lacking)]).pvalue)
 
-    return [view for view, lacking in partial.items() if p_value(lacking) < LEVEL / len(partial)]
+    return [view for view, lacking in partial.items() if p_value(lacking) < LEVEL / len(partial) / tests]

@@ -11,18 +11,17 @@ from mklrun.io.headings import heading_words, meaning
 from mklrun.io.numbers import columns_of, dense
 from mklrun.io.sparse import Sparse
 from mklrun.tasks.labels import MISSING_CODES
-from mklrun.tasks.task import Task
 
 CHANCE = 1e-3  # at most, that any of a table's unrelated columns follows the label so closely
 SCREENED_ROWS = 50  # enough to rule out nearly every column of a wide table at once
 STRAIGHT = 1 - 1e-6  # a correlation that allows for rounding, and for no noise
 
 
-def recodings(features: Features, y: Array, task: Task, label: str) -> dict[str, bool]:
-    """The columns that are a function of the label, and whether each is surely a copy of it."""
-    strata = task.strata(y)
-    is_nominal = strata is not None  # any value may then stand for any code; else a copy keeps the labels' order
-    y = y if strata is None else strata
+def recodings(features: Features, y: Array, is_nominal: bool, label: str) -> dict[str, bool]:
+    """The columns that are a function of the label, and whether each is surely a copy of it.
+
+    If y `is_nominal`, any value may stand for any of its codes. Else a copy keeps its order.
+    """
     copies, traits = {}, {}
     for name, (values, present) in _candidates(features, y, is_nominal).items():
         values, labels = values[present], y[present]

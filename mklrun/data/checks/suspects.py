@@ -4,12 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from mklrun.base import Array, InputError
+from mklrun.data.checks.follow_up import follow_ups
 from mklrun.data.checks.id_columns import HEADED, IdColumn, find_id_columns
 from mklrun.data.checks.label_copies import recodings
 from mklrun.data.features import Features, checked_features, infer_kinds
 from mklrun.data.join.assembly import Assembly
 from mklrun.data.join.groups import are_leftover_numbers
-from mklrun.data.spec import LABELS_VIEW, DataSpec
+from mklrun.data.spec import LABELS_VIEW, DataSpec, TimeAndEvent
 from mklrun.io.table import Table
 from mklrun.tasks.task import Task
 
@@ -25,6 +26,13 @@ class Screened:
     subject_columns: list[str]  # features or not, in which rows with one value are one subject
     kept_ids: list[str]
 
+    def without(self, columns: dict[str, str]) -> "Screened":
+        """Less these features, each with what it is."""
+        if not columns:
+            return self
+        remaining = self.features.only(self.features.kinds.keys() - columns)
+        return replace(self, features=remaining, left_out=self.left_out | columns)
+
 
 def screen_ids(spec: DataSpec, assembly: Assembly, text: Collection[str | None]) -> Screened:
     """The features less the IDs. `text` holds each string kernel's column, or None where it names none."""
@@ -35,12 +43,13 @@ def screen_ids(spec: DataSpec, assembly: Assembly, text: Collection[str | None])
     stated_ids = _stated_ids(spec, assembly)
     asked_for = {name for name, view in assembly.views.items() if view == LABELS_VIEW and spec.features}
     roles = [name for name in roles if name not in asked_for or name != table.lookup(spec.groups or None)]
-    unused = {assembly.label, *roles, *dropped, *assembly.unused}
+    of_label = set(assembly.label_columns)
+    unused = {*of_label, *roles, *dropped, *assembly.unused}
     categorical = {table.find(name, "categorical") for name in spec.categorical}
     texts = {table.find(name, "text") for name in [*spec.text, *text] if name}
     kinds = infer_kinds(table, [name for name in table.columns if name not in unused], categorical, texts, None in text)
     kept = {table.find(name, "keep") for name in spec.keep}
-    for name in sorted((kept | asked_for) & unused - {assembly.label}):
+    for name in sorted((kept | asked_for) & unused - of_label):
         raise InputError(
             f"{table.source}: `{'keep' if name in kept else 'features'}` lists {name!r}, which is no feature: it is "
             "under `drop`, `id`, `groups`, `confounds` or `weights`, or in the labels' file and not under `features`. "
@@ -49,7 +58,7 @@ def screen_ids(spec: DataSpec, assembly: Assembly, text: Collection[str | None])
     kept |= categorical | asked_for
 
     columns = {name: kind == "category" for name, kind in kinds.items() if kind != "text"}
-    columns |= {name: True for name in table.columns if name in unused and name not in (assembly.label, *roles)}
+    columns |= {name: True for name in table.columns if name in unused and name not in of_label and name not in roles}
     columns.pop(str(table.weights), None)
     named = bool(stated_ids) or (assembly.names is not None and not are_leftover_numbers(assembly.names[: len(table)]))
     ids = {} if spec.synthetic else find_id_columns(table, columns, assembly.name_columns, named)
@@ -91,8 +100,8 @@ def screen_label_copies(
     table, features = assembly.train, screened.features
     kept = {table.find(name, "keep") for name in spec.keep}
     copies = {}
-    for y in [] if spec.synthetic else ys:
-        for name, sure in recodings(features, y[: len(table)], task, str(assembly.label)).items():
+    for coding in [] if spec.synthetic else [coding for y in ys for coding in task.codings(y[: len(table)])]:
+        for name, sure in recodings(features, *coding, str(assembly.label)).items():
             if name in kept:
                 continue
             if not sure:
@@ -102,10 +111,25 @@ def screen_label_copies(
                     f"`keep: [{name}]`. {IN_INIT}"
                 )
             copies[name] = "a recoding of the label"
-    if not copies:
-        return screened
-    remaining = features.only(features.kinds.keys() - copies)
-    return replace(screened, features=remaining, left_out=screened.left_out | copies)
+    return screened.without(copies)
+
+
+def screen_follow_up(spec: DataSpec, assembly: Assembly, screened: Screened) -> tuple[Screened, list[str]]:
+    """If the label is a time or an event, the features less all such columns, and a warning if it is not both."""
+    table, of_label = assembly.train, set(assembly.label_columns)
+    pairs = follow_ups(table) if of_label else []
+    own = [pair for pair in pairs if of_label.intersection(pair[:2])]
+    if not (own or isinstance(spec.label, TimeAndEvent)):
+        return screened, []
+    kept = {table.find(name, "keep") for name in spec.keep}
+    kept |= {name for name, view in assembly.views.items() if view == LABELS_VIEW and spec.features}
+    names = [name for pair in pairs for name in pair[:2] if name in screened.features.kinds and name not in kept]
+    warnings = [
+        f"{time!r} and {event!r} look like a follow-up time and its event, and either one alone ignores the censoring. "
+        f"For a survival study, write `label: {{time: {time}, event: {event}}}`."
+        for time, event, _ in (own[:1] if len(of_label) == 1 else ())
+    ]
+    return screened.without(dict.fromkeys(names, "part of the follow-up")), warnings
 
 
 def left_out_notes(table: Table, screened: Screened, has_kernels: bool) -> list[str]:

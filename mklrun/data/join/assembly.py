@@ -34,6 +34,7 @@ class Assembly:
     train: Table
     test: Table | None
     label: str | None
+    label_columns: list[str]  # that one, and any others that the label has
     task: str | None  # if the source knows it
     file_columns: list[str]  # in the order of a new file that has no header
     unused: set[str]  # columns that name the rows, or that come with the labels
@@ -71,6 +72,7 @@ def assemble(
         label = _headed(tables[LABELS], label)
     if label.column:
         tables[label.key].label = label.column
+        members[label.key] = replace(lead := members[label.key], spare=set(lead.spare) - set(label.others))
     if label.key in keys:
         raise InputError(f"{tables[label.key].source}: it holds the label, so `key` belongs on the other files.")
     spec = spec.model_copy(update={"weights": spec.weights or tables[label.key].weights})
@@ -79,7 +81,7 @@ def assemble(
     if any(file.test_path or file.test_frame for file in files.values()):
         parts.append(_test_members(spec, files, members, label))
     leads = [part[label.key] for part in parts]
-    weights = [row_weights(spec, lead, label.column, is_training=lead is leads[0]) for lead in leads]
+    weights = [row_weights(spec, lead, label.columns, is_training=lead is leads[0]) for lead in leads]
     others = _row_indexes(parts, label, kernels)
     is_bare = label.key == LABELS and not spec.features
     pairings = _pair_all(leads, is_bare, others, keys, spec.join, [of_rows > 0 for of_rows in weights])
@@ -104,6 +106,7 @@ def assemble(
         train=train,
         test=test[0] if test else None,
         label=label.column,
+        label_columns=label.columns,
         task=task,
         file_columns=list(train.columns) if spec.views else file_columns,
         unused=ids | (train.columns.keys() - views.keys()) | _key_columns(spec, train, keys),
@@ -154,8 +157,8 @@ def _label_features(spec: DataSpec, members: Mapping[str, Member], label: LabelP
     """The columns under `features` that the label's file has, by their full names."""
     table = members[label.key].table
     columns = [table.find(name, "features") for name in spec.features]
-    if label.column in columns:
-        raise InputError(f"{table.source}: `features` lists the label, {label.column!r}. Remove it there.")
+    for name in set(columns).intersection(label.columns):
+        raise InputError(f"{table.source}: `features` lists the label, {name!r}. Remove it there.")
     for name in columns if label.key == LABELS and "" in members else ():
         if name in members[""].table.columns:
             raise InputError(f"{table.source}: {members[''].table.source} has a column {name!r} too. Rename one.")
@@ -195,8 +198,10 @@ def _labelled_elsewhere(members: Mapping[str, Member], label: LabelPlace, pairin
 
 def _headed(table: Table, label: LabelPlace) -> LabelPlace:
     """A label that has no heading must not go by x1, which may be a feature."""
-    table.columns = {"label" if name == label.column else name: cells for name, cells in table.columns.items()}
-    return replace(label, column="label")
+    names = {name: f"label{j}" if label.others else "label" for j, name in enumerate(label.columns, 1)}
+    table.columns = {names.get(name, name): cells for name, cells in table.columns.items()}
+    first, *others = names.values()
+    return replace(label, column=first, others=tuple(others))
 
 
 def _files(spec: DataSpec) -> dict[str, FileSpec]:
@@ -225,7 +230,7 @@ def _id(spec: DataSpec, file: FileSpec | None) -> str | None:
 
 
 def _hints(spec: DataSpec, key: str, file: FileSpec | None) -> Hints:
-    given = [spec.label, _id(spec, file), *spec.set_aside, *spec.features, *spec.categorical, *spec.text]
+    given = [*spec.label_names, _id(spec, file), *spec.set_aside, *spec.features, *spec.categorical, *spec.text]
     named = [name.removeprefix(f"{key}.") for name in given if name]
     return Hints(named, named, _id(spec, file))
 
@@ -271,12 +276,12 @@ def _test_members(
         if not (test_source := file.test_source(_frame_name(key))):
             continue
         train, member = members[key].table, members[key]
-        is_label = {label.column} if label.column and key == label.key else set()
-        optional = {*member.spare, *([label.column] if label.column else [])} - is_label
+        is_label = label.columns if key == label.key else []
+        optional = {*member.spare, *label.columns}.difference(is_label)
         optional -= set(map(member.lookup, spec.features)) if key == label.key else set()
         wanted = [name for name in train.columns if name not in optional and name != member.id_column]
         hints = _hints(spec, key, file)
-        hints = replace(hints, headings=wanted if train.named else (), as_typed=[*hints.as_typed, *is_label])
+        hints = replace(hints, headings=wanted if train.named else (), as_typed=[*hints.as_typed, *is_label[:1]])
         options = file.model_copy(update={"zero_based": train.kernel or train.zero_based, "pivot": train.pivot})
         test = read_table(test_source, options, hints)
         if not train.kernel:
@@ -357,11 +362,13 @@ def _joined(
     remarks = ((key, remark) for key, part in parts.items() if key != LABELS for remark in part.remarks)
     joined.notes += [f"{key}: {remark}" if key else remark for key, remark in remarks]
     shared = {fold(name): name for name in spec.set_aside}
+    of_label = set(label.columns)
     for key, part in parts.items():
         copies = set() if part is lead else {part.label, _copy_of_label(part, lead, label.column)}
+        copies |= of_label if part.named and lead.named and part is not lead else set()
         for name in part.columns:
             full_name = members[key].full_name(name)
-            if part is lead and name == label.column:
+            if part is lead and name in of_label:
                 joined.adopt(name, part, name)
             elif fold(name) in shared and (part.named or part is lead) and name not in copies:
                 _share(joined, shared[fold(name)], part, name, spec, checked=not pairing.by_name)

@@ -1,25 +1,53 @@
 """Which rows of the label's file a study keeps, and their weights."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from mklrun.base import Array, InputError, suggest
 from mklrun.data.join.matching import Member
-from mklrun.data.spec import DataSpec
-from mklrun.tasks.labels import unlabelled
+from mklrun.data.spec import DataSpec, TimeAndEvent
+from mklrun.io.table import Table
+from mklrun.tasks.labels import HIGH_CODES, MISSING_CODES, unlabelled
 
 WEIGHT = "A row's weight is a number from 0 upward."
 
 
-def row_weights(spec: DataSpec, lead: Member, label: str | None, is_training: bool) -> Array:
+def lacking_label(
+    table: Table, columns: Sequence[str], classes: list[str] | None, vouched: Collection[str | None] = ()
+) -> Array:
+    """The rows that are `unlabelled` in any of the columns. In the `vouched` ones, -9 is a value."""
+    lacking = np.zeros(len(table), dtype=bool)
+    for name in columns:
+        values = table.parse(name)[0]  # so that thousands of whole columns are not spelt out
+        if not np.isfinite(values).all() or np.isin(values, (*MISSING_CODES, *HIGH_CODES)).any():
+            lacking |= unlabelled(table, name, classes, codes=name not in vouched)
+    return lacking
+
+
+def _refuse_times_of_one_kind(table: Table, event: str, time: str) -> None:
+    """As in a column of days to death. Without the other rows, the study would be of the dead alone."""
+    words, lacks_time = table.words(event), unlabelled(table, time, None)
+    for word in set(words[~unlabelled(table, event, None)]):
+        if lacks_time[words == word].mean() > 0.5 and not lacks_time.all():
+            raise InputError(
+                f"{table.source}: most rows whose {event!r} is {word!r} have no {time!r}, and leaving them out would "
+                "bias the study. Make one column of times: to the event, or else to the last follow-up."
+            )
+
+
+def row_weights(spec: DataSpec, lead: Member, label: Sequence[str], is_training: bool) -> Array:
     """(n,): NaN where `drop_unlabelled` leaves the row out. Rows above 0 are kept. A test file's weights are 1."""
     table = lead.table
     labelled, weights = np.ones(len(table), dtype=bool), np.ones(len(table))
     if spec.drop_unlabelled and label:
-        labelled = ~unlabelled(table, label, spec.classes, codes=label not in map(lead.lookup, spec.keep))
+        labelled = ~lacking_label(table, label, spec.classes, set(map(lead.lookup, spec.keep)))
+        if isinstance(spec.label, TimeAndEvent):
+            _refuse_times_of_one_kind(table, *label)
         if not labelled.any():
-            raise InputError(f"{table.source}: no row has a value of {label!r}. Check `label`.")
+            raise InputError(
+                f"{table.source}: no row has a value of {' and '.join(map(repr, label[:3]))}. Check `label`."
+            )
     if spec.weights and is_training:
         column = _weights_column(spec.weights, lead, label)
         weights = table.numbers(column, WEIGHT, "write 0 to leave the row out")
@@ -32,14 +60,14 @@ def row_weights(spec: DataSpec, lead: Member, label: str | None, is_training: bo
     return np.where(labelled, weights, np.nan)
 
 
-def _weights_column(name: str, lead: Member, label: str | None) -> str:
+def _weights_column(name: str, lead: Member, label: Sequence[str]) -> str:
     column = lead.lookup(name)
     if not column:
         raise InputError(
             f"{lead.table.source}: `weights` names the column {name!r}, which is not in this file, that of the label. "
             f"{suggest(name, lead.table.columns)}"
         )
-    if column == label:
+    if column in label:
         raise InputError(f"{lead.table.source}: {column!r} cannot be both `label` and `weights`. Name another column.")
     return column
 

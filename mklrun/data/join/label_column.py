@@ -1,14 +1,16 @@
 """Which column of which file is the label, for a study and for `init`."""
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mklrun.base import InputError, suggest
+from mklrun.data.checks.follow_up import follow_ups
 from mklrun.data.join.matching import LABELS, Member
-from mklrun.data.spec import DataSpec
-from mklrun.io.headings import LABEL_NAMES, ends_like_id
+from mklrun.data.spec import DataSpec, TargetPattern
+from mklrun.io.headings import LABEL_NAMES, NAMING, ends_like_id, meaning
 from mklrun.io.options import file_stem
 from mklrun.io.table import Table, fold
 from mklrun.io.transposing import is_wordy
@@ -30,6 +32,12 @@ class LabelPlace:
 
     key: str  # of its file, whose order the rows keep
     column: str | None  # None if the study needs no label, and there is none
+    others: tuple[str, ...] = ()  # an event's time, or the further targets
+
+    @property
+    def columns(self) -> list[str]:
+        """All that the label has."""
+        return [self.column, *self.others] if self.column else []
 
 
 def find_label(spec: DataSpec, members: Mapping[str, Member], needed: bool) -> LabelPlace:
@@ -39,7 +47,7 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], needed: bool) -> L
     """
     members = {LABELS: members[LABELS]} if LABELS in members else members
     if spec.label:
-        return _named(spec.label, members)
+        return _stated(spec, members)
     (key, first), *others = members.items()
     table = first.table
     if table.label in table.columns or (table.label and needed and not others):
@@ -50,7 +58,7 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], needed: bool) -> L
         raise InputError(
             f"{table.source}: it has features and no label. Give the labels' file as `labels`, or to `init` beside it."
         )
-    if annotations and (needed or any(_sounds_like_label(table, name) for name in annotations)):
+    if annotations and (needed or any(sounds_like_label(table, name) for name in annotations)):
         return LabelPlace(key, _in_labels_file(first, annotations))
     if not needed and (annotations or table.only_features):
         return LabelPlace(key, None)
@@ -63,7 +71,7 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], needed: bool) -> L
     if not needed:
         return LabelPlace(key, _optional_label(spec, members, candidates))
     last = candidates[key][-1]
-    if not _sounds_like_label(table, last):
+    if not sounds_like_label(table, last):
         _refuse_last_sample(first, candidates[key])
         _refuse_names(table, last)
         if rivals := _rivals(members, candidates):
@@ -71,11 +79,9 @@ def find_label(spec: DataSpec, members: Mapping[str, Member], needed: bool) -> L
     return LabelPlace(key, last)
 
 
-def file_of_label(tables: Mapping[Path, Table], label: str | None) -> Path:
+def file_of_label(tables: Mapping[Path, Table]) -> Path:
     """Of files that have no roles yet, the narrowest of those that show the strongest sign of holding the label."""
     paths = sorted(tables, key=lambda path: len(tables[path].columns))
-    if label:
-        return next((path for path in paths if tables[path].lookup(label)), next(iter(tables)))
     signs = {path: sign for path in paths if (sign := _sign_of_label(path, tables[path]))}
     strongest = max((strength for strength, _ in signs.values()), default=0)
     columns = {path: column for path, (strength, column) in signs.items() if strength == strongest}
@@ -91,10 +97,12 @@ def _sign_of_label(path: Path, table: Table) -> tuple[int, str] | None:
     columns = [name for name in columns if name not in table.annotations or any(table.words(name))]
     if sure := [name for name in columns if fold(name) in SURE_NAMES]:
         return 5, sure[-1]
+    if pairs := [pair for pair in follow_ups(table) if pair.endpoint is not None]:
+        return 4, pairs[0].event
     if columns == [table.label] or (columns and _is_called_labels(file_stem(path.name))):
         return 4, columns[-1]
     if likely := [
-        name for name in columns if _sounds_like_label(table, name) or name == table.label in table.annotations
+        name for name in columns if sounds_like_label(table, name) or name == table.label in table.annotations
     ]:
         is_alone = len(_besides_names(Member(table, spare=set(columns)), columns)) <= 1
         return 3 if is_alone else 2, likely[-1]
@@ -107,7 +115,7 @@ def _is_called_labels(name: str) -> bool:
     return fold(name).removesuffix("s") in LABEL_NAMES
 
 
-def _sounds_like_label(table: Table, name: str, names: Sequence[str] = (*SURE_NAMES, *LIKELY_NAMES)) -> bool:
+def sounds_like_label(table: Table, name: str, names: Sequence[str] = (*SURE_NAMES, *LIKELY_NAMES)) -> bool:
     """Whether the heading is one of `names`. Beside an x, y is a coordinate."""
     return fold(name) in names and not (fold(name) == "y" and table.lookup("x"))
 
@@ -131,7 +139,7 @@ def _called_a_label(members: Mapping[str, Member], candidates: Mapping[str, list
     last = candidates[key][-1]
     if fold(last) in SURE_NAMES:
         return LabelPlace(key, last)
-    ends_in_label = _sounds_like_label(first.table, last)
+    ends_in_label = sounds_like_label(first.table, last)
     for view, member in [] if ends_in_label else others:
         if member.table.label in member.table.columns and first.table.label:  # its format has labels, but it none
             return LabelPlace(view, member.table.label)
@@ -148,7 +156,7 @@ def _called_a_label(members: Mapping[str, Member], candidates: Mapping[str, list
 def _in_labels_file(member: Member, columns: list[str]) -> str:
     """The only column that does not name the rows, or the only one that is named like a label."""
     columns = _besides_names(member, columns) or columns[-1:]
-    likely = [name for name in columns if _sounds_like_label(member.table, name)] or columns
+    likely = [name for name in columns if sounds_like_label(member.table, name)] or columns
     if len(likely) > 1:
         _refuse_last_sample(member, columns)
         raise _doubt({"": member}, [("", name) for name in likely])
@@ -167,7 +175,7 @@ def _optional_label(spec: DataSpec, members: Mapping[str, Member], candidates: M
     if not wordy:
         return None
     key, last = wordy[0]
-    if len(members) == 1 or (key == next(iter(members)) and _sounds_like_label(members[key].table, last)):
+    if len(members) == 1 or (key == next(iter(members)) and sounds_like_label(members[key].table, last)):
         return last
     raise _doubt(members, wordy, "If it is, name it with `label`. If it is a feature, list it under `categorical`.")
 
@@ -180,7 +188,7 @@ def _rivals(members: Mapping[str, Member], candidates: Mapping[str, list[str]]) 
         (view, name)
         for view, names in candidates.items()
         for name in names
-        if _sounds_like_label(members[view].table, name, LIKELY_NAMES)
+        if sounds_like_label(members[view].table, name, LIKELY_NAMES)
     ]
     last_has_classes = _holds_classes(first.table, last)
     for view, member in others if len(candidates[key]) > 1 else ():
@@ -227,6 +235,35 @@ def _are_serial(headings: list[str]) -> bool:
     *shapes, last = (re.sub(r"\d+", "0", name) for name in headings)
     numbered = all("0" in shape for shape in (*shapes, last))
     return len(headings) > 2 and numbered and (last in shapes or len(set(shapes)) > 1)
+
+
+def _stated(spec: DataSpec, members: Mapping[str, Member]) -> LabelPlace:
+    """All the columns of a label are in one file."""
+    if isinstance(spec.label, TargetPattern):
+        return _matching(spec.label.pattern, spec, members)
+    first, *others = spec.label_names
+    place = _named(first, members)
+    columns = [str(_named(name, {place.key: members[place.key]}).column) for name in others]
+    if len({place.column, *columns}) <= len(columns):
+        raise InputError(f"{members[place.key].table.source}: `label` names one column twice. Name each once.")
+    return LabelPlace(place.key, place.column, tuple(columns))
+
+
+def _matching(pattern: str, spec: DataSpec, members: Mapping[str, Member]) -> LabelPlace:
+    """The columns of the one file that has any such, but for those that name the rows or have another role."""
+    places = []
+    for key, member in members.items():
+        matches = re.compile(fnmatch.translate(fold(pattern.removeprefix(f"{member.view}.")))).match
+        columns = [name for name in _candidates(spec, member) if matches(fold(name))]
+        if columns := [name for name in columns if meaning(name) not in NAMING]:
+            places.append(LabelPlace(key, columns[0], tuple(columns[1:])))
+    if len(places) > 1:
+        sources = " and ".join(members[place.key].table.source for place in places)
+        raise InputError(f"{sources}: the pattern {pattern!r} matches columns of each. Give the targets' as `labels`.")
+    if not places:
+        table = next(iter(members.values())).table
+        raise InputError(f"{table.source}: no column matches the pattern {pattern!r}. {table.nearest(pattern)}")
+    return places[0]
 
 
 def _named(label: str, members: Mapping[str, Member]) -> LabelPlace:

@@ -1,30 +1,25 @@
-"""Logistic regression or least squares under the elastic net, along a path as in glmnet.
-
-Each output minimises mean loss + λ (r‖w‖₁ + (1 - r)‖w‖²/2) on standardised features. The logistic loss takes Newton
-steps, each a weighted problem for scikit-learn's coordinate descent: its own `saga` is far slower on wide data.
-"""
+"""Logistic regression, least squares or Cox's model under the elastic net, along a path as in glmnet."""
 
 import builtins
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from mklrun.base import Array, Floats, Positive
 from mklrun.base.row_weights import mean_and_deviation
 from mklrun.kernels.points import Points
 from mklrun.methods.base import Baseline, BaselineModel, TrainingSet
 from mklrun.methods.selection import INNER_TOL, cross_validate
+from mklrun.problems.losses import LOSSES
+from mklrun.problems.problem import Subproblem
 from mklrun.resampling.cross_validation import Folds, first_least
+from mklrun.solvers.elastic_net import ElasticNetPath
 
-TOLERANCE = 1e-6  # of the objective, which starts at ln 2 or less
-MOST_SWEEPS = 20_000
-MOST_STEPS = 50
-PathPoint = tuple[Array, float, bool]  # w, the intercept, and whether they converged
+TOLERANCE = 1e-7  # of a gradient, in the units of the first penalty
+SMOOTH_LOSSES = {"classification": "logistic", "regression": "squared", "survival": "cox"}
 
 
 class Coefficients(BaselineModel):
@@ -53,7 +48,7 @@ class Coefficients(BaselineModel):
 
     @property
     def remark(self) -> str:
-        return "" if self.solved else "coordinate descent did not converge; list larger `strengths`"
+        return "" if self.solved else "the elastic net did not converge; list larger `strengths`"
 
 
 class PenalizedLinear(Baseline):
@@ -63,7 +58,9 @@ class PenalizedLinear(Baseline):
     l1_ratio: Annotated[float, Field(gt=0, le=1)] = 0.5
     strengths: Annotated[list[Positive], Field(min_length=1)] = [0.8, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002]
     folds: Folds = 5
+    tasks = tuple(SMOOTH_LOSSES)
     takes_weights = True
+    _revision = 2
     model: ClassVar[builtins.type[Coefficients]] = Coefficients
 
     def learn(self, training: TrainingSet) -> BaselineModel:
@@ -82,12 +79,12 @@ class PenalizedLinear(Baseline):
         spread[np.ptp(X, axis=0) == 0] = np.inf
         Z = np.asfortranarray((X - middle) / spread)
         unit = training.task.deviation(training.targets, weights)
-        paths = [
-            _Regularized(Z, y / unit, training.weights_for(y), self.l1_ratio, not training.loss.on_residuals, tol).path(
-                strengths
+        loss, paths = LOSSES[SMOOTH_LOSSES[training.task.name]], []
+        for y in training.targets:
+            shares = training.weights_for(y) / training.weights_for(y).sum()
+            paths.append(
+                ElasticNetPath(Z, Subproblem(loss, y / unit, shares, True), self.l1_ratio).along(strengths, tol)
             )
-            for y in training.targets
-        ]
         models = []
         for strength, steps in zip(strengths, zip(*paths, strict=True), strict=True):
             w, b, solved = map(np.array, zip(*steps, strict=True))
@@ -124,52 +121,3 @@ class ConfoundsOnly(PenalizedLinear):
 
     def learn(self, training: TrainingSet) -> BaselineModel:
         return super().learn(replace(training, relearn=None))  # it has no use for a fold's kernels
-
-
-class _Regularized:
-    def __init__(self, Z: Array, y: Array, weights: Array, l1_ratio: float, logistic: bool, tol: float) -> None:
-        self.Z, self.y, self.weights = Z, y, weights / weights.sum()
-        self.l1_ratio, self.logistic, self.tol = l1_ratio, logistic, tol
-
-    def path(self, strengths: Sequence[float]) -> Iterator[PathPoint]:
-        response = (self.y > 0) if self.logistic else self.y
-        mean = float(self.weights @ response)
-        largest = np.abs(self.weights * (response - mean) @ self.Z).max() / self.l1_ratio or 1.0
-        w, b = np.zeros(self.Z.shape[1]), np.log(mean / (1 - mean)) if self.logistic else mean
-        for penalty in largest * np.array(strengths):
-            step = self._newton(w, b, penalty) if self.logistic else self._squares(self.y, self.weights, w, penalty)
-            w, b, _ = step
-            yield step
-
-    def _squares(self, response: Array, weights: Array, start: Array, penalty: float) -> PathPoint:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import ElasticNet
-
-        # scikit-learn divides the squares by the sum of the weights.
-        model = ElasticNet(penalty / weights.sum(), l1_ratio=self.l1_ratio, max_iter=MOST_SWEEPS, tol=self.tol)
-        model.warm_start, model.coef_ = True, start.copy()
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(self.Z, response, weights)
-        return model.coef_, float(model.intercept_), model.n_iter_ < MOST_SWEEPS
-
-    def _objective(self, w: Array, b: float, penalty: float) -> float:
-        size = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) * (w @ w) / 2
-        return float(self.weights @ np.logaddexp(0, -self.y * (self.Z @ w + b)) + penalty * size)
-
-    def _newton(self, w: Array, b: float, penalty: float) -> PathPoint:
-        value = self._objective(w, b, penalty)
-        for _ in range(MOST_STEPS):
-            f = self.Z @ w + b
-            p = expit(f)
-            curvature = np.maximum(p * (1 - p), 1e-5)
-            w_new, b_new, solved = self._squares(
-                f + ((self.y > 0) - p) / curvature, self.weights * curvature, w, penalty
-            )
-            for length in 0.5 ** np.arange(30):
-                trial = w + length * (w_new - w), b + length * (b_new - b)
-                if (lower := self._objective(*trial, penalty)) <= value:
-                    break
-            (w, b), decrease, value = trial, value - lower, lower
-            if decrease < self.tol:
-                return w, b, solved
-        return w, b, False

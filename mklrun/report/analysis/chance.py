@@ -68,6 +68,7 @@ def within_groups_p(tested: Tested, overlap: float | None) -> float:
 
 def _correlation(rows: HeldOut) -> float:
     """The mean over the outputs whose targets vary, or NaN if none does. A constant score has correlation 0."""
-    pairs = zip(rows.predicted.task.targets(rows.y), rows.predicted.scores, strict=True)
+    task = rows.predicted.task
+    pairs = zip(task.responses(task.targets(rows.y)), rows.predicted.scores, strict=True)
     values = [np.corrcoef(y / np.ptp(y), f / np.ptp(f))[0, 1] if np.ptp(f) else 0.0 for y, f in pairs if np.ptp(y)]
     return float(np.mean(values)) if values else np.nan

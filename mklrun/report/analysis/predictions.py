@@ -83,7 +83,7 @@ def tested_settings(run: Run, cells: pd.DataFrame, summary: pd.DataFrame) -> lis
     for position, rows in predictions.sort_values("split", kind="stable").groupby("position"):
         setting, first = summary.loc[position], rows.iloc[0]
         task = _task(run, rows)
-        whole = HeldOut(rows["id"].tolist(), task.parse(rows["label"].tolist()), predictions_in(rows, task))
+        whole = HeldOut(rows["id"].tolist(), task.labels_in(rows), predictions_in(rows, task))
         places = rows.groupby("split").indices
         splits = {split: whole.take(at) for split, at in places.items()}
         has_groups = "group" in rows and rows["group"].notna().all()

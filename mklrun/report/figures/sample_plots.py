@@ -72,7 +72,11 @@ def _map(study: AnalysedRun, canvas: Canvas, dataset: str) -> Iterator[Plot]:
 
 def _observed(study: AnalysedRun, canvas: Canvas, dataset: str) -> Iterator[Plot]:
     tested = [method for method in study.last_tested if method.setting["dataset"] == dataset]
-    if not (tested := [method for method in tested if Pearson().suits(method.task)][:MOST_PANELS]):
+    if not (
+        tested := [method for method in tested if Pearson().suits(method.task) and not method.task.columns][
+            :MOST_PANELS
+        ]
+    ):
         return
     title = f"{dataset}: predicted against observed values of the test rows"
     figure, grid = canvas.panels(title, len(tested), [Line2D([], [], ls=":", c="0.5", label="predicted = observed")])

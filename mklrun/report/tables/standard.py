@@ -60,8 +60,7 @@ def fit_table(study: AnalysedRun, dataset: str) -> list[TextTable]:
     """Each setting's primary metric, the usual ones of its task, and its errors."""
     shown = shown_rows(study, dataset)
     shown = shown.assign(accuracy_mean=1 - shown["test_error_mean"], accuracy_std=shown["test_error_std"])
-    usual = ["accuracy", "roc_auc"] if task_of(*shown["task"]).error_is_rate else ["r2", "pearson"]
-    values, notes = metric_columns(study, dataset, shown, usual)
+    values, notes = metric_columns(study, dataset, shown, task_of(*shown["task"]).usual_metrics)
     keys = key_columns(shown, *study.varied, "method", "m")
     return table_of(f"{dataset}: {over(shown)}", keys, values, notes, f"{dataset} fit")
 
@@ -95,7 +94,8 @@ def metric_columns(
         {metric.column: errors.get(metric.column, ("test", metric.title))} if usual or metric.name != "error" else {}
     )
     headings |= {name: ("test", TITLES.get(name, name)) for name in usual if name not in headings}
-    headings |= {name: heading for name, heading in errors.items() if name == "train_error" or "accuracy" not in usual}
+    shows_test_error = {"accuracy", "c_index"}.isdisjoint(usual)  # each is 1 less that
+    headings |= {name: heading for name, heading in errors.items() if name == "train_error" or shows_test_error}
     if task.error_is_rate and (has_uneven_classes(study.run, dataset) or shown["n_test_mean"].max() == 1):
         headings |= {name: ("test", TITLES[name]) for name in ("balanced_accuracy", "roc_auc")}
     values = [Column(top, [figure(row, name) for row in rows], low) for name, (top, low) in headings.items()]

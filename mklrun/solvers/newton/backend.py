@@ -10,6 +10,7 @@ from mklrun.problems.certificate import Answer, Solution, certify
 from mklrun.problems.problem import Problem
 from mklrun.problems.sets import Point, Polytope
 from mklrun.solvers.limits import Limits
+from mklrun.solvers.newton import shared_ridge
 from mklrun.solvers.newton.interior import DUALS, fits_in_memory, interior_point
 from mklrun.solvers.newton.primal import rounds
 from mklrun.solvers.newton.weights import evaluate, newton
@@ -24,6 +25,9 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     """The certified answer: in w where that suits the problem, and otherwise in the dual."""
     weights = problem.theta_set
     start = start and Answer(weights.retract(start.theta), problem.feasible(start.V))
+    if shared_ridge.suits(problem):
+        theta = start.theta if start else weights.start()
+        return certify(problem, shared_ridge.solve_shared(problem, theta, limits), limits.tol)
     if rounds.suits(problem):
         with suppress(ArithmeticError):  # centring a Gram matrix can cancel every digit
             in_w = rounds.solve_in_w(problem, start, limits)

@@ -8,6 +8,7 @@ from scipy.linalg import cho_solve
 
 from mklrun.base import Array
 from mklrun.gram.bank import Bank
+from mklrun.problems.risk_sets import Coupling
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.newton.box import Factor, cholesky
 
@@ -28,6 +29,7 @@ class ImplicitSystem:
     has_equality: bool
     free: Array
     limits: Limits
+    coupling: Coupling | None = None  # added to the ridge, if every row is free
 
     @staticmethod
     def suits(bank: Bank, theta: Array) -> bool:
@@ -89,7 +91,16 @@ class ImplicitSystem:
         else:
             kernel, row_blocks = self.bank.combined(self.theta), self.bank.store.context.row_blocks
             product = np.concatenate([kernel.block(self.free[s], self.free) @ X for s in row_blocks(len(X), len(X))])
-        return product + self.ridge[self.free, None] * X
+        product += self.ridge[self.free, None] * X
+        return product + self.coupling.times(X) if self.coupling else product
+
+    def matrix(self) -> Array:
+        """The whole matrix on the free rows."""
+        Q = self.bank.combined(self.theta).block(self.free, self.free)
+        Q[np.diag_indices_from(Q)] += self.ridge[self.free]
+        if self.coupling:
+            Q += self.coupling.matrix()
+        return Q
 
     def solve(self, B: Array, tol: float, start: Array | None = None) -> Array:
         """X with (K + ridge) X = B. With an intercept, that holds up to a constant, and X sums to zero."""
@@ -124,7 +135,7 @@ class ImplicitSystem:
         if not len(G):
             return G
         if len(G) <= (1000 if self._exact else self.bank.budget.block_rows):
-            Q = self.bank.combined(self.theta).block(self.free, self.free) + np.diag(self.ridge[self.free])
+            Q = self.matrix()
             lift = np.diagonal(Q).mean() * self.has_equality
             return Factor(cholesky(Q + lift)[0], self.free, self.has_equality).whiten(G)
         basis, coefficients = np.linalg.qr(G)

@@ -1,6 +1,7 @@
 """A SmoothLoss at fixed θ, by Newton's method on the primal.
 
 With the loss's derivatives -u and d at the scores, a step solves (K + diag(1/d)) Δv = (u - v)/d. At the optimum v = u.
+Under Cox's loss a `Coupling` stands beside diag(1/d), on both sides.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from mklrun.base import Array
 from mklrun.gram.bank import Bank
 from mklrun.problems.losses import SmoothLoss
 from mklrun.problems.problem import Subproblem
+from mklrun.problems.risk_sets import Coupling
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.newton.box import Factor, cholesky
 from mklrun.solvers.newton.implicit import ImplicitSystem
@@ -45,24 +47,33 @@ class _Steps:
         self.kernel = bank.combined(theta)
         self.trace = float(np.abs(theta) @ bank.traces) or 1.0
         self.d = np.zeros(bank.n)
+        self.coupling: Coupling | None = None
 
     def step(self, point: _Point, anchor: Array) -> Array:
         """Δv, for the quadratic model of the loss around the scores `anchor`."""
         u, d = self.subproblem.derivatives(anchor)
-        d = np.maximum(d, 1e-4 * min(1 / self.trace, d.mean()) + 1e-100)  # too small to matter beside K
-        if (d > DRIFT * self.d).any() or (self.d > DRIFT * d).any():
-            self._factor(d)
-        right = anchor - point.scores + (u - point.v) / self.d
-        return self.system.solve(right[:, None], 1e-6)[:, 0]
+        floor = 1e-4 * min(1 / self.trace, d.mean()) + 1e-100  # too small to matter beside K
+        d, risk_sets = np.maximum(d, floor), self.subproblem.risk_sets
+        coupling = risk_sets.coupling(anchor, floor) if risk_sets else None
+        if _drifted(self.d, d) or (
+            self.coupling and coupling and _drifted(self.coupling.strengths, coupling.strengths)
+        ):
+            self.d, self.coupling = d, coupling
+            self._factor()
+        residual = (u - point.v)[:, None]
+        right = (anchor - point.scores)[:, None] + residual / self.d[:, None]
+        return self.system.solve(right + self.coupling.times(residual) if self.coupling else right, 1e-6)[:, 0]
 
-    def _factor(self, d: Array) -> None:
-        rows, self.d = np.arange(len(d)), d
+    def _factor(self) -> None:
+        rows, sums_to_zero = np.arange(len(self.d)), self.subproblem.intercept or bool(self.coupling)
         # It holds nothing until it is used, so the last factor is let go before the next is made.
-        self.system = ImplicitSystem(self.bank, self.theta, 1 / d, self.subproblem.intercept, rows, self.limits)
+        self.system = ImplicitSystem(self.bank, self.theta, 1 / self.d, sums_to_zero, rows, self.limits, self.coupling)
         if not ImplicitSystem.suits(self.bank, self.theta):
-            Q = self.kernel.block(rows, rows)
-            Q[np.diag_indices_from(Q)] += 1 / d
-            self.system = Factor(cholesky(Q)[0], rows, self.subproblem.intercept)
+            self.system = Factor(cholesky(self.system.matrix())[0], rows, sums_to_zero)
+
+
+def _drifted(old: Array, new: Array) -> bool:
+    return bool((new > DRIFT * old).any() or (old > DRIFT * new).any())
 
 
 def solve_smooth(bank: Bank, theta: Array, subproblem: Subproblem, v: Array, limits: Limits) -> SubproblemFit:
@@ -89,6 +100,8 @@ def _first_point(steps: _Steps, v: Array) -> _Point:
     if not v.any():
         return origin
     start, free = _Point.of(subproblem, v, steps.kernel.apply(v)), subproblem.free(v)
+    if subproblem.risk_sets:  # no row's α implies its score alone
+        return min(origin, start, key=lambda point: point.primal)
     assert isinstance(subproblem.loss, SmoothLoss)
     implied = start.scores.copy()
     implied[free] = subproblem.loss.scores_at(subproblem.y[free], v[free], subproblem.cost[free])

@@ -1,5 +1,6 @@
 """Proximal Newton steps on a smooth problem. Σ‖w_t‖²/θ_t is convex in w and θ together, so a line joins two points."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -94,10 +95,18 @@ def descend(point: Primal, goal: float, limits: Limits) -> Primal:
 def _model(point: Primal) -> tuple[QuadraticModel, Array]:
     """With an intercept, b follows w so that the scores keep their weighted mean. Also the features' means."""
     problem, hessians, means = point.problem, [], np.zeros_like(point.Z)
-    drift = DRIFT if problem.loss.dual is Dual.SMOOTH else 1 + 1e-9
+
+    def features_in(order: Array) -> Iterator[tuple[slice, Array]]:
+        return problem.bank.restrict(order).feature_blocks(np.ones(problem.bank.m))
+
     for c, loss in enumerate(point.losses):
+        risk_sets = loss.subproblem.risk_sets
+        drift = DRIFT if problem.loss.dual is Dual.SMOOTH and not risk_sets else 1 + 1e-9
         gram = FeatureGram.of(problem.bank, c, loss.curvature(point.F[c], point.V[c]), drift)
-        H, means[c] = gram.centred() if problem.intercept else (gram.H, 0)
+        if risk_sets:
+            H = gram.H - risk_sets.spread_of_means(point.F[c], features_in)
+        else:
+            H, means[c] = gram.centred() if problem.intercept else (gram.H, 0)
         hessians.append(H)
     G = point.G - means * point.V.sum(axis=1, keepdims=True)
     return QuadraticModel(point.owner, point.theta, point.Z, G, hessians), means

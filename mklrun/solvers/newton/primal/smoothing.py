@@ -37,7 +37,7 @@ class SmoothedLoss:
         """The maximiser v, which is minus the gradient."""
         subproblem = self.subproblem
         if isinstance(subproblem.loss, SmoothLoss):
-            return subproblem.cost * subproblem.loss.slope(subproblem.target, f)
+            return subproblem.loss.dual_at(subproblem.target, f, subproblem.cost)
         residual = self._target - f
         if tube := subproblem.loss.tube:
             residual -= np.clip(residual, -tube, tube)
@@ -52,12 +52,14 @@ class SmoothedLoss:
 
     def value(self, f: Array) -> float:
         """loss(f), summed over the rows."""
+        if risk_sets := self.subproblem.risk_sets:
+            return risk_sets.loss(f)
         v = self.dual(f)
         return self.subproblem.gain(v) - float(v @ f + self.softness @ (v - self.anchor) ** 2 / 2)
 
     def with_best_intercept(self, f: Array) -> Array:
         """f plus the constant at which Σv = 0."""
-        if not self.subproblem.intercept:
+        if not self.subproblem.intercept or self.subproblem.risk_sets:
             return f
 
         def total(b: float) -> float:
