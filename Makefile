@@ -6,7 +6,7 @@ KERNELS ?= 1..64
 STUDIES ?= 2000
 BIN := $(VENV)/bin
 
-.PHONY: sweep test quick stress lint typecheck package docs walkthrough bench bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-views coverage
+.PHONY: sweep test quick stress lint typecheck package docs walkthrough bench bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-views bench-survival bench-many-targets coverage
 
 sweep: $(VENV)/.run
 	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
@@ -62,13 +62,19 @@ study-kmeans-queries: $(VENV)/.run
 study-kernel-queries: $(VENV)/.run
 	$(BIN)/python -m benchmarks.queries
 
-bench: bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files
+bench: bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-survival bench-many-targets
 
 bench-speed: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
 
 bench-low-rank: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.low_rank $(ONLY)
+
+bench-survival: $(PEERS)/.peers
+	$(PEERS)/bin/python -m benchmarks.survival $(ONLY)
+
+bench-many-targets: $(PEERS)/.peers
+	$(PEERS)/bin/python -m benchmarks.many_targets $(ONLY)
 
 bench-scale: $(VENV)/.run
 	$(BIN)/python -m benchmarks.scale $(ONLY)
@@ -109,5 +115,5 @@ $(VENV)/.dev: pyproject.toml
 
 $(PEERS)/.peers: pyproject.toml
 	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install -q -e . torch==2.13.0 MKLpy himalaya celer packaging
+	$(PEERS)/bin/pip install -q -e . torch==2.13.0 MKLpy himalaya celer scikit-survival packaging
 	touch $@

@@ -24,8 +24,10 @@ from mklrun.problems.problem import Problem, Subproblem
 from mklrun.solvers.dispatch import Solver, SolverOptions
 from mklrun.tasks.classification import Classification
 from mklrun.tasks.regression import Regression
+from mklrun.tasks.survival import Survival
 
 ENTRIES, METHOD = TypeAdapter(list[AnyEntry]), TypeAdapter(AnyMethod)
+ROW_LOSSES = [name for name in LOSSES if name != "cox"]  # the sums over rows. Cox's is tested in tasks/
 FORMER_DEFAULTS = ("--set", "model.C=1", "--set", "normalize=trace")  # on which the folders in stored/ rely
 
 
@@ -97,7 +99,9 @@ def classification(classes=2):
 
 
 def task_of(loss):
-    """For a loss or its name: regression, or two classes."""
+    """For a loss or its name: regression, survival, or two classes."""
+    if LOSSES.get(loss, loss).name == "cox":
+        return Survival()
     return Regression() if LOSSES.get(loss, loss).on_residuals else classification()
 
 

@@ -38,6 +38,7 @@ from mklrun.tasks.catalogue import TASKS
 from mklrun.tasks.metrics import METRICS
 from mklrun.tasks.predictions import Predictions
 from mklrun.tasks.regression import Regression
+from mklrun.tasks.survival import Survival
 from tests.helpers import ENTRIES, classification, real_data, task_of
 
 N, D = 40, 3
@@ -52,6 +53,7 @@ def model(method, loss, **changes):
 def fitted(spec):
     X, y = real_data("diabetes" if spec.loss.on_residuals else "heart", N)
     y = np.tanh(y) if spec.loss.on_residuals else (y > 0).astype(int)
+    y = np.c_[np.exp(X[:, 0] + X[:, 7]), y] if spec.task.name == "survival" else y
     train = Sample(Features(dict.fromkeys("abc", "number"), X[:, [0, 3, 4]], {}), y=y)
     return fit(spec, Workspace(train, spec.task, Solver(SolverOptions()), Budget(), (0,)))
 
@@ -110,9 +112,10 @@ def test_every_loss_and_constraint_has_a_backend(constraint, loss):
 
 @pytest.mark.parametrize("metric", METRICS.values())
 def test_a_metric_knows_which_way_is_better(metric):
-    for task in filter(metric().suits, (classification(), Regression())):
+    for task in filter(metric().suits, (classification(), Regression(), Survival())):
         y = np.arange(10) % 2
-        right, wrong = (metric().of(y, Predictions(task, f, expit(f))) for f in (y[None] - 0.25, 0.25 - y[None]))
+        labels = np.c_[1 - y, y] if task.name == "survival" else y
+        right, wrong = (metric().of(labels, Predictions(task, f, expit(f))) for f in (y[None] - 0.25, 0.25 - y[None]))
         assert right != wrong
         assert (right > wrong) == metric.greater_is_better
 

@@ -14,6 +14,7 @@ from mklrun.data.spec import DataSpec
 from mklrun.methods.catalogue import METHODS
 from mklrun.problems.losses import LOSSES
 from tests.evaluation.cohorts import cohort, config_of, study_of
+from tests.helpers import ROW_LOSSES
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.integers(0, 4, 40)
@@ -67,7 +68,7 @@ def test_every_constraint(constraint):
     both_ways(MKLClassifier(KERNELS, constraint, class_weight="balanced"), *features_and_labels())
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ROW_LOSSES)
 def test_every_loss_under_lambda(loss):
     regression = LOSSES[loss].on_residuals
     model = (MKLRegressor if regression else MKLClassifier)(KERNELS, "lp", loss=loss, reg_lambda=0.01)

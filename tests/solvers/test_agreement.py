@@ -6,7 +6,7 @@ import pytest
 from mklrun.methods.constraints import CONSTRAINTS
 from mklrun.problems.losses import LOSSES
 from mklrun.solvers.backends import BACKENDS, Size
-from tests.helpers import make_bank, make_problem, matrices, random_rbf, real_data, solve
+from tests.helpers import ROW_LOSSES, make_bank, make_problem, matrices, random_rbf, real_data, solve
 from tests.solvers import oracle
 
 pytestmark = pytest.mark.filterwarnings(
@@ -35,7 +35,7 @@ def test_every_constraint_is_covered():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ROW_LOSSES)
 @pytest.mark.parametrize(
     "constraint", SETS, ids=lambda entry: f"{entry['type']}{entry.get('p', entry.get('l1_ratio', ''))}"
 )
@@ -57,7 +57,7 @@ def test_backends_agree_with_cvxpy(constraint, loss, intercept):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ROW_LOSSES)
 def test_signed_weights_agree_with_lanckriets_program(loss, intercept):
     X, y = data_for(loss, 24)
     bank = make_bank(X, [{"type": "polynomial"}, {"type": "rbf", "gamma": [0.02, 0.3]}, {"type": "linear"}])

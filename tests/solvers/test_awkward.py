@@ -10,7 +10,7 @@ from mklrun.problems.losses import LOSSES, Dual
 from mklrun.solvers.limits import Limits
 from mklrun.solvers.newton.interior import interior_point
 from mklrun.solvers.newton.weights import _derivatives, evaluate
-from tests.helpers import make_bank, make_problem, random_rbf, real_data, solve
+from tests.helpers import ROW_LOSSES, make_bank, make_problem, random_rbf, real_data, solve
 
 RANK_ONE = [{"type": "linear", "features": "each"}]
 
@@ -107,7 +107,7 @@ def test_gradient_and_hessian_match_finite_differences(intercept):
         assert (up[1] - down[1]) / 2e-6 == pytest.approx((root.T @ root)[t], rel=1e-5)
 
 
-@given(st.integers(0, 10**6), st.sampled_from(list(LOSSES)), st.booleans(), st.sampled_from(["simplex", "lp", "ball"]))
+@given(st.integers(0, 10**6), st.sampled_from(ROW_LOSSES), st.booleans(), st.sampled_from(["simplex", "lp", "ball"]))
 def test_the_certificate_brackets_the_optimum_for_any_answer(seed, loss, intercept, constraint):
     rng = np.random.default_rng(seed)
     y = rng.permutation([1, -1] * 6)

@@ -18,8 +18,9 @@ from mklrun.problems.sets import Point
 from mklrun.solvers import rank_one
 from mklrun.solvers.dispatch import Solver, SolverOptions
 from mklrun.solvers.newton.primal import rounds
+from tests.helpers import ROW_LOSSES
 
-SOFT = [name for name, loss in LOSSES.items() if loss.soft]
+SOFT = [name for name in ROW_LOSSES if LOSSES[name].soft]
 OVERLAPPING = [{"type": "linear", "features": list(range(j, j + 4))} for j in range(0, 22, 2)]
 EACH = {"type": "linear", "features": "each"}
 
