@@ -49,6 +49,8 @@ nav:
       - docs/runs.md
       - docs/evaluation.md
       - docs/importance.md
+      - docs/survival.md
+      - docs/many-targets.md
       - docs/report.md
       - docs/bounds.md
       - docs/certificates.md
@@ -72,6 +74,7 @@ nav:
       - results/published/splice/README.md
       - results/published/views/README.md
       - results/published/wheat/README.md
+      - results/published/survival/README.md
       - results/published/fit-against-C/README.md
       - results/published/fit-against-n/README.md
       - results/published/generalization-against-m/README.md

@@ -49,9 +49,9 @@ def draw(kind, targets, seed=0):
     return np.array([X @ X[:TRAIN].T / X.shape[1] for X in views]), Y[:TRAIN], Y[TRAIN:]
 
 
-def ours(Ks, Y, groups=None):
+def ours(Ks, Y):
     model = MKLRegressor("precomputed", "evidence", threads=1, check_kernels=False)
-    return model.fit(list(Ks[:, :TRAIN]), Y, groups=groups).predict(list(Ks[:, TRAIN:]))
+    return model.fit(list(Ks[:, :TRAIN]), Y).predict(list(Ks[:, TRAIN:]))
 
 
 def himalaya(Ks, Y):
@@ -72,10 +72,7 @@ def peer():
     heading("data", "solver", "seconds", "mean test R²")
     for kind in ("model", "misfit", "runs"):
         Ks, Y, truth = draw(kind, TARGETS)
-        rivals = {"evidence": ours, "himalaya": himalaya}
-        if kind == "runs":
-            rivals["evidence, with groups"] = lambda Ks, Y: ours(Ks, Y, np.arange(TRAIN) * RUNS // TRAIN)
-        for name, predict in rivals.items():
+        for name, predict in {"evidence": ours, "himalaya": himalaya}.items():
             predicted, seconds = timed(predict, Ks, Y)
             row(kind, name, seconds, f"{r2_score(truth, predicted):.4f}")
 

@@ -15,18 +15,26 @@ from mklrun.problems.spectrum import Spectrum
 from mklrun.resampling.cross_validation import Fold
 from mklrun.tasks.many_targets import target_blocks
 
-DRAWS_PER_KERNEL, MOST_DRAWS = 10, 60
+CENTRES_PER_KERNEL, MOST_CENTRES = 6, 60
+WIDEST_SPREAD = 4.0  # beyond it, nearly every draw is one kernel alone
 CANDIDATE_STREAM = 29
 
 
 def candidate_weights(training: TrainingSet, spread: float) -> Array:
-    """(candidates, m): the average, each kernel alone, and draws from the evidence's prior."""
+    """(candidates, m): the average, each kernel alone, and the centres of clusters of draws from the evidence's prior.
+
+    Centres cover the prior more evenly than as many draws would.
+    """
+    from scipy.cluster.vq import kmeans
+    from scipy.special import softmax
+
     m = training.bank.m
     if m == 1 or not spread:
         return np.full((1, m), 1 / m)
-    logs = spread * training.rng(CANDIDATE_STREAM).standard_normal((min(DRAWS_PER_KERNEL * (m - 1), MOST_DRAWS), m))
-    draws = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return np.vstack([np.full(m, 1 / m), np.eye(m), draws / draws.sum(axis=1, keepdims=True)])
+    count, rng = min(CENTRES_PER_KERNEL * (m - 1), MOST_CENTRES), training.rng(CANDIDATE_STREAM)
+    roots = np.sqrt(softmax(min(spread, WIDEST_SPREAD) * rng.standard_normal((50 * count, m)), axis=1))
+    centres = kmeans(roots, roots[:count], thresh=1e-4)[0] ** 2
+    return np.vstack([np.full(m, 1 / m), np.eye(m), centres / centres.sum(axis=1, keepdims=True)])
 
 
 def standardized(targets: Array, weights: Array, intercept: bool, dtype: type = float) -> Array:

@@ -23,19 +23,36 @@ from mklrun.tasks.metrics import Error
 from mklrun.tasks.regression import Regression
 
 EVIDENCE_STEPS = 4  # values of C in a decade. They cost next to nothing there
+FEWEST_IN_SERIES = 10  # targets. A table of fewer may merely be sorted by one of them
+IN_SERIES = (
+    "neighbouring rows have like targets, as in a time series, so stretches of rows were held out to choose θ and C. "
+    "Name the runs with `groups`: random test rows give scores that are too high"
+)
 ROUNDING = 1e-12  # of the largest eigenvalue
 
 
 def fit_targets(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:
     """`fit` is the usual fit, which makes a subproblem of each target. The result has one machine for all."""
-    began = time.perf_counter()
+    began, train = time.perf_counter(), workspace.train
+    if is_series := train.groups is None and _follow_in_series(workspace.targets):
+        stretches = np.arange(len(train)) * fold_count(spec) // len(train)
+        workspace = replace(workspace, train=replace(train, groups=stretches))
     if spec.shared:
         fitted = _shared(spec, workspace, fit)
     elif spec.method.searches_per_target:
         fitted = _searched(spec, workspace)
     else:
         fitted = _one_by_one(spec, workspace, fit)
-    return replace(fitted, seconds=time.perf_counter() - began)
+    remark = "; ".join(filter(None, (fitted.remark, IN_SERIES if is_series else "")))
+    return replace(fitted, seconds=time.perf_counter() - began, remark=remark)
+
+
+def _follow_in_series(targets: Array) -> bool:
+    """Whether most targets are like those of the row before. A likelihood, or random folds, would take that for signal."""
+    some = standardized(targets[:: max(1, len(targets) // 1000)], np.ones(targets.shape[1]), True)
+    if len(some := some[some.any(axis=1)]) < FEWEST_IN_SERIES:
+        return False
+    return bool(np.median((some[:, 1:] * some[:, :-1]).mean(axis=1)) > max(0.1, 3 / np.sqrt(targets.shape[1])))
 
 
 def _relabelled(workspace: Workspace, y: Array) -> Workspace:

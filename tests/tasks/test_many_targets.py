@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 from scipy.optimize import minimize_scalar
+from scipy.signal import lfilter
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
@@ -98,6 +99,14 @@ def test_with_groups_C_has_the_least_error_on_left_out_groups():
             error += ((ridge.predict(K[np.ix_(test, train)]) - Y[test]) ** 2).sum(axis=0)
     model = fitted(Ks, Y, "sum", groups=groups, C={"cv": costs}, intercept=False)
     assert model.C_.tolist() == np.array(costs)[errors.argmin(axis=0)].tolist()
+
+
+def test_a_time_series_of_noise_is_not_taken_for_signal():
+    rng = np.random.default_rng(0)
+    X, Y = (lfilter([1], [1, -0.9], rng.normal(size=(300, width)), axis=0) for width in (200, 20))
+    with pytest.warns(UserWarning, match="Name the runs with `groups`"):
+        model = MKLRegressor(["linear"], "evidence").fit(X[:200], Y[:200])
+    assert np.median(model.C_) < 0.01
 
 
 @pytest.mark.parametrize(
