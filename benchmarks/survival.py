@@ -23,7 +23,7 @@ from sksurv.svm import FastKernelSurvivalSVM
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import heading, row, run_named
-from mklrun import MKLSurvival, run_study
+from mklrun import MKLSurvival, load_run, run_study
 
 SETS = {"gse7390": datasets.load_breast_cancer, "gbsg2": datasets.load_gbsg2}
 
@@ -72,7 +72,8 @@ def peers():
 def study():
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        run = run_study("configs/survival.yaml", "results/survival", jobs=1, force=True)
+        run_study("configs/survival.yaml", out="results/survival", jobs=1, force=True)
+        run = load_run("results/survival")
         heading("data", "method", "C-index", "s.d.", "seconds for a tuned fit")
         for (name, method), cells in run.results.groupby(["dataset", "constraint"], sort=False):
             row(name, method, cells["c_index"].mean(), cells["c_index"].std(), cells["seconds"].mean())

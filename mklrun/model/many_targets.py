@@ -48,7 +48,7 @@ def fit_targets(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:
 
 
 def _follow_in_series(targets: Array) -> bool:
-    """Whether most targets are like those of the row before. A likelihood, or random folds, would take that for signal."""
+    """Whether most targets are like those of the row before. A likelihood would take that for signal."""
     some = standardized(targets[:: max(1, len(targets) // 1000)], np.ones(targets.shape[1]), True)
     if len(some := some[some.any(axis=1)]) < FEWEST_IN_SERIES:
         return False

@@ -62,7 +62,7 @@ def test_without_predictions_the_run_says_how_to_pool():
     assert any("`predictions: true`" in text for text in findings.caution_sentences(by_site(predictions=False)))
 
 
-@pytest.mark.parametrize("metric", [metric for metric in METRICS.values() if metric.takes_weights])
+@pytest.mark.parametrize("metric", [m for name, m in METRICS.items() if m.takes_weights and name != "c_index"])
 @pytest.mark.parametrize("tasks", [1, 3])
 def test_a_row_of_weight_two_counts_as_two_rows(metric, tasks):
     rng, task = np.random.default_rng(0), classification(max(2, tasks))

@@ -9,7 +9,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import ElasticNet
 
 from mklrun import InputError, load_model
-from mklrun.methods.baselines import elastic_net, forest
+from mklrun.methods.baselines import forest
+from mklrun.solvers import elastic_net
 from tests.evaluation.cohorts import cohort, study_of
 
 WHOLE = {"split": {"test_fraction": 0}, "preprocess": "none"}

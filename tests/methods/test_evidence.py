@@ -48,7 +48,7 @@ def test_the_likelihood_and_its_gradient(seed, form, effects, outputs):
     assert (
         isinstance(likelihood, LowRankLikelihood)
         if form == "low rank"
-        else bool(len(likelihood.held)) == (form == "held")
+        else bool(len(likelihood.matrices._held)) == (form == "held")
     )
 
     def expected(x):
