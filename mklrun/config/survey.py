@@ -68,7 +68,7 @@ def survey(
     sample_keys = {path: key for path, theirs in others.items() if (key := key_column(table, theirs, label))}
     ids = _id_columns(tables, lead, {path: index for path, index in others.items() if path not in sample_keys}, id)
     several = len(paths) > 1
-    found = survey_label(table, label, ids.get(lead), several, [*drop, *sample_keys.values()])
+    found = survey_label(table, label, ids.get(lead), several, [*drop, *sample_keys.values()], keep)
     label, of_label = found.columns[0], set(found.columns)
     idle = {path: _idle_columns(tables[path], of_label, ids.get(path)) if several else [] for path in tables}
     # The label's file is no view: its site or diagnosis must not become predictors unasked. A format may say otherwise.

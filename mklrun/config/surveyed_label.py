@@ -10,6 +10,7 @@ from mklrun.data.join.kept_rows import lacking_label
 from mklrun.data.join.label_column import MOST_GUESSED_CLASSES, find_label, sounds_like_label
 from mklrun.data.join.matching import LABELS, Member
 from mklrun.data.spec import DataSpec
+from mklrun.io.headings import heading_words
 from mklrun.io.table import Table, fold
 from mklrun.tasks.labels import decide_task
 
@@ -35,7 +36,7 @@ def named_column(table: Table, given: str) -> str | None:
 
 
 def survey_label(
-    table: Table, given: str | None, id_column: str | None, several: bool, drop: Sequence[str]
+    table: Table, given: str | None, id_column: str | None, several: bool, drop: Sequence[str], keep: Sequence[str]
 ) -> SurveyedLabel:
     """The label that --label names, or else that a study finds: in its only table, or in one of `several`."""
     if not table.columns.keys() - {id_column}:
@@ -47,13 +48,17 @@ def survey_label(
         spec = DataSpec(path=table.source, drop=list(drop), label=label)
         return find_label(spec, {LABELS if is_labels_file else "": member}, needed=True).columns
 
-    dropped = set(map(table.lookup, drop))
-    pairs = [pair for pair in follow_ups(table) if dropped.isdisjoint(pair[:2])]
+    placed = set(map(table.lookup, [*drop, *keep]))
+    pairs = [pair for pair in follow_ups(table) if placed.isdisjoint(pair[:2])]
     if given and not table.lookup(given) and set(given) & set(",*?["):
         value: Any = [name.strip() for name in given.split(",")] if "," in given else {"pattern": given}
         columns = columns_of(value)
         if stated := [pair for pair in pairs if set(pair[:2]) == set(columns)]:
             return _survival(table, stated, set())
+        events = [name for name in columns[:2] if set(table.words(name)) - {""} == {"0", "1"}]
+        if len(columns) == 2 and len(events) == 1:
+            (time,) = set(columns) - set(events)
+            return _survival(table, [FollowUp(time, events[0], None)], {"label"})
         return SurveyedLabel(value, "regression", columns, set())
 
     guesses, alike = set() if given else {"label"}, [pair for pair in pairs if pair.endpoint is not None]
@@ -63,9 +68,9 @@ def survey_label(
         if given or not alike:
             raise
         return _survival(table, alike, guesses)
-    if own := [pair for pair in pairs if column in pair[:2]]:
+    if own := [pair for pair in pairs if column == pair.event or (column == pair.time and pair in alike)]:
         # The last column is no better a guess than death is.
-        return _survival(table, own if given or not alike else alike, guesses)
+        return _survival(table, own if given or not alike else alike, {"label"})
     if alike and not (given or sounds_like_label(table, column)):
         return _survival(table, alike, guesses)
     try:
@@ -76,8 +81,8 @@ def survey_label(
 
 
 def _survival(table: Table, pairs: list[FollowUp], guesses: set[str]) -> SurveyedLabel:
-    """Of the first event's times, the one that most rows have."""
+    """Of the first event's times, the one that most rows have, and then the one whose heading says most."""
     event = pairs[0].event
     times = [pair.time for pair in pairs if pair.event == event and pair.endpoint == pairs[0].endpoint]
-    time = min(times, key=lambda name: lacking_label(table, [name], None).sum())
+    time = min(times, key=lambda name: (lacking_label(table, [name], None).sum(), -len(heading_words(name).split())))
     return SurveyedLabel({"time": time, "event": event}, "survival", [event, time], guesses)

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
 from mklrun.base import Array, InputError
+from mklrun.tasks.survival import event_code
 
-SURVIVAL_FORM = "a structured array or a DataFrame of two columns: the event (True or 1, False or 0), and then the time"
+SURVIVAL_FORM = "a structured array or a DataFrame of two columns: the event (True or 1, False or 0) and the time"
 
 
 def _refuse_survival(y: Any) -> None:
@@ -33,7 +34,10 @@ def as_survival(y: Any) -> Array:
     names = list(y.columns if hasattr(y, "columns") else np.asarray(y).dtype.names or ())
     if len(names) != 2:
         raise InputError(f"y must be {SURVIVAL_FORM}.")
+    names.sort(key=lambda name: not np.isin(np.asarray(y[name]), (0, 1)).all())  # the time may come first
     events, times = (np.asarray(y[name]) for name in names)
+    if event_code("1", str(names[0])) is None:
+        raise InputError(f"y: in {names[0]!r}, 1 may mean no event. Name the column `event`, with 1 for an event.")
     if not np.isin(events, (0, 1)).all():
         raise InputError(f"y: {names[0]!r} holds more than 0 and 1, and y must be {SURVIVAL_FORM}.")
     times = column_or_1d(check_array(times, ensure_2d=False, dtype=np.float64, input_name="y"))

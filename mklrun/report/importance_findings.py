@@ -13,6 +13,7 @@ MOST_TOLD = 4  # a study with more data sets or sets of weights is left to its t
 MOST_NAMED = 6
 FEW_SPLITS = 10
 UNDECIDED = "That is no proof of no use: the effect may be small, or others may stand in for it."
+UNTESTED = "There was no test, which here needs several splits."
 STATED_C = (
     "C is stated, so that may mislead: many columns of noise act as a ridge, and seem to matter at a C that is too "
     "large. Leave C to be tuned."
@@ -61,7 +62,8 @@ def _told(study: AnalysedRun, method: str, rows: pd.DataFrame) -> list[str]:
         else:
             sentence = f"nothing can be shown to matter on top of the rest: {method} does no worse without any one."
         remedy = MORE_SPLITS if 1 < undecided["pairs"].fillna(0).max() < FEW_SPLITS else ""
-        sentences.append(f"{sentence} {UNDECIDED}{remedy}")
+        is_untested = undecided["low"].isna().all() and undecided["pairs"].max() == 1
+        sentences.append(f"{sentence} {UNTESTED if is_untested else UNDECIDED}{remedy}")
     sign = study.primary[rows["dataset"].iloc[0]].sign
     alone = sorted(rows.dropna(subset="alone").to_dict("records"), key=lambda row: sign * row["alone"])
     if alone:

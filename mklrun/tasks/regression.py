@@ -17,7 +17,7 @@ QUANTILE_BINS = 5
 class Regression(Task):
     """The one score of a row is its predicted target. Words that `classes` lists stand for 0, 1, and so on."""
 
-    name = audience = "regression"
+    name, audience = "regression", "regression of one target"
     default_loss = "squared"
     error_title, error_heading = "mean squared error", "MSE"
     costs_per_decade = 2  # a squared error is smooth enough in C to tell half decades apart

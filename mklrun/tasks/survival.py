@@ -75,7 +75,7 @@ class Survival(Task):
 
     def _times(self, table: Table) -> Array:
         refuse_missing(table, self.time, unlabelled(table, self.time, None) & np.isnan(table.parse(self.time)[0]))
-        times = table.numbers(self.time, "A follow-up time is a number from 0 upward.")
+        times = table.numbers(self.time, "A follow-up time is a number from 0 upward. List a code under `missing`.")
         refuse_missing(table, self.time, np.isnan(times))
         if is_date(table.words(self.time)[0]):
             raise InputError(

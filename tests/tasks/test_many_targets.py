@@ -106,7 +106,10 @@ def test_a_time_series_of_noise_is_not_taken_for_signal():
     X, Y = (lfilter([1], [1, -0.9], rng.normal(size=(300, width)), axis=0) for width in (200, 20))
     with pytest.warns(UserWarning, match="Name the runs with `groups`"):
         model = MKLRegressor(["linear"], "evidence").fit(X[:200], Y[:200])
-    assert np.median(model.C_) < 0.01
+    order = rng.permutation(200)  # which hides the series, so that neighbours vouch for each other
+    misled = MKLRegressor(["linear"], "evidence").fit(X[order], Y[order])
+    of_the_mean = r2_score(Y[200:], np.tile(Y[:200].mean(axis=0), (100, 1)))
+    assert of_the_mean - model.score(X[200:], Y[200:]) < (of_the_mean - misled.score(X[200:], Y[200:])) / 3
 
 
 @pytest.mark.parametrize(
@@ -171,3 +174,19 @@ def test_a_study_gives_each_targets_figures_and_stores_them_as_arrays(in_tmp, ta
     next(Path("run/cells").glob("*.npz")).write_bytes(b"damaged")
     assert "1 cell(s) are damaged" in command("fit", "study.yaml", "--out", "run").stderr
     assert load_run("run").targets.equals(table)
+
+
+@pytest.mark.usefixtures("in_tmp")
+def test_arrays_hold_views_and_targets():
+    (A, B), Y = views_and_targets(4)
+    for name, array in {"A": A, "B": B, "Y": Y, "first": Y[:, 0]}.items():
+        np.save(name, array)
+    np.savez("both", X=A, y=Y)
+    views = {"views": {"a": "A.npy", "b": "B.npy"}, "join": "position"}
+    for keys in (
+        views | {"labels": "Y.npy", "label": {"pattern": "*"}},
+        {"path": "both.npz", "label": {"pattern": "y*"}},
+    ):
+        assert load_dataset(DataSpec(**keys)).y == pytest.approx(Y)
+    one = load_dataset(DataSpec(**views, labels="first.npy"))
+    assert np.c_[one.features.numbers, one.y] == pytest.approx(np.c_[A, B, Y[:, 0]])

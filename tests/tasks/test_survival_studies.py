@@ -8,7 +8,7 @@ import pytest
 import yaml
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from mklrun import InputError, load_model, load_run
+from mklrun import InputError, MKLSurvival, load_model, load_run
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
 from mklrun.report.analysis.risk_groups import risk_groups
@@ -43,10 +43,13 @@ def loaded(columns, **keys):
         ("t.tdm", "e.tdm", coded("FALSE", "TRUE")),
         ("Overall Survival (Months)", "vital_status", coded("Alive", "Dead")),
         ("time", "DEATH_EVENT", coded("no", "yes")),
+        ("OS", "OS_status", coded(0, 1)),
+        ("dtime", "death", coded(0, 1)),
     ],
 )
 def test_init_finds_a_time_and_its_event_and_no_other_endpoint_is_a_feature(time, event, values):
     others = {"DFS_MONTHS": TIME / 2 + X[:, 3] ** 2, "DFS_STATUS": EVENT | (X[:, 3] > 1)}
+    others |= {"PFS": TIME / 3 + X[:, 2] ** 2, "PFS_status": EVENT | (X[:, 2] > 1)}
     smoking = {"smoking_years": X[:, 2] ** 2, "smoking_status": (X[:, 1] > 0).astype(int)}
     GENES.assign(**{time: TIME, event: values}, **smoking, **others).to_csv("data.csv", index=False)
     (entry,) = yaml.safe_load(command("init", "data.csv").stdout)["datasets"]
@@ -54,6 +57,22 @@ def test_init_finds_a_time_and_its_event_and_no_other_endpoint_is_a_feature(time
     assert entry["label"] == {"time": time, "event": event}
     assert data.y == pytest.approx(np.c_[TIME, EVENT])
     assert list(data.features.kinds) == [*GENES, *smoking]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "label"),
+    [
+        ({"months": TIME, "status": coded("approved", "rejected")}, "--label status", "status"),
+        ({"years": TIME, "status": EVENT}, "--label status --keep years", "status"),
+        ({"days": TIME, "disease": EVENT}, "--label days", "days"),
+        ({"OS": coded("ios", "android"), "days": X[:, 0] ** 2, "price": TIME}, "", "price"),
+        ({"week": TIME, "arrest": EVENT}, "--label week,arrest", {"time": "week", "event": "arrest"}),
+        ({"years": X[:, 0] ** 2, "fu_months": TIME, "death": EVENT}, "", {"time": "fu_months", "event": "death"}),
+    ],
+)
+def test_init_tells_survival_from_an_ordinary_table(columns, options, label):
+    GENES.assign(**columns).to_csv("data.csv", index=False)
+    assert yaml.safe_load(command("init", "data.csv", *options.split()).stdout)["datasets"][0]["label"] == label
 
 
 @pytest.mark.parametrize(("label", "other"), [("os_event", "os_time"), ("os_time", "os_event")])
@@ -73,6 +92,7 @@ def test_half_of_a_survival_label_is_never_predicted_from_the_other_half(label, 
         ({"censored": 1 - EVENT}, {"label": LABEL | {"event": "censored"}}, "`positive`"),
         ({"time": pd.date_range("2020-01-01", periods=90)}, {}, "it is a date"),
         ({"time": np.where(EVENT, TIME, np.nan)}, {"drop_unlabelled": True}, "bias"),
+        ({"time": np.where(EVENT & (np.arange(90) % 3 == 0), np.nan, TIME)}, {"drop_unlabelled": True}, "bias"),
         ({"time": np.r_[np.nan, TIME[1:]]}, {}, "line 2.*drop_unlabelled"),
         ({}, {"label": "event", "task": "survival"}, "two columns"),
         ({}, {"label": {"time": "time", "event": "time"}}, "twice"),
@@ -129,3 +149,10 @@ def test_what_does_not_apply_declines(keys, message):
     loaded({"time": TIME, "event": EVENT}, label=LABEL)
     study = {"datasets": [{"path": "data.csv", "label": LABEL}], "kernels": ["linear"]} | keys
     assert message in command("check", write_config(Path(), study)).stderr
+
+
+def test_the_estimator_reads_the_headings_of_y():
+    model, y = MKLSurvival(["linear"], C=1), pd.DataFrame({"event": EVENT, "time": TIME})
+    assert model.fit(X, y[["time", "event"]]).predict(X) == pytest.approx(model.fit(X, y).predict(X))
+    with pytest.raises(InputError, match="may mean no event"):
+        model.fit(X, y.rename(columns={"event": "censored"}))

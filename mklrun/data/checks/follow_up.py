@@ -8,42 +8,20 @@ import numpy as np
 from mklrun.io.headings import heading_words
 from mklrun.io.table import Table
 from mklrun.tasks.labels import unlabelled
+from mklrun.tasks.survival import event_code
 
 TIME = {"time", "times", "days", "weeks", "months", "years", "yrs", "duration", "futime", "survtime", "tte", "lenfol"}
 EVENT = {
-    "event",
-    "events",
-    "status",
-    "fustat",
-    "fstat",
-    "dead",
-    "death",
-    "died",
-    "deceased",
-    "cens",
-    "censor",
-    "censored",
+    *("event", "events", "status", "fustat", "fstat"),
+    *("dead", "death", "died", "deceased", "cens", "censor", "censored"),
 }
-NEUTRAL = {
-    "os",
-    "overall",
-    "survival",
-    "surv",
-    "vital",
-    "follow",
-    "up",
-    "followup",
-    "fu",
-    "to",
-    "last",
-    "contact",
-    "in",
-}
-ENDPOINTS = {
-    *("dfs", "pfs", "rfs", "dss", "efs", "mfs", "dmfs", "dfi", "pfi", "tdm", "bcr", "disease", "specific", "free"),
-    *("relapse", "recurrence", "progression", "metastasis", "distant"),
-}
-MAY_BE_TIME = re.compile(rf"(?i){'|'.join(sorted(TIME))}|surv|^t[\W_]")
+SURVIVAL = {"os", "overall", "survival", "surv"}
+NEUTRAL = {*SURVIVAL, "vital", "follow", "up", "followup", "fu", "to", "last", "contact", "in"}
+ABBREVIATIONS = {"dfs", "pfs", "rfs", "dss", "efs", "mfs", "dmfs", "dfi", "pfi", "tdm", "bcr"}
+OUTCOMES = {*ABBREVIATIONS, "relapse", "recurrence", "progression", "metastasis"}
+ENDPOINTS = {*OUTCOMES, "disease", "specific", "free", "distant"}
+SPELT_OUT = {"dtime": "death time", "rtime": "recurrence time", "ptime": "progression time", "recur": "recurrence"}
+MAY_BE_TIME = re.compile(rf"(?i){'|'.join(sorted(TIME | ABBREVIATIONS))}|surv|^t[\W_]|^os$")
 MOST_CODES = 3  # of an event, with a competing one
 
 
@@ -72,8 +50,9 @@ def follow_ups(table: Table) -> list[FollowUp]:
 
 
 def _words(heading: str) -> set[str]:
-    """GEO's t.rfs and e.rfs are a time and an event."""
-    first, *others = heading_words(heading).split() or [""]
+    """GEO's t.rfs and e.rfs are a time and an event, as are R's rtime and recur."""
+    words = heading_words(heading)
+    first, *others = SPELT_OUT.get(words, words).split() or [""]
     return {{"t": "time", "e": "event"}.get(first, first) if others else first, *others}
 
 
@@ -82,13 +61,17 @@ def _endpoint(words: set[str]) -> frozenset[str]:
 
 
 def _is_time(table: Table, name: str, words: set[str]) -> bool:
-    if not (words & TIME or (words <= NEUTRAL and words & {"survival", "surv"})):
+    if not (words & TIME or (words <= NEUTRAL | ABBREVIATIONS and words & (SURVIVAL | ABBREVIATIONS))):
         return False
     values, stray = table.parse(name)
     return stray.mean() < 0.5 and len(np.unique(values[~np.isnan(values)])) > MOST_CODES
 
 
 def _is_event(table: Table, name: str, words: set[str]) -> bool:
-    if not (words & EVENT or words <= {"os", "overall", "survival"} | ENDPOINTS) or not words:
+    if not (words & EVENT or (words <= SURVIVAL | ENDPOINTS and words & (SURVIVAL | OUTCOMES))):
         return False
-    return 0 < len(set(table.words(name)[~unlabelled(table, name, None)])) <= MOST_CODES
+    values = set(table.words(name)[~unlabelled(table, name, None)])
+    if len(values) > MOST_CODES:
+        return False
+    is_vague = words <= {"status", "os"}  # of a loan, a marriage or a telephone, unless its values say otherwise
+    return any(not is_vague or value.isdecimal() or event_code(value, "") is not None for value in values)

@@ -118,10 +118,10 @@ def screen_follow_up(spec: DataSpec, assembly: Assembly, screened: Screened) -> 
     """If the label is a time or an event, the features less all such columns, and a warning if it is not both."""
     table, of_label = assembly.train, set(assembly.label_columns)
     pairs = follow_ups(table) if of_label else []
-    own = [pair for pair in pairs if of_label.intersection(pair[:2])]
+    kept = {table.find(name, "keep") for name in spec.keep}
+    own = [pair for pair in pairs if of_label.intersection(pair[:2]) and (kept - of_label).isdisjoint(pair[:2])]
     if not (own or isinstance(spec.label, TimeAndEvent)):
         return screened, []
-    kept = {table.find(name, "keep") for name in spec.keep}
     kept |= {name for name, view in assembly.views.items() if view == LABELS_VIEW and spec.features}
     names = [name for pair in pairs for name in pair[:2] if name in screened.features.kinds and name not in kept]
     warnings = [

@@ -28,11 +28,18 @@ def lacking_label(
 def _refuse_times_of_one_kind(table: Table, event: str, time: str) -> None:
     """As in a column of days to death. Without the other rows, the study would be of the dead alone."""
     words, lacks_time = table.words(event), unlabelled(table, time, None)
+    if lacks_time.all() or not lacks_time.any():
+        return
+    from scipy.stats import hypergeom
+
     for word in set(words[~unlabelled(table, event, None)]):
-        if lacks_time[words == word].mean() > 0.5 and not lacks_time.all():
+        theirs = lacks_time[words == word]
+        chance = hypergeom.sf(theirs.sum() - 1, len(table), lacks_time.sum(), len(theirs))
+        if theirs.mean() > 0.5 or (theirs.mean() > 0.1 and chance < 1e-3):
             raise InputError(
-                f"{table.source}: most rows whose {event!r} is {word!r} have no {time!r}, and leaving them out would "
-                "bias the study. Make one column of times: to the event, or else to the last follow-up."
+                f"{table.source}: {theirs.mean():.0%} of the rows whose {event!r} is {word!r} have no {time!r}, and "
+                "leaving them out would bias the study. Make one column of times: to the event, or else to the last "
+                "follow-up."
             )
 
 

@@ -136,6 +136,16 @@ class NumPy(Format):
         return _table(str(path), load_npz(path), options)
 
 
+class NumPyArray(Format):
+    """A .npy file's columns."""
+
+    name, suffixes, orients_itself = "npy", (".npy",), True
+
+    def read(self, path: Path, options: ReadOptions, hints: Hints) -> Table:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        return _table(str(path), {"y" if array.shape[1:] in ((), (1,)) else "X": array}, options)
+
+
 class Matlab(Format):
     """A .mat file's X and y. A cell array X holds views."""
 
@@ -143,6 +153,14 @@ class Matlab(Format):
 
     def read(self, path: Path, options: ReadOptions, hints: Hints) -> Table:
         return _table(str(path), load_mat(path), options)
+
+
+def _label_columns(source: str, y: Any) -> dict[str, Array]:
+    """`label` for a vector, and y1, y2 and so on for a matrix of targets."""
+    if y.ndim != 2 or min(y.shape) <= 1:
+        return {"label": _vector(y)}
+    check_size(source, *y.shape)
+    return {f"y{j}": _vector(cells) for j, cells in enumerate(as_array(source, y).T, 1)}
 
 
 def _table(source: str, arrays: Mapping[str, Any], options: ReadOptions) -> Table:
@@ -155,7 +173,8 @@ def _table(source: str, arrays: Mapping[str, Any], options: ReadOptions) -> Tabl
                 f"{source}: {name} is a MATLAB {kind}, which only MATLAB reads. Save it as numbers or as a cell array "
                 "of characters, as double, table2array and cellstr give."
             )
-    y = _vector(arrays[labels]) if labels else None
+    label_columns = _label_columns(source, arrays[labels]) if labels and labels != features else {}
+    y = next(iter(label_columns.values()), None)
     views = matrices_in(arrays[features]) if features else []
     if views and all(X.ndim == 2 for X in views):
         in_cells = arrays[str(features)].dtype == object
@@ -173,12 +192,14 @@ def _table(source: str, arrays: Mapping[str, Any], options: ReadOptions) -> Tabl
             table.columns |= {f"{prefix}x{j}": cells for j, cells in enumerate(as_array(source, X).T, 1)}
     elif y is not None and any(map(is_square, arrays.values())):
         table = Table(source, {}, notes=["the labels of its kernels"], kernel=True)
+    elif label_columns and not features and (len(arrays) == 1 or len(label_columns) > 1):
+        table = Table(source, {})
     else:
         raise InputError(
             f"{source}: save a two-dimensional array X of real numbers, or a cell array of them, and labels y. "
             f"It holds {inventory(arrays)}."
         )
-    table.columns |= {} if y is None else {"label": y}
+    table.columns |= label_columns
     table.label = "label"  # so that a missing y is named, rather than the last feature taken for it
     table.row_names = sample_names(arrays, len(table))
     return table

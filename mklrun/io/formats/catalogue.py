@@ -1,7 +1,7 @@
 """The formats that are read, and those that are only named. List a new one in FORMATS, and in `options.FormatName`."""
 
 from mklrun.io.formats.arff import Arff
-from mklrun.io.formats.arrays import Matlab, NumPy
+from mklrun.io.formats.arrays import Matlab, NumPy, NumPyArray
 from mklrun.io.formats.excel import Excel
 from mklrun.io.formats.expression import Cls, Gct, GeoSeries
 from mklrun.io.formats.genotypes import OxfordSamples, PlinkFam, PlinkRaw, PlinkSamples
@@ -13,7 +13,7 @@ from mklrun.io.formats.text import CBioPortal, Delimited, QiimeFeatures, QiimeMe
 FORMATS = {
     format.name: format()
     for format in (
-        *(NumPy, Matlab, Parquet, Excel, AnnData, RData),
+        *(NumPy, NumPyArray, Matlab, Parquet, Excel, AnnData, RData),
         *(Arff, Gct, Cls, GeoSeries, CBioPortal, QiimeFeatures, QiimeMetadata),
         *(PlinkRaw, PlinkFam, PlinkSamples, OxfordSamples, LibSvm, Delimited),
     )
@@ -30,7 +30,6 @@ UNREAD = {  # by suffix: what the file is, and what to do
     ".qza": ("a QIIME 2 artifact", "Run qiime tools export on it, and then biom convert --to-tsv"),
     ".biom": ("a BIOM table", "Run biom convert --to-tsv on it"),
     ".mtx": ("a Matrix Market file", "Save it with its names as .h5ad"),
-    ".npy": ("a NumPy array", "Save it as .npz with X and y"),
 }
 UNREAD_OPENINGS = {  # likewise by its first bytes, for a file that should be text
     b"\x89HDF": ("an HDF5 file", "If it is AnnData, give it the suffix .h5ad; else save it as .npz or Parquet"),
