@@ -80,6 +80,8 @@ def study():
         for name, splits in run.splits.groupby("dataset", sort=False):
             X, y = encoded(name)
             for title, model in peers().items():
+                if (name, title) == ("gbsg2", "kernel survival SVM"):  # one fit takes 20 s, and tuning needs 30
+                    continue
                 scores, began = [], time.perf_counter()
                 for _, rows in splits.groupby("split"):
                     train, test = (rows.loc[rows["part"] == part, "id"].to_numpy(int) for part in ("train", "test"))

@@ -143,7 +143,9 @@ class NumPyArray(Format):
 
     def read(self, path: Path, options: ReadOptions, hints: Hints) -> Table:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-        return _table(str(path), {"y" if array.shape[1:] in ((), (1,)) else "X": array}, options)
+        table = _table(str(path), {"y" if array.shape[1:] in ((), (1,)) else "X": array}, options)
+        table.named = False  # one file's x1 is not another's
+        return table
 
 
 class Matlab(Format):
