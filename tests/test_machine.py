@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 
+import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -76,6 +77,7 @@ def test_memory_is_that_of_the_slurm_job(monkeypatch, slurm):
     [
         ("0::/slurm/job/step", "slurm/job/memory.max", "slurm/job/step/memory.max"),
         ("4:memory:/slurm/job", "memory/slurm/job/memory.limit_in_bytes", "memory.max"),
+        ("0::/user.slice", "user.slice/memory.high", "user.slice/memory.max"),
         ("0::/outside/the/container", "memory.max", "other/memory.max"),
     ],
 )
@@ -86,6 +88,29 @@ def test_memory_is_that_of_the_process_s_own_cgroup(tmp_path, monkeypatch, line,
     monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
     assert memory.usable_memory() == 500_000_000
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "usage", "cache"),
+    [
+        ("0::/", "", "memory.max", "memory.current", "inactive_file"),
+        ("4:memory:/", "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ],
+)
+def test_what_others_in_the_cgroup_use_is_not_free(tmp_path, monkeypatch, line, folder, limit, usage, cache):
+    others, files, own = 10**11, 10**9, psutil.Process().memory_info().rss
+    (group := tmp_path / folder).mkdir(exist_ok=True)
+    stated = {
+        limit: others + 500_000_000,
+        usage: others + files + own,
+        "memory.stat": f"anon 1\n{cache} {files}",
+        "own": line,
+    }
+    for name, value in stated.items():
+        (group / name).write_text(f"{value}\n")
+    monkeypatch.setattr(memory, "OWN_CGROUPS", group / "own")
+    monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
+    assert memory.usable_memory() == pytest.approx(500_000_000, rel=0.05)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is not enforced")

@@ -1,9 +1,11 @@
 """How much memory a run may use: what is free, unless a container, a batch job or `ulimit` allows less."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 PROCESS_MEMORY = 400_000_000  # Python, the libraries and the compiler
 LEAST_BUDGET = 16_000_000
@@ -11,6 +13,21 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OUT_OF_MEMORY = "out of memory. Lower `solver.memory` or --jobs, or give the job more"
 ALLOW_MORE = "Raise the limit on memory: that of `ulimit -v`, the SLURM job or the container."
+
+
+class Controller(NamedTuple):
+    """The files in which one version of cgroups states a group's memory."""
+
+    folder: str
+    limits: tuple[str, ...]
+    usage: str
+    caches: tuple[str, ...]  # in memory.stat: pages of files, which count as usage and are given back on demand
+
+
+VERSION_1 = Controller(
+    "memory", ("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+)
+VERSION_2 = Controller("", ("memory.max", "memory.high"), "memory.current", ("active_file", "inactive_file"))
 
 
 def usable_memory() -> int:
@@ -31,16 +48,26 @@ def _cgroup_limits() -> Iterator[int]:
     lines = OWN_CGROUPS.read_text().splitlines() if os.access(OWN_CGROUPS, os.R_OK) else []
     for line in lines:
         _, controllers, group = line.split(":", 2)
-        if not controllers:  # version 2
-            root, name = CGROUP_ROOT, "memory.max"
-        elif "memory" in controllers.split(","):
-            root, name = CGROUP_ROOT / "memory", "memory.limit_in_bytes"
-        else:
+        if controllers and "memory" not in controllers.split(","):
             continue
-        innermost = PurePosixPath(group.lstrip("/"))
-        for folder in (innermost, *innermost.parents):
+        version, innermost = VERSION_1 if controllers else VERSION_2, PurePosixPath(group.lstrip("/"))
+        for name, inside in itertools.product(version.limits, (innermost, *innermost.parents)):
+            folder = CGROUP_ROOT / version.folder / inside
             with suppress(OSError, ValueError):  # no limit is no file, or the word max
-                yield int((root / folder / name).read_text())
+                yield max(0, int((folder / name).read_text()) - _used_by_others(folder, version))
+
+
+def _used_by_others(group: Path, version: Controller) -> int:
+    """Our own process is left out, as `default_budget` allows for it."""
+    import psutil
+
+    try:
+        usage = int((group / version.usage).read_text())
+        stats = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+    except OSError:
+        return 0
+    caches = sum(int(stats.get(name, 0)) for name in version.caches)
+    return max(0, usage - caches - psutil.Process().memory_info().rss)
 
 
 def _slurm_limits() -> Iterator[int]:

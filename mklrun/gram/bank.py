@@ -319,11 +319,11 @@ class Bank:
         storage, which = self._vectors
         return storage.expand(which, w, self.rows)
 
-    def combined(self, theta: Array) -> RowCache:
+    def combined(self, theta: Array, is_final: bool = False) -> RowCache:
         """K_θ with a cache of its rows. There is one cache for all views: asking for another θ reuses it."""
         if self.store.combined is None:
             self.store.combined = RowCache()
-        self.store.combined.set_weights(self, theta)
+        self.store.combined.set_weights(self, theta, is_final)
         return self.store.combined
 
 

@@ -15,22 +15,32 @@ class RowCache:
     """Rows of K_θ are computed when first needed. If not all fit, the least recently used make way.
 
     The cache holds `weights`, and θ = `scale` · `weights`. So a sweep over sums or means adds only its new kernel.
+    It may span all of the store's points while it stands for some of them. Folds at one θ then share their rows.
     """
 
     def __init__(self) -> None:
         self._memory = np.empty(0)
         self._points = (np.empty(0), np.empty(0))
-        self._weights = np.empty(0)
+        self._weights = self._spanning = np.empty(0)  # the second is the θ that spans all points, if one does
         self._filled = 0
 
-    def set_weights(self, bank: "Bank", theta: Array) -> None:
-        """Stand for this K_θ from now on, keeping the cached rows if they can be brought up to date."""
-        store = bank.store
-        self._bank = type(bank)(store, np.arange(len(store.kernels)), bank.rows, bank.cols)
-        weights = np.zeros(len(store.kernels))
-        weights[bank.ids] = theta
+    def set_weights(self, bank: "Bank", theta: Array, is_final: bool = False) -> None:
+        """Stand for this K_θ from now on, keeping the cached rows if they can be brought up to date.
+
+        A θ that `is_final` is not about to change, so that other folds may have it too.
+        """
+        store, cheap = bank.store, bank.is_direct(theta)
+        weights = np.bincount(bank.ids, theta, len(store.kernels))
+        spans = (is_final or self.spans(bank, theta)) and not cheap and _is_most_of_its_store(bank)
+        self._spanning, self._part = (weights, bank.rows) if spans else (np.empty(0), np.arange(bank.n))
+        points = [np.arange(len(store.context.left))] * 2 if spans else [bank.rows, bank.cols]
+        self._bank = type(bank)(store, np.arange(len(store.kernels)), *points)
         if not (self._filled and self._extend(weights)):
-            self._reset(weights, cheap=bank.is_direct(theta))
+            self._reset(weights, cheap)
+
+    def spans(self, bank: "Bank", theta: Array) -> bool:
+        """Whether it holds this K_θ between all of the store's points."""
+        return np.array_equal(self._spanning, np.bincount(bank.ids, theta, len(bank.store.kernels)))
 
     def _extend(self, weights: Array) -> bool:
         """Keep the cached rows if the new weights are a multiple of the old, with more kernels at most."""
@@ -100,7 +110,8 @@ class RowCache:
         self._slot[rows], self._owner[slots], self._last_use[slots] = slots, rows, self._clock
 
     def block(self, rows: Array, cols: Array) -> Array:
-        """K_θ[rows, cols]."""
+        """K_θ[rows, cols], for a bank between the training points and themselves."""
+        rows, cols = self._part[rows], self._part[cols]
         if len(rows) > len(self._cache):
             return self._bank.block(self._scale * self._weights, rows, cols)
         out = np.zeros((len(rows), len(cols)))
@@ -108,7 +119,12 @@ class RowCache:
         return out
 
     def apply(self, v: Array) -> Array:
-        """K_θ v, for a bank between the training points and themselves."""
+        """K_θ v, likewise."""
+        return self.at_all_points(self._part, v)[self._part]
+
+    def at_all_points(self, cols: Array, coefficients: Array) -> Array:
+        """K_θ[:, cols] times the coefficients, in the numbering of the points that it spans."""
+        v = np.bincount(cols, coefficients, len(self._slot))
         support = np.flatnonzero(v)
         if len(self._cache) == len(self._slot):
             self._load(support)
@@ -125,3 +141,10 @@ class RowCache:
             return self._scale * self._bank.apply(self._weights, v)
         slots = self._load(np.arange(len(self._slot)))
         return self._scale * (self._cache @ v)[slots]
+
+
+def _is_most_of_its_store(bank: "Bank") -> bool:
+    """Whether the bank has most of its store's points, once each, and a cache has room for them all."""
+    context, n = bank.store.context, len(bank.store.context.left)
+    is_ordered = context.symmetric(bank.rows, bank.cols) and bool((np.diff(bank.rows) > 0).all())
+    return is_ordered and 3 * bank.n >= 2 * n and n * n <= bank.budget.cached_entries

@@ -111,6 +111,9 @@ class KernelMachine:
         if bank.store is whole.store and bank.ranks is not None:  # their vectors are held already
             cross = replace(bank, rows=whole.rows[rows])
             return cross.apply_to_each(solution.theta, V) + solution.intercepts[:, None]
+        if bank.store is whole.store and (cache := bank.store.combined) and cache.spans(bank, solution.theta):
+            scores = [cache.at_all_points(bank.rows, v)[whole.rows[rows]] for v in V]
+            return np.array(scores) + solution.intercepts[:, None]
         used, support = solution.theta != 0, np.flatnonzero(solution.V.any(axis=0))
         cross = Bank.across(bank.select(used).kernels, whole.points[rows], bank.points[support], bank.budget)
         return cross.apply_to_each(solution.theta[used], V[:, support]) + solution.intercepts[:, None]

@@ -12,7 +12,7 @@ from mklrun.model.fit import Fit
 from mklrun.model.many_targets import fit_targets
 from mklrun.model.picking import pick_to_learn, start_rows
 from mklrun.model.spec import ModelSpec
-from mklrun.model.tuning import calibrated, choose
+from mklrun.model.tuning import CHAIN, calibrated, choose
 from mklrun.model.workspace import Workspace
 from mklrun.tasks.link import Link
 
@@ -44,7 +44,7 @@ def _fit_tuned(spec: ModelSpec, workspace: Workspace) -> Fit:
     if _folds_share_kernels(spec, workspace):
         workspace = replace(workspace, fixed=workspace.prepare(spec))
     choice = choose(spec, workspace, _fit_as_stated)
-    fitted = _fit_as_stated(spec.at(choice.values), workspace)
+    fitted = _fit_as_stated(spec.at(choice.values), replace(workspace, chain=CHAIN, starts=choice.starts))
     tuned = {
         Dependence.OPTIONS: spec.option_axes,
         Dependence.COST: spec.cost_axis,

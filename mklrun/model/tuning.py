@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,17 +14,19 @@ from mklrun.methods.selection import ranking_limits
 from mklrun.model.costs import FIRST_DECADES, relative_costs
 from mklrun.model.fit import Fit
 from mklrun.model.spec import ModelSpec
-from mklrun.model.workspace import Workspace
+from mklrun.model.workspace import Starts, Workspace
 from mklrun.resampling.cross_validation import CrossValidation, NoFolds, NoMetric, first_least
 from mklrun.tasks.classification import class_codes, for_each_class
 from mklrun.tasks.link import Link
 from mklrun.tasks.metrics import Error
 
 DEFAULT_FOLDS = 5
+CHAIN = "grid"
 
 LEAST_GAIN = 1e-3  # relative: a step along C that lowers the loss by less is the last
 MOST_DISAGREEMENT = 0.15  # of rows whose predicted class is not the most probable one, before the fit remarks on it
 
+Point = tuple[int, int]  # a row and a column of the grid
 Fitter = Callable[[ModelSpec, Workspace], Fit]
 
 
@@ -37,6 +39,7 @@ class Choice:
     solves: int = 0
     queries: int = 0
     remark: str = ""
+    starts: Starts = field(default_factory=dict)  # for the fit on all rows
 
 
 class TuningGrid:
@@ -48,7 +51,7 @@ class TuningGrid:
         self.options = [dict(zip(places, values, strict=True)) for values in itertools.product(*lists)]
         self.costs = spec.cost_axis.values if spec.cost_axis else (None,)
         self.units = [self._unit(spec.at(values)) for values in self.options] if spec.C == "auto" else []
-        self.starts: dict[bytes, Any] = {}  # each fold's last fits
+        self.starts: dict[Point, Starts] = {}  # of each point, on all rows, from the folds so far
 
     def _unit(self, spec: ModelSpec) -> float:
         return self.workspace.cost_unit(spec) / self.workspace.kernel_variance(spec)
@@ -60,35 +63,58 @@ class TuningGrid:
             cost = float(f"{cost * self.units[column]:.12g}")
         return self.options[column] | ({axis.place: cost} if axis else {})
 
-    def losses(self, validation: CrossValidation, rows: range) -> Array:
-        """A CANDIDATE for each of these rows and every column. C varies fastest, which suits warm starts."""
-        workspace, choice = self.workspace, self.choice
-        limits = ranking_limits(workspace.limits or workspace.solver.limits())
+    def losses(self, validation: CrossValidation, rows: range, races: bool = False) -> Array:
+        """A CANDIDATE for each of these rows and every column. In a race, one that falls far behind has no loss."""
+        limits = ranking_limits(self.workspace.limits or self.workspace.solver.limits())
+        # C varies fastest, so that the kernels seldom change.
+        points = [(row, column) for column in range(len(self.options)) for row in rows]
+        running: dict[Point, list[Any]] = {point: [] for point in points}  # with their scores on the folds so far
+        seen: list[Array] = []
 
-        def trial(train: Array, held_out: Array) -> Iterator[Array | None]:
-            starts = self.starts.setdefault(train.tobytes(), {})
-            inner = replace(workspace.subset(train, limits), chain="grid", starts=starts)
-            inner.only_ranks_C = not self.spec.option_axes
-            for column, row in itertools.product(range(len(self.options)), rows):
-                fitted = self.fit(self.spec.at(self.point(row, column)), inner)
-                choice.unconverged += fitted.status == "not_converged"
-                choice.solves += fitted.solves
-                choice.queries += fitted.queries
-                scores = None if fitted.status == "not_separable" else _held_out_scores(fitted, workspace, held_out)
-                del fitted  # it holds its kernels, and the next fit may learn others
-                yield scores
+        def trial(train: Array, held_out: Array) -> list[Array | None]:
+            if races and seen and all(fold is not None for folds in running.values() for fold in folds):
+                beaten = validation.beaten(np.hstack(seen), [np.hstack(folds) for folds in running.values()])
+                for point in list(itertools.compress(running, beaten)):
+                    del running[point]
+            inner = replace(self.workspace.subset(train, limits), chain=CHAIN, only_ranks_C=not self.spec.option_axes)
+            for point, folds in running.items():
+                folds.append(self._scores(point, inner, train, held_out))
+            seen.append(held_out)
+            return [running[point][-1] if point in running else None for point in points]
 
         return validation.losses(fold_count(self.spec), trial).reshape(-1, len(rows)).T
 
-    def best(self, validation: CrossValidation) -> tuple[int, int]:
+    def _scores(self, point: Point, inner: Workspace, train: Array, held_out: Array) -> Array | None:
+        inner.starts = self._start(*point, train)
+        fitted = self.fit(self.spec.at(self.point(*point)), inner)
+        self._remember(point, train, inner.starts)
+        self.choice.unconverged += fitted.status == "not_converged"
+        self.choice.solves += fitted.solves
+        self.choice.queries += fitted.queries
+        return None if fitted.status == "not_separable" else _held_out_scores(fitted, self.workspace, held_out)
+
+    def _start(self, row: int, column: int, train: Array) -> Starts:
+        """The same point on another fold is nearer than another point on this one."""
+        nearest = min(self.starts, key=lambda other: (abs(other[1] - column), abs(other[0] - row)), default=None)
+        starts = self.starts[nearest] if nearest else {}
+        return {kind: (m, replace(answer, V=answer.V[:, train])) for kind, (m, answer) in starts.items()}
+
+    def _remember(self, point: Point, train: Array, starts: Starts) -> None:
+        for kind, (m, answer) in starts.items():
+            known = self.starts.setdefault(point, {})
+            V = known[kind][1].V if kind in known else np.zeros((len(answer.V), len(self.workspace.train)))
+            V[:, train] = answer.V
+            known[kind] = m, replace(answer, V=V)
+
+    def best(self, validation: CrossValidation) -> Point:
         """The row and column of the best of all points."""
         return divmod(first_least(self.losses(validation, range(len(self.costs)))), len(self.options))
 
-    def search(self, validation: CrossValidation) -> tuple[int, int]:
+    def search(self, validation: CrossValidation) -> Point:
         """The best point of the first rows, which are extended for as long as the one at an end beats all others."""
         first = relative_costs(self.spec.task, FIRST_DECADES)
         low, high = self.costs.index(first[0]), self.costs.index(first[-1])
-        losses, width = self.losses(validation, range(low, high + 1)), len(self.options)
+        losses, width = self.losses(validation, range(low, high + 1), races=True), len(self.options)
         while True:
             row, column = divmod(first_least(losses), width)
             if low + row == high < len(self.costs) - 1 and _gains(losses[-2:]):
@@ -96,7 +122,6 @@ class TuningGrid:
                 losses = np.vstack([losses, self.losses(validation, range(high, high + 1))])
             elif row == 0 and low > 0 and _gains(losses[1::-1]):
                 low -= 1
-                self.starts.clear()  # they are from the other end
                 losses = np.vstack([self.losses(validation, range(low, low + 1)), losses])
             else:
                 return low + row, column
@@ -122,7 +147,7 @@ def choose(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Choice:
         else:
             best = find(replace(validation, metric=Error()))
             remark = f"C is tuned by the error, as no fold of the training rows has a {spec.metric.name}"
-    return replace(grid.choice, values=grid.point(*best), remark=remark)
+    return replace(grid.choice, values=grid.point(*best), remark=remark, starts=grid.starts.get(best, {}))
 
 
 def calibrated(fitted: Fit, stated: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:

@@ -25,6 +25,8 @@ from mklrun.tasks.task import Task
 
 REMEMBERED_BANKS = 8  # costly facts are kept about so many sets of kernels
 
+Starts = dict[Hashable, tuple[int, Answer]]  # the last fit of each kind, with its m
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -80,7 +82,7 @@ class Workspace:
     fixed: Prepared | None = None  # kernels that every fit is to use as they are
     chain: str = ""  # if given, fits start from one another whatever their method's options, as along a grid
     only_ranks_C: bool = False  # its fits serve to choose C, and nothing else
-    starts: dict[Hashable, tuple[int, Answer]] = field(default_factory=dict, repr=False)  # with their m
+    starts: Starts = field(default_factory=dict, repr=False)
     cache: KernelCache = field(default_factory=KernelCache, repr=False)
 
     @cached_property

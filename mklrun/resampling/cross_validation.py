@@ -15,6 +15,8 @@ from mklrun.tasks.predictions import Predictions
 from mklrun.tasks.task import Task
 
 FOLD_STREAM = 2
+BLOCKS, ROWS_IN_A_BLOCK = 10, 10  # held-out rows are dealt into blocks, of at least this size, to see a metric's noise
+BEATEN = 2.26  # standard errors behind the leader: Student's 97.5% point for so many blocks
 Folds = Annotated[int, Field(ge=2)]
 Fold = tuple[Array, Array]  # the rows to train on, and the rows held out
 # For a fold: each candidate's scores of the rows held out, or None if it has no fit.
@@ -112,6 +114,20 @@ class CrossValidation:
             return loss, 0.0, False
         sizes = np.bincount(self.y)
         return loss, (1 / sizes[y[predicted.y != y]]).sum() / len(sizes), not np.ptp(predicted.y)
+
+    def beaten(self, rows: Array, scores: Sequence[Array]) -> Array:
+        """Which candidates are so far behind on these held-out rows that further folds would be wasted on them."""
+        metric, none = self.metric, np.zeros(len(scores), dtype=bool)
+        ranks_by_loss_alone = not (metric.blind_to_one_class or metric.reads_probabilities)
+        if self.groups is not None or not ranks_by_loss_alone or len(rows) < BLOCKS * ROWS_IN_A_BLOCK:
+            return none
+        order = np.random.default_rng([*self.seed, FOLD_STREAM]).permutation(len(rows))
+        blocks = np.array_split(order, BLOCKS)
+        losses = np.array([[self._judged(rows[b], Predictions(self.task, f[:, b]))[0] for b in blocks] for f in scores])
+        if not np.isfinite(losses).all():
+            return none
+        behind = losses - losses[losses.mean(axis=1).argmin()]
+        return behind.mean(axis=1) > BEATEN * behind.std(axis=1, ddof=1) / np.sqrt(BLOCKS)
 
     def losses(self, count: int, trial: Trial) -> Array:
         """A record of type CANDIDATE for each candidate."""

@@ -1,13 +1,14 @@
-"""Running on dask. Data travels with each task and finished cells come back through a queue, so no files are shared."""
+"""Running on dask. Each data set is sent once, and finished cells come back through a queue, so no files are shared."""
 
 import json
 import logging
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ from mklrun.base.helper_modules import provide_helpers
 from mklrun.runner.batch import Batch
 from mklrun.runner.cells import CellFailed
 from mklrun.runner.execution import Execution, fail_the_rest, run_logged
+from mklrun.runner.inputs import Inputs
 from mklrun.storage.cell import CellRecord
 from mklrun.storage.folder import RunFolder
 
@@ -63,7 +65,7 @@ def _collect(
 
     queue = Queue(f"mklrun-{uuid.uuid4().hex}", client)
     task = partial(_on_worker, queue_name=queue.name, how=replace(how, scheduler=None), expected=version("mklrun"))
-    running = {_submit(client, partial(task, batch)): batch for batch in batches}
+    running = dict(zip(_submitted(client, task, batches), batches, strict=True))
     heard, had_workers = time.monotonic(), True
     while running:
         ended = [future for future in running if future.done()]  # before the queue is emptied of their cells
@@ -82,16 +84,29 @@ def _collect(
         time.sleep(0.1)
 
 
-def _submit(client: Any, task: Callable[[], None]) -> Any:
-    """The scheduler unpickles what it is sent. Given bytes and a function sent by value, it needs no mklrun."""
+def _submitted(client: Any, task: Callable[..., None], batches: Sequence[Batch]) -> Iterator[Any]:
+    """A future for each batch. Its inputs are the result of a task that all their batches depend on.
+
+    The scheduler unpickles what it is sent. Given bytes and functions sent by value, it needs no mklrun.
+    """
     import cloudpickle
 
-    def run_split(pickled: bytes) -> None:
+    def hold_data(pickled: bytes) -> bytes:
+        return pickled
+
+    def run_split(work: bytes, inputs: bytes) -> None:
         import pickle
 
-        pickle.loads(pickled)()
+        pickle.loads(work)(pickle.loads(inputs))
 
-    return client.submit(run_split, cloudpickle.dumps(task), pure=False)
+    held: dict[int, Any] = {}
+    for batch in batches:
+        if id(batch.inputs) not in held:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")  # unlike scattered data, it outlives a worker
+                held[id(batch.inputs)] = client.submit(hold_data, cloudpickle.dumps(batch.inputs), pure=False)
+        rest = {field.name: getattr(batch, field.name) for field in fields(batch) if field.name != "inputs"}
+        yield client.submit(run_split, cloudpickle.dumps(partial(task, rest)), held[id(batch.inputs)], pure=False)
 
 
 def _check(future: Any, batch: Batch, folder: RunFolder) -> None:
@@ -106,11 +121,12 @@ def _check(future: Any, batch: Batch, folder: RunFolder) -> None:
         fail_the_rest([batch], folder, f"the cluster could not run it: {type(fault).__name__}: {fault}")
 
 
-def _on_worker(batch: Batch, queue_name: str, how: Execution, expected: str) -> None:
+def _on_worker(rest: dict[str, Any], inputs: Inputs, queue_name: str, how: Execution, expected: str) -> None:
     from distributed import Queue, get_client, get_worker
 
     if version("mklrun") != expected:
         raise InputError(f"a worker has mklrun {version('mklrun')}, and this run {expected}. Install the same on both.")
+    batch = Batch(inputs, **rest)
     worker: Any = get_worker()
     queue, options, tasks = Queue(queue_name, get_client()), batch.inputs.config.solver, worker.state.nthreads
     budget = replace(options.budget(tasks), threads=options.threads or 1)

@@ -35,6 +35,8 @@ def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
                 return in_w
             start = Answer(in_w.theta, in_w.V) if in_w.gap < 0.5 else start
     bank = problem.bank
+    if isinstance(weights, Point) and bank.ranks is None:
+        bank.combined(weights.theta, is_final=True)
     # With few free rows the time goes to evaluating kernels, on our own threads.
     evaluating = bank.ranks is None and not problem.loss.smooth and bank.n >= THREADED_BLAS_ROWS
     with bank.budget.linear_algebra(0) if evaluating else nullcontext():

@@ -37,6 +37,13 @@ def _room(problem: Problem) -> int:
     return min(problem.bank.n, int(problem.bank.budget.block_rows * (2 / len(problem.subproblems)) ** 0.5))
 
 
+def _typical_alpha(problem: Problem, cost: Array, v: Array, unit: float) -> Array | float:
+    """C is only a ceiling. Where the rows can be fitted exactly, α stays far below a large one."""
+    if not problem.loss.soft:
+        return 1 / (problem.bank.squared_radii.max() or 1.0)
+    return np.minimum(cost, max(unit / (problem.bank.mean_diagonals.max() or 1.0), np.abs(v).max()))
+
+
 def solve_in_w(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     """The answer does not converge if the kernels in use outgrow the room, or if rounding stops it."""
     rounds, idle, least = _Rounds(problem, start), 0, np.inf
@@ -103,8 +110,8 @@ class _Rounds:
         for subproblem, v in zip(problem.subproblems, self.V, strict=True):
             softness = np.zeros(len(v))
             if not problem.loss.smooth:
-                typical_alpha = subproblem.cost if problem.loss.soft else 1 / (problem.bank.squared_radii.max() or 1.0)
-                softness += self.width * (float(np.sqrt(np.mean(subproblem.target**2))) or 1.0) / typical_alpha
+                unit = float(np.sqrt(np.mean(subproblem.target**2))) or 1.0
+                softness += self.width * unit / _typical_alpha(problem, subproblem.cost, v, unit)
             losses.append(SmoothedLoss(subproblem, v, softness))
         return losses
 
