@@ -6,7 +6,7 @@ KERNELS ?= 1..64
 STUDIES ?= 2000
 BIN := $(VENV)/bin
 
-.PHONY: sweep test quick stress lint typecheck package docs walkthrough bench bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-views bench-survival bench-many-targets coverage
+.PHONY: sweep test quick stress lint typecheck package docs walkthrough bench bench-speed bench-tuning bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-views bench-survival bench-many-targets coverage
 
 sweep: $(VENV)/.run
 	$(BIN)/mklrun sweep --kernels $(KERNELS) $(ARGS)
@@ -62,7 +62,7 @@ study-kmeans-queries: $(VENV)/.run
 study-kernel-queries: $(VENV)/.run
 	$(BIN)/python -m benchmarks.queries
 
-bench: bench-speed bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-survival bench-many-targets
+bench: bench-speed bench-tuning bench-low-rank bench-scale bench-nystrom bench-many-rows bench-commands bench-hierarchical bench-reading bench-lab-files bench-survival bench-many-targets
 
 bench-speed: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.speed $(ONLY)
@@ -75,6 +75,9 @@ bench-survival: $(PEERS)/.peers
 
 bench-many-targets: $(PEERS)/.peers
 	$(PEERS)/bin/python -m benchmarks.many_targets $(ONLY)
+
+bench-tuning: $(VENV)/.run
+	$(BIN)/python -m benchmarks.tuning $(ONLY)
 
 bench-scale: $(VENV)/.run
 	$(BIN)/python -m benchmarks.scale $(ONLY)

@@ -70,5 +70,27 @@ def bounds() -> None:
     compare(files, commands)
 
 
+def dask() -> None:
+    """A scheduler in this process, with no workers, while it holds 60 splits of 9.6 MB of data."""
+    import psutil
+    from distributed import LocalCluster
+
+    study = {"datasets": [{"path": "wide.npz"}], "kernels": ["rbf"], "split": {"folds": "leave_one_out"}}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+    ):
+        np.savez(Path(folder, "wide.npz"), X=np.random.default_rng(0).normal(size=(60, 20_000)), y=np.arange(60) % 2)
+        Path(folder, "study.yaml").write_text(yaml.safe_dump(study))
+        before = psutil.Process().memory_info().rss
+        command = [sys.executable, "-m", "mklrun", "fit", "study.yaml", "--scheduler", cluster.scheduler_address]
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+            while len(cluster.scheduler.tasks) <= 60 and run.poll() is None:
+                time.sleep(0.2)
+            heading("tasks", "the scheduler's growth, MB")
+            row(len(cluster.scheduler.tasks), (psutil.Process().memory_info().rss - before) / 1e6)
+            run.kill()
+
+
 if __name__ == "__main__":
-    run_named([start_up, bounds])
+    run_named([start_up, bounds, dask])

@@ -74,6 +74,14 @@ def hinge() -> None:
         row(work, elapsed, f"{model.gap_:.0e}", theirs, f"{squared.gap_:.0e}", f"{theirs / elapsed:.2f}×")
 
 
+def large_C() -> None:
+    """Rows that can be fitted exactly, where C is far above every α."""
+    for n, d in ((200, 5000), (250, 2000), (220, 20_000), (400, 5000)):
+        X, y = draw(n, d, True)
+        (elapsed, model), (usual, _) = (timed(lambda: estimator("hinge", d, 1, C).fit(X, y)) for C in (1000, 1))  # noqa: B023
+        row(f"hinge, n={n}, d={d}, C=1000; C=1", elapsed, f"{model.gap_:.0e}", usual, "", f"{usual / elapsed:.2f}×")
+
+
 def celer_cv(X: np.ndarray, y: np.ndarray, alphas: list[float]) -> Any:
     """What celer's GroupLassoCV does, at its default tolerance. The class itself fails on scikit-learn 1.9."""
     from celer import GroupLasso, celer_path
@@ -99,4 +107,4 @@ if __name__ == "__main__":
     estimator("hinge", 50, 1, 1).fit(*draw(300, 50, True))  # compiling is not timed
     heading("work; peer", "ours, s", "gap", "peer, s", "peer's accuracy", "speed-up")
     with threadpool_limits(1):
-        run_named([smooth, hinge, path])
+        run_named([smooth, hinge, large_C, path])

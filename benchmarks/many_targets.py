@@ -50,7 +50,9 @@ def draw(kind, targets, seed=0):
 
 
 def ours(Ks, Y):
-    model = MKLRegressor("precomputed", "evidence", threads=1, check_kernels=False)
+    model = MKLRegressor(
+        "precomputed", "evidence", intercept=False, threads=1, check_kernels=False
+    )  # nor has the peer one
     return model.fit(list(Ks[:, :TRAIN]), Y).predict(list(Ks[:, TRAIN:]))
 
 

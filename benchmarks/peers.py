@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import ShuffleSplit, StratifiedKFold
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 
@@ -98,6 +101,42 @@ def running_sum_sweep(kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarra
         K += rbf_kernel(X[:, kernel["features"]], gamma=kernel["gamma"])
         worst = max(worst, svc_gap(K, y, *svc(K, y, C, tol)))
     return worst
+
+
+def _alternating(Ks: np.ndarray, y: np.ndarray, C: float, p: float | None) -> tuple[np.ndarray, SVC]:
+    """Kloft's update around `SVC` at its defaults, until no weight moves by 0.01. With no p, the average."""
+    theta = np.full(len(Ks), len(Ks) ** (-1 / (p or 1)))
+    for _ in range(50):
+        model = SVC(kernel="precomputed", C=C).fit(np.tensordot(theta, Ks, 1), y)
+        if not p:
+            break
+        v = np.bincount(model.support_, model.dual_coef_[0], len(y))
+        new = (theta**2 * ((Ks.reshape(-1, len(y)) @ v).reshape(len(Ks), -1) @ v)) ** (1 / (p + 1))
+        new /= np.linalg.norm(new, p)
+        if np.abs(new - theta).max() < 0.01:
+            break
+        theta = new
+    return theta, model
+
+
+def tuned_study(X: np.ndarray, y: np.ndarray) -> float:
+    """The mean test error of the average, L1 and L2 weights of five kernels, on five splits, with C tuned in each."""
+
+    def error(Ks: np.ndarray, train: np.ndarray, test: np.ndarray, C: float, p: float | None) -> float:
+        theta, model = _alternating(Ks[np.ix_(range(len(Ks)), train, train)], y[train], C, p)
+        return np.mean(model.predict(np.tensordot(theta, Ks[np.ix_(range(len(Ks)), test, train)], 1)) != y[test])
+
+    errors, costs = [], [0.1, 1, 10, 100]
+    for train, test in ShuffleSplit(5, test_size=0.2, random_state=0).split(X):
+        Z = StandardScaler().fit(X[train]).transform(X)
+        gamma, inner = 1 / np.median(pdist(Z[train], "sqeuclidean")), Z @ Z.T
+        Ks = np.array([inner, (inner + 1) ** 2, *(rbf_kernel(Z, gamma=k * gamma) for k in (0.25, 1, 4))])
+        Ks /= np.array([np.diagonal(K)[train].mean() - K[np.ix_(train, train)].mean() for K in Ks])[:, None, None]
+        folds = list(StratifiedKFold(5).split(train, y[train]))
+        for p in (None, 1, 2):
+            losses = [sum(error(Ks, train[a], train[b], C, p) for a, b in folds) for C in costs]
+            errors.append(error(Ks, train, test, costs[np.argmin(losses)], p))
+    return float(np.mean(errors))
 
 
 def mklpy(name: str, kernels: list[dict[str, Any]], X: np.ndarray, y: np.ndarray, **options: Any) -> np.ndarray:

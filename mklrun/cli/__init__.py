@@ -24,6 +24,7 @@ class _Commands(click.Group):
         from mklrun.base import ExtensionError, InputError
 
         atexit.register(gc.freeze)  # spares the last search for cycles, which takes half as long as the imports
+        gc.set_threshold(50_000)  # at the usual 700, searching the imported modules takes a tenth of a small fit
         for stream in (sys.stdout, sys.stderr):
             getattr(stream, "reconfigure", dict)(errors="backslashreplace")
         try:

@@ -1,5 +1,6 @@
 """The combined kernel K_θ, with a cache of the rows that a solver touches."""
 
+import weakref
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +35,8 @@ class RowCache:
         spans = (is_final or self.spans(bank, theta)) and not cheap and _is_most_of_its_store(bank)
         self._spanning, self._part = (weights, bank.rows) if spans else (np.empty(0), np.arange(bank.n))
         points = [np.arange(len(store.context.left))] * 2 if spans else [bank.rows, bank.cols]
-        self._bank = type(bank)(store, np.arange(len(store.kernels)), *points)
+        # The store holds the cache. A strong reference back would keep their memory until the next search for cycles.
+        self._bank = type(bank)(weakref.proxy(store), np.arange(len(store.kernels)), *points)
         if not (self._filled and self._extend(weights)):
             self._reset(weights, cheap)
 

@@ -1,5 +1,6 @@
 """Tuning against GridSearchCV, and the baselines against scikit-learn's estimators."""
 
+import gc
 import json
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
 
 from mklrun import InputError, MKLClassifier, MKLRegressor, load_model, run_study
+from mklrun.gram.row_cache import RowCache
 from mklrun.resampling.cross_validation import CrossValidation
 from mklrun.tasks.metrics import Error
 from tests.helpers import command, real_data, small_study, task_of, with_stated_C, write_config
@@ -191,3 +193,46 @@ def test_check_refuses_a_grid_that_cannot_run(tmp_path, changes, words):
     assert done.exit_code == 2
     assert words in done.stderr
     assert "study.yaml" in done.stderr
+
+
+@pytest.mark.parametrize("constraint", ["uniform", "simplex"])
+def test_leaving_beaten_costs_early_and_starting_from_other_folds_changes_no_result(constraint, monkeypatch):
+    X, y = real_data("ionosphere", 300)
+    kernels, dropped, racing = ["linear", {"type": "rbf", "multiplier": [1, 4]}], [], CrossValidation.beaten
+    target = np.sin(X[:, 0]) + y
+    monkeypatch.setattr(CrossValidation, "beaten", lambda *given: dropped.append(racing(*given)) or dropped[-1])
+    raced = MKLRegressor(kernels, constraint, C="auto").fit(X, target)
+    monkeypatch.setattr(CrossValidation, "beaten", lambda self, rows, scores: np.zeros(len(scores), dtype=bool))
+    assert np.concatenate(dropped).any()
+    assert raced.C_ == MKLRegressor(kernels, constraint, C="auto").fit(X, target).C_
+    cold = MKLRegressor(kernels, constraint, C=raced.C_).fit(X, target)
+    assert raced.objective_ == pytest.approx(cold.objective_, rel=1e-6)
+
+
+def test_candidates_that_are_equally_good_seldom_drop_out():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    validation = CrossValidation(task_of("squared"), y[None], Error(), (0,))
+    draws = [
+        validation.beaten(np.arange(200), y + rng.normal(size=(3, 1, 200)) * [[[1]], [[1]], [[2]]]) for _ in range(200)
+    ]
+    first, second, noisier = np.mean(draws, axis=0)
+    assert max(first, second) < 0.06
+    assert noisier == 1
+
+
+def test_folds_at_fixed_weights_evaluate_no_kernel_entry_twice():
+    X, y = real_data("heart", 200)
+    study = study_on(X, y, 180, kernels=[{"type": "rbf", "gamma": GAMMAS}], model={"C": {"cv": COSTS}})
+    assert 0 < run_study(study)["kernel_queries"].item() <= len(GAMMAS) * 180**2
+
+
+def test_a_fit_frees_its_kernels_without_a_search_for_cycles():
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(held, RowCache) for held in gc.get_objects())
+        MKLClassifier(["rbf"], "uniform", C=1).fit(*real_data("heart", 50))
+        assert sum(isinstance(held, RowCache) for held in gc.get_objects()) == before
+    finally:
+        gc.enable()

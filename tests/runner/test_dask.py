@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import distributed
 import pytest
 
 from mklrun.storage.run import Run
@@ -54,8 +55,13 @@ def waiting(tmp_path, start):
 
 
 @pytest.mark.slow
-def test_only_the_workers_need_mklrun(tmp_path, start, waiting):
+def test_the_data_is_sent_once_and_only_the_workers_need_mklrun(tmp_path, start, waiting):
     _, address, run = waiting
+    with distributed.Client(address) as client:
+        tasks = client.run_on_scheduler(
+            lambda dask_scheduler: [task.prefix.name for task in dask_scheduler.tasks.values()]
+        )
+    assert sorted(tasks) == ["hold_data", "run_split", "run_split"]
     start("-c", WORKER, address)
     assert (run.communicate(timeout=200)[1], run.returncode) == ("", 0)
     assert Run.read(tmp_path / "run").results["status"].tolist() == ["ok"] * 4

@@ -152,3 +152,11 @@ def test_rank_one_kernels_searched_together_give_their_own_optima(intercept, C):
     problem, solver = Problem(bank, (subproblem,), Point(np.ones(40))), Solver(SolverOptions())
     assert rank_one.suits(problem)
     assert rank_one.optima(problem) == pytest.approx([solver.single(problem, t).upper for t in range(40)], rel=1e-8)
+
+
+def test_the_hinge_at_a_C_far_above_every_alpha_needs_no_fallback(monkeypatch):
+    rng, solutions, solve = np.random.default_rng(0), [], rounds.solve_in_w
+    X = rng.normal(size=(200, 600))
+    monkeypatch.setattr(rounds, "solve_in_w", lambda *given: solutions.append(solve(*given)) or solutions[-1])
+    MKLClassifier([EACH], C=1e5).fit(X, X[:, :40].sum(axis=1) > 0)
+    assert [solution.status for solution in solutions] == ["ok"]
