@@ -95,7 +95,8 @@ class RowCache:
         if len(fresh):
             free = np.arange(self._filled, self._filled + len(fresh))
             out = self._cache[free[0] : free[-1] + 1]
-            out[:] = 0
+            context = self._bank.store.context  # on threads, as new pages are slow to touch
+            list(context.map(lambda s: out[s].fill(0), context.shares(len(out), out.size / 4), out.size / 4))
             self._add(self._weights, fresh, out)
             self._filled += len(fresh)
             self._assign(fresh, free)
