@@ -1,68 +1,89 @@
 # When does learning the kernel weights beat their plain average?
 # results/published/when-learning-helps/README.md explains the protocol. Sets that are not bundled are read from $MKLRUN_DATA.
 datasets:
-  # Bank 1: seven RBF widths on all features.
-  - {name: "widths: spambase", source: spambase, split: &capped {train_size: 2000, test_fraction: 0.25, repeats: 10}}
-  - {name: "widths: magic04", source: magic04, split: &huge {train_size: 2000, test_fraction: 0.06, repeats: 10}}
-  - {name: "widths: titanic", source: titanic, split: &large {test_fraction: 0.25, repeats: 10}}
-  - {name: "widths: digits", source: digits, split: *large, positive: &odd [1, 3, 5, 7, 9]}
+  # Seven RBF widths on all features.
+  - {name: "widths: spambase", source: spambase, split: &large {train_size: 800, test_fraction: 0.25, repeats: 10}}
+  - {name: "widths: magic04", <<: &magic {source: magic04, split: {train_size: 800, test_fraction: 0.06, repeats: 10}}}
+  - {name: "widths: digits", source: digits, split: *large, positive: [1, 3, 5, 7, 9]}
   - {name: "widths: pima", source: pima}
   - {name: "widths: australian", source: australian}
-  - {name: "widths: breast-wisconsin", source: breast-wisconsin}
   - {name: "widths: breast_cancer", source: breast_cancer}
   - {name: "widths: ionosphere", source: ionosphere}
   - name: "widths: abalone"
     source: abalone
-    split: *capped
+    split: *large
     <<: &regression
       task: regression
       metric: r2
-      constraints: [uniform, simplex, &lp {type: lp, name: lp, p: {cv: [1.25, 2, 4]}}, elastic_net, alignment]
+      constraints: [uniform, evidence, simplex, &lp {type: lp, p: 2}, elastic_net, alignment]
   - {name: "widths: diabetes", source: diabetes, <<: *regression}
 
-  # Bank 2: an RBF kernel for each feature. The baselines do not use the bank, so they are run with the first one only.
-  - {name: "features: spambase", source: spambase, split: *capped, <<: &each {kernels: [{type: rbf, features: each}], baselines: []}}
-  - {name: "features: magic04", source: magic04, split: *huge, <<: *each}
-  - {name: "features: pima", source: pima, <<: *each}
-  - {name: "features: australian", source: australian, <<: *each}
-  - {name: "features: breast-wisconsin", source: breast-wisconsin, <<: *each}
-  - {name: "features: breast_cancer", source: breast_cancer, <<: *each}
-  - {name: "features: ionosphere", source: ionosphere, <<: *each}
-  - {name: "features: abalone", source: abalone, split: *capped, <<: [*each, *regression]}
-  - {name: "features: diabetes", source: diabetes, <<: [*each, *regression]}
+  # An RBF kernel on each feature.
+  - {name: "features: spambase", source: spambase, split: *large, kernels: &each [{type: rbf, features: each}]}
+  - {name: "features: magic04", <<: *magic, kernels: *each}
+  - {name: "features: pima", source: pima, kernels: *each}
+  - {name: "features: australian", source: australian, kernels: *each}
+  - {name: "features: breast_cancer", source: breast_cancer, kernels: *each}
+  - {name: "features: ionosphere", source: ionosphere, kernels: *each}
+  - {name: "features: abalone", source: abalone, split: *large, <<: *regression, kernels: *each}
+  - {name: "features: diabetes", source: diabetes, <<: *regression, kernels: *each}
 
-  # Bank 3: true views. The baselines need numeric features, which sequences and sentences do not have.
+  # Real views, with an RBF kernel on each, or the orders of a kernel on strings.
+  - name: "views: wheat"
+    <<: &wheat
+      views: {markers: $MKLRUN_DATA/wheat/markers.csv.gz}
+      labels: $MKLRUN_DATA/wheat/yield.csv
+      id: line
+      label: E1
+      <<: *regression
+    kernels: [&views {type: rbf, features: each_view}, &pedigree {type: precomputed, path: $MKLRUN_DATA/wheat/pedigree.csv.gz}]
+  - name: "views: breast-tcga"
+    <<: &tcga
+      views:
+        mrna: $MKLRUN_DATA/breast-tcga/mrna.csv
+        mirna: $MKLRUN_DATA/breast-tcga/mirna.csv
+        protein: $MKLRUN_DATA/breast-tcga/protein.csv
+      labels: $MKLRUN_DATA/breast-tcga/subtype.csv
+    kernels: [*views]
   - name: "views: mfeat"
-    views:
-      fou: $MKLRUN_DATA/mfeat/fou.csv.gz
-      fac: $MKLRUN_DATA/mfeat/fac.csv.gz
-      kar: $MKLRUN_DATA/mfeat/kar.csv.gz
-      pix: $MKLRUN_DATA/mfeat/pix.csv.gz
-      zer: $MKLRUN_DATA/mfeat/zer.csv.gz
-      mor: $MKLRUN_DATA/mfeat/mor.csv
-    label: label
-    split: *large
-    positive: *odd
-    kernels: [{type: rbf, features: each_view}]
-  - name: "views: splice"
-    source: splice
-    positive: [EI, IE]
-    split: *capped
-    <<: &dna {kernels: [{type: weighted_degree, degree: 6, orders: each}], baselines: []}
-  - {name: "views: promoters", source: promoters, <<: *dna}
+    <<: &mfeat
+      views:
+        fou: $MKLRUN_DATA/mfeat/fou.csv.gz
+        fac: $MKLRUN_DATA/mfeat/fac.csv.gz
+        kar: $MKLRUN_DATA/mfeat/kar.csv.gz
+        pix: $MKLRUN_DATA/mfeat/pix.csv.gz
+        zer: $MKLRUN_DATA/mfeat/zer.csv.gz
+        mor: $MKLRUN_DATA/mfeat/mor.csv
+      label: label
+      task: classification
+      split: {train_size: 200, test_fraction: 0.25, repeats: 10}
+    kernels: [*views]
+  - {name: "views: splice", source: splice, positive: [EI, IE], split: *large, kernels: &dna [{type: weighted_degree, degree: 6, orders: each}]}
+  - {name: "views: promoters", source: promoters, kernels: *dna}
   - name: "views: sentiment-amazon"
     source: sentiment-amazon
-    <<: &sentences {kernels: [{type: spectrum, k: [1, 2, 3, 4, 5, 6], normalize: diagonal}], baselines: [], split: *large}
-  - {name: "views: sentiment-imdb", source: sentiment-imdb, <<: *sentences}
-  - {name: "views: sentiment-yelp", source: sentiment-yelp, <<: *sentences}
-split: {test_fraction: 0.15, repeats: 30}  # for the sets of under 800 rows
-kernels: [{type: rbf, multiplier: [0.015625, 0.0625, 0.25, 1, 4, 16, 64]}]
-normalize: variance
-constraints: [uniform, simplex, *lp, elastic_net, alignment, easymkl]
-baselines:
-  - {type: rbf_svm, name: rbf_svm, multipliers: [0.0625, 0.25, 1, 4], costs: [0.1, 1, 10, 100], folds: 3}
-  - random_forest
-model: {C: {cv: [0.1, 1, 10, 100], folds: 3}}
+    split: {test_fraction: 0.25, repeats: 10}
+    kernels: [{type: spectrum, k: [1, 2, 3, 4, 5, 6], normalize: diagonal}]
+
+  # The same lists with 3 views of noise, and with 20. Each is a linear kernel on 20 normal numbers.
+  - {name: "3 noise views: wheat", <<: *wheat, kernels: [*views, *pedigree, &few {type: noise, count: 3}]}
+  - {name: "3 noise views: breast-tcga", <<: *tcga, kernels: [*views, *few]}
+  - {name: "3 noise views: mfeat", <<: *mfeat, kernels: [*views, *few]}
+  - {name: "3 noise views: magic04", <<: *magic, kernels: [&widths {type: rbf, multiplier: [0.015625, 0.0625, 0.25, 1, 4, 16, 64]}, *few]}
+  - {name: "3 noise views: breast_cancer", source: breast_cancer, kernels: [*widths, *few]}
+  - {name: "3 noise views: ionosphere", source: ionosphere, kernels: [*widths, *few]}
+  - {name: "3 noise views: diabetes", source: diabetes, <<: *regression, kernels: [*widths, *few]}
+  - {name: "20 noise views: wheat", <<: *wheat, kernels: [*views, *pedigree, &many {type: noise, count: 20}]}
+  - {name: "20 noise views: breast-tcga", <<: *tcga, kernels: [*views, *many]}
+  - {name: "20 noise views: mfeat", <<: *mfeat, kernels: [*views, *many]}
+  - {name: "20 noise views: magic04", <<: *magic, kernels: [*widths, *many]}
+  - {name: "20 noise views: breast_cancer", source: breast_cancer, kernels: [*widths, *many]}
+  - {name: "20 noise views: ionosphere", source: ionosphere, kernels: [*widths, *many]}
+  - {name: "20 noise views: diabetes", source: diabetes, <<: *regression, kernels: [*widths, *many]}
+split: {test_fraction: 0.2, repeats: 20}  # for the sets of under 1,000 rows
+kernels: [*widths]
+constraints: [uniform, evidence, simplex, *lp, elastic_net, alignment, easymkl]
 compare: {reference: uniform, equivalence: 0.01}
 bounds: {include: []}
+importance: none
 predictions: false
