@@ -1,4 +1,4 @@
-"""The closed forms, as functions of plain numbers. Equation numbers are those of docs/bounds.md.
+"""The closed forms, as functions of plain numbers. Equation numbers are those of docs/margin-bounds.md.
 
 A `*_complexity` is a ceiling on the Rademacher complexity of a class of norm 1: multiply it by Λ.
 """

@@ -1,4 +1,4 @@
-"""PAC-Bayes priors, and the inequality (8.2) of docs/bounds.md that both the method and the bound use."""
+"""PAC-Bayes priors, and the inequality (8.2) of docs/certificates.md that both the method and the bound use."""
 
 import math
 from dataclasses import dataclass

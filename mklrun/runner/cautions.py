@@ -44,7 +44,8 @@ def check_outputs(inputs: "Inputs") -> None:
         raise InputError(f"one test row has no {task.default_metric}, which compares pairs. Use fewer `split.folds`.")
     if inputs.config.predictions and not task.tables_predictions:
         raise InputError(
-            "its targets are too many for predictions.csv. Remove `predictions`, and use `mklrun predict`."
+            "its targets are too many for predictions.csv. Remove `predictions`. For a test, use several splits, and "
+            "for the predictions, `mklrun predict`."
         )
 
 

@@ -101,7 +101,7 @@ class Design:
         groups = [ours.groups[split] for split in splits] if ours and both and ours.groups else None
         if count == 1 or self.one_test_set:
             if not both:
-                cause = "with a metric of your own" if self.primary.measure is None else "without predictions.csv"
+                cause = "with a metric of your own" if self.primary.measure is None else "without `predictions: true`"
                 return result.untested(f"one {'split' if count == 1 else 'test set'} gives no test {cause}")
             result = _on_shared_rows(result, both, groups[0] if groups else None)
         elif ours and theirs and ours.folds_are_groups and theirs.folds_are_groups:
