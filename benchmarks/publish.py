@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t as student
 
 from mklrun import load_run
 from mklrun.report.analysis.statistics import t_test, wilcoxon
@@ -30,7 +31,7 @@ def verdicts(run):
     rows["reference"] = 100 * rows["reference_value"].mask(is_r2, 1 - rows["reference_value"])
     rows["verdict"] = rows["verdict"].where(rows["verdict"].isin(list(MARKS)), "undecided")
     rows["cell"] = [f"{row.points:+.1f} {MARKS.get(row.verdict, '')}".strip() for row in rows.itertuples()]
-    rows["bank"] = rows["dataset"].str.extract(r"^(\w+): ", expand=False).fillna("all")
+    rows["bank"] = rows["dataset"].str.extract(r"^([\w ]+): ", expand=False).fillna("all")
     for bank, group in rows.groupby("bank", sort=False):
         table = group.pivot_table("cell", "dataset", "method", aggfunc="first", sort=False)
         table.insert(0, "uniform", group.groupby("dataset")["reference"].first().map("{:.1f}".format))
@@ -43,6 +44,24 @@ def verdicts(run):
         yield pd.crosstab(rows[key], rows["verdict"], margins=True).reindex(
             columns=[*MARKS, "undecided", "All"], fill_value=0
         )
+
+
+def gains_and_losses(run):
+    """Each method's mean change on each kind of list, and its worst on a list that has no added noise."""
+    rows = run.comparisons.query("test == 'nadeau_bengio'").copy()
+    rows["points"] = 100 * rows["difference"].mask(rows["compared_by"] == "r2", -rows["difference"])
+    rows["list"] = rows["dataset"].str.partition(":")[0]
+    means = rows.groupby(["method", "list"], sort=False)["points"]
+    cells = means.mean().map("{:+.1f}".format) + means.apply(lambda points: f" ({_span(t_test(points.to_numpy()))})")
+    table = cells.unstack(sort=False)
+    for method, clean in rows[~rows["list"].str.contains("noise")].groupby("method"):
+        worst = clean.loc[clean["points"].idxmax()]
+        usual, for_all = student.ppf(1 - np.array([0.025, 0.025 / len(clean)]), worst["pairs"] - 1)
+        reach = 100 * (worst["high"] - worst["low"]) / 2 * for_all / usual
+        span = f"{worst['points'] - reach:+.1f} to {worst['points'] + reach:+.1f}"
+        table.loc[method, "worst"] = f"{worst['points']:+.1f} ({span}), {worst['dataset']}"
+    yield table
+    yield from verdicts(run)
 
 
 def _span(cells):
@@ -92,7 +111,7 @@ def unexplained_variance(run):
 
 
 DERIVED = {
-    "when-learning-helps": verdicts,
+    "when-learning-helps": gains_and_losses,
     "nonlinear-vs-uniform": verdicts,
     "generalization-against-m": rates,
     "bach": unexplained_variance,

@@ -105,12 +105,12 @@ def linear():
 
 
 def study():
-    """The study that `init` writes, of magic04. The script has no `evidence`, bounds or report."""
+    """The study that `init` writes, of magic04. The script has no `evidence` or bounds. 10,000 rows get one split."""
     heading("rows", "study", "seconds", "mean test error")
     for n in (300, 2000, 10_000):
         _, X, y = load("magic04", n)
         data = {"name": "magic", "frame": pd.DataFrame(X).add_prefix("x").assign(label=y.astype(int))}
-        alike = {"datasets": [data], "kernels": STARTER, "solver": {"threads": 1}, "split": {"repeats": 5}}
+        alike = {"datasets": [data], "kernels": STARTER, "solver": {"threads": 1}, "split": {"repeats": 5 if n <= 2000 else 1}}
         alike["constraints"] = ["uniform", "simplex", {"type": "lp", "p": 2}]
         whole = alike | {"constraints": [*alike["constraints"], *["evidence"] * (n <= 2000)]}
         for title, config in {
