@@ -80,7 +80,7 @@ datasets:
   - {name: "20 noise views: breast_cancer", source: breast_cancer, kernels: [*widths, *many]}
   - {name: "20 noise views: ionosphere", source: ionosphere, kernels: [*widths, *many]}
   - {name: "20 noise views: diabetes", source: diabetes, <<: *regression, kernels: [*widths, *many]}
-split: {test_fraction: 0.2, repeats: 20}  # for the sets of under 1,000 rows
+split: {test_fraction: 0.2, repeats: 10}  # for the sets of under 1,000 rows
 kernels: [*widths]
 constraints: [uniform, evidence, simplex, *lp, elastic_net, alignment, easymkl]
 compare: {reference: uniform, equivalence: 0.01}
