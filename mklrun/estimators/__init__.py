@@ -56,7 +56,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         It multiplies C, and the errors that tuning counts, for each class.
     multiclass : {"shared", "per_class"}, default="shared"
         Whether more than two classes share one θ.
-    normalize : {"trace", "variance", "diagonal", "none"}, optional
+    normalize : {"variance", "trace", "diagonal", "none"}, optional
         How each kernel, precomputed or not, is scaled on the training rows. By default "variance".
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
@@ -201,7 +201,7 @@ class MKLRegressor(MultiOutputMixin, RegressorMixin, BaseMKL):
         Whether each column of a 2-D y has its own θ and C. For more than a few, use ``constraint="evidence"``.
     intercept : bool, default=True
         Whether the predictor has a constant term.
-    normalize : {"trace", "variance", "diagonal", "none"}, optional
+    normalize : {"variance", "trace", "diagonal", "none"}, optional
         How each kernel, precomputed or not, is scaled on the training rows. By default "variance".
     approximation : dict, optional
         A Nyström approximation, such as ``{"rank": 200}``.
@@ -295,14 +295,12 @@ class MKLRegressor(MultiOutputMixin, RegressorMixin, BaseMKL):
 class MKLSurvival(BaseMKL):
     """Cox's proportional hazards model on a kernel whose weights it learns. Ties follow Breslow's rule.
 
+    Every parameter but `C` is as for `MKLRegressor`.
+
     Parameters
     ----------
-    kernels, constraint, reg_lambda, normalize, approximation
-        As for `MKLRegressor`.
     C : float, dict or "auto", default="auto"
         The weight of the loss. "auto" tunes it by the concordance inside `fit`, and ``{"cv": [values]}`` among those.
-    backend, tol, memory, threads, time_limit, node_limit, check_kernels, random_state
-        As for `MKLRegressor`.
 
     Attributes
     ----------

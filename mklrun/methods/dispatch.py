@@ -27,7 +27,7 @@ def learn(method: Method, training: TrainingSet) -> KernelMachine:
     if start:  # from fewer kernels, or from another C
         start = replace(start, theta=problem.theta_set.extend(start.theta))
     solution = training.solve(problem, start)
-    resume = Answer(solution.theta, solution.V) if solution.status == "ok" else None
+    resume = Answer(solution.theta, solution.V, route=solution.route) if solution.status == "ok" else None
     return KernelMachine(problem, solution, training.C if training.loss.soft else None, resume=resume)
 
 

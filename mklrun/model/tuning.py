@@ -24,6 +24,7 @@ DEFAULT_FOLDS = 5
 CHAIN = "grid"
 
 LEAST_GAIN = 1e-3  # relative: a step along C that lowers the loss by less is the last
+LEAST_NORM_SHARE = 0.1  # αᵀKα over J: only that part of J depends on θ
 MOST_DISAGREEMENT = 0.15  # of rows whose predicted class is not the most probable one, before the fit remarks on it
 
 Point = tuple[int, int]  # a row and a column of the grid
@@ -85,26 +86,23 @@ class TuningGrid:
         return validation.losses(fold_count(self.spec), trial).reshape(-1, len(rows)).T
 
     def _scores(self, point: Point, inner: Workspace, train: Array, held_out: Array) -> Array | None:
-        inner.starts = self._start(*point, train)
+        # The same point on another fold is a nearer start than the last point on this one.
+        for kind, (m, answer) in self.starts.get(point, {}).items():
+            inner.starts[kind] = m, replace(answer, V=answer.V[:, train])
         fitted = self.fit(self.spec.at(self.point(*point)), inner)
-        self._remember(point, train, inner.starts)
+        if _gap_settles_theta(fitted):
+            self._remember(point, train, inner.starts)
         self.choice.unconverged += fitted.status == "not_converged"
         self.choice.solves += fitted.solves
         self.choice.queries += fitted.queries
         return None if fitted.status == "not_separable" else _held_out_scores(fitted, self.workspace, held_out)
-
-    def _start(self, row: int, column: int, train: Array) -> Starts:
-        """The same point on another fold is nearer than another point on this one."""
-        nearest = min(self.starts, key=lambda other: (abs(other[1] - column), abs(other[0] - row)), default=None)
-        starts = self.starts[nearest] if nearest else {}
-        return {kind: (m, replace(answer, V=answer.V[:, train])) for kind, (m, answer) in starts.items()}
 
     def _remember(self, point: Point, train: Array, starts: Starts) -> None:
         for kind, (m, answer) in starts.items():
             known = self.starts.setdefault(point, {})
             V = known[kind][1].V if kind in known else np.zeros((len(answer.V), len(self.workspace.train)))
             V[:, train] = answer.V
-            known[kind] = m, replace(answer, V=V)
+            known[kind] = m, replace(answer, V=V, is_twin=True)
 
     def best(self, validation: CrossValidation) -> Point:
         """The row and column of the best of all points."""
@@ -125,6 +123,11 @@ class TuningGrid:
                 losses = np.vstack([self.losses(validation, range(low, low + 1)), losses])
             else:
                 return low + row, column
+
+
+def _gap_settles_theta(fitted: Fit) -> bool:
+    """At a tiny C almost any θ closes the gap. The next fold would then keep one that knows its held-out labels."""
+    return all(machine.solution.aKa > LEAST_NORM_SHARE * machine.solution.objective for machine in fitted.machines)
 
 
 def _gains(rows: Array) -> bool:

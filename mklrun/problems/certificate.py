@@ -22,6 +22,7 @@ class Answer:
     lower: float = -np.inf
     note: str = ""  # why it may fall short
     route: str = ""  # which of the backend's algorithms found it
+    is_twin: bool = False  # as a start: it solved the same model on other rows, so its route is likely to suit
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 
 from mklrun import InputError, MKLClassifier, MKLRegressor, load_model, run_study
 from mklrun.gram.row_cache import RowCache
+from mklrun.model.tuning import TuningGrid
 from mklrun.resampling.cross_validation import CrossValidation
 from mklrun.tasks.metrics import Error
 from tests.helpers import command, real_data, small_study, task_of, with_stated_C, write_config
@@ -236,3 +237,25 @@ def test_a_fit_frees_its_kernels_without_a_search_for_cycles():
         assert sum(isinstance(held, RowCache) for held in gc.get_objects()) == before
     finally:
         gc.enable()
+
+
+def test_folds_do_not_repeat_the_newton_steps_that_stalled_on_another(caplog):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(2, size=(200, 4)), rng.normal(size=(200, 4))]
+    y = np.where(rng.random(200) < 0.15, 1 - X[:, 0], X[:, 0])  # many rows tie on the margin, so J has kinks
+    with caplog.at_level("INFO", "mklrun.solvers.dispatch"):
+        model = MKLClassifier([{"type": "rbf", "features": "each"}], C={"cv": [0.1]}).fit(X, y)
+    assert caplog.text.count("(interior point after newton)") == 1 <= caplog.text.count("(interior point)")
+    assert model.status_ == "ok"
+
+
+def test_no_fold_keeps_weights_that_were_learned_from_its_held_out_rows(monkeypatch):
+    """On noise at a tiny C, such weights would give errors below chance."""
+    found, losses = [], CrossValidation.losses
+    monkeypatch.setattr(CrossValidation, "losses", lambda *given: found.append(losses(*given)) or found[-1])
+    X, y = np.random.default_rng(1).normal(size=(100, 60)), np.arange(100) % 2
+    model = MKLClassifier([{"type": "rbf", "features": "each"}], C={"cv": [1e-5, 1e-4, 1e-3, 0.1]})
+    model.fit(X, y)
+    monkeypatch.setattr(TuningGrid, "_remember", lambda *given: None)
+    model.fit(X, y)
+    assert found[0]["loss"] == pytest.approx(found[1]["loss"])

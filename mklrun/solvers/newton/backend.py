@@ -24,7 +24,7 @@ SOLVES_WITHOUT_NET = 400
 def solve(problem: Problem, start: Answer | None, limits: Limits) -> Solution:
     """The certified answer: in w where that suits the problem, and otherwise in the dual."""
     weights = problem.theta_set
-    start = start and Answer(weights.retract(start.theta), problem.feasible(start.V))
+    start = start and replace(start, theta=weights.retract(start.theta), V=problem.feasible(start.V))
     if shared_ridge.suits(problem):
         theta = start.theta if start else weights.start()
         return certify(problem, shared_ridge.solve_shared(problem, theta, limits), limits.tol)
@@ -71,7 +71,8 @@ def _with_safety_net(problem: Problem, start: Answer, limits: Limits, rough: boo
         return certify(problem, replace(answer, route=route), limits.tol)
 
     has_net, fixed = problem.loss.dual in DUALS and fits_in_memory(problem), isinstance(problem.theta_set, Point)
-    if has_net and _has_kinks(problem) and problem.bank.n <= 20 * problem.bank.m + 300:
+    will_stall = start.is_twin and start.route.startswith("interior point")
+    if has_net and (will_stall or (_has_kinks(problem) and problem.bank.n <= 20 * problem.bank.m + 300)):
         solution = judged(interior_point(problem, start, limits, rough), "interior point")
         if solution.status != "not_converged" or limits.expired:
             return solution
