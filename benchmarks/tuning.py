@@ -1,11 +1,13 @@
 """What tuning costs, and a whole tuned study beside the same study as a scikit-learn script. One thread.
 
-python -m benchmarks.tuning [tuned] [choice] [linear] [study]
+python -m benchmarks.tuning [tuned] [choice] [fallback] [linear] [study]
 """
 
+import logging
 import tempfile
 import time
 import warnings
+from logging.handlers import BufferingHandler
 from statistics import geometric_mean
 
 import numpy as np
@@ -80,6 +82,22 @@ def choice():
         )
 
 
+def fallback():
+    """An RBF kernel on each feature of australian, whose binary ones give J kinks. The fits of one tuning, by route."""
+    handler, log = BufferingHandler(10_000), logging.getLogger("mklrun.solvers.dispatch")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    for seed in range(5):
+        MKLClassifier([{"type": "rbf", "features": "each"}], C="auto", threads=1).fit(
+            *load("australian", 550, seed)[1:]
+        )
+    log.setLevel(logging.NOTSET)
+    fits = pd.DataFrame([(record.args[5], record.args[-1]) for record in handler.buffer], columns=["route", "seconds"])
+    heading("route", "fits", "median seconds")
+    for route, seconds in fits.groupby("route")["seconds"]:
+        row(route, len(seconds), seconds.median())
+
+
 def linear():
     """The baseline on 48 rows of 9,000 features that share five factors. Both sides try 9 strengths on 5 folds."""
     rng = np.random.default_rng(0)
@@ -110,7 +128,12 @@ def study():
     for n in (300, 2000, 10_000):
         _, X, y = load("magic04", n)
         data = {"name": "magic", "frame": pd.DataFrame(X).add_prefix("x").assign(label=y.astype(int))}
-        alike = {"datasets": [data], "kernels": STARTER, "solver": {"threads": 1}, "split": {"repeats": 5 if n <= 2000 else 1}}
+        alike = {
+            "datasets": [data],
+            "kernels": STARTER,
+            "solver": {"threads": 1},
+            "split": {"repeats": 5 if n <= 2000 else 1},
+        }
         alike["constraints"] = ["uniform", "simplex", {"type": "lp", "p": 2}]
         whole = alike | {"constraints": [*alike["constraints"], *["evidence"] * (n <= 2000)]}
         for title, config in {
@@ -131,4 +154,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
         estimator(10, 5, "hinge", "simplex", 1).fit(*load("magic04", 300)[1:])  # compiling is not timed
-        run_named([tuned, choice, linear, study])
+        run_named([tuned, choice, fallback, linear, study])
