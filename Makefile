@@ -34,11 +34,9 @@ package: $(VENV)/.run
 	$(BIN)/pip install -q --no-deps --target "$$scratch/site" "git+file://$(CURDIR)" && cd "$$scratch" && \
 	PYTHONPATH=site $(abspath $(BIN))/python -m mklrun sweep --kernels 1..2 --quiet && test -s results/kernel-sum/report.html
 
-# The site's pages keep their places in the repository, so that one link works in both.
 docs: $(VENV)/.dev
-	rm -rf build/pages && mkdir -p build/pages
-	tar -cf - README.md CHANGELOG.md docs results/published mklrun/data/bundled/CREDITS.md | tar -xf - -C build/pages
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/pages.py
+	$(BIN)/zensical build --clean --strict
 
 # The README and the tutorials, word for word, against a wheel in an environment of its own.
 walkthrough: $(VENV)/.dev

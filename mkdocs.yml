@@ -1,18 +1,13 @@
+# Zensical reads this file.
 site_name: mklrun
 docs_dir: build/pages  # `make docs` fills it
 site_dir: build/site
 use_directory_urls: false
 
 theme:
-  name: material
   font: false
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-
+  features: [content.code.copy, navigation.footer]
+extra_css: [docs/site.css]
 plugins:
   - search
   - mkdocstrings:
@@ -21,6 +16,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
+            docstring_section_style: list
             inherited_members: false
             merge_init_into_class: true
             separate_signature: true
@@ -36,35 +32,50 @@ markdown_extensions:
 
 nav:
   - Home: README.md
-  - Concepts: docs/concepts.md
   - Tutorials:
       - From a CSV file: docs/tutorial.md
       - Several views: docs/tutorial-views.md
+      - A generalization study: docs/tutorial-generalization.md
+  - Gallery: docs/gallery.md
+  - How-to guides:
+      - docs/choosing-a-method.md
+      - docs/choosing-a-bound.md
+      - docs/importance.md
+      - docs/survival.md
+      - docs/many-targets.md
+      - docs/joins.md
+      - docs/models.md
+      - docs/nystrom.md
+      - docs/cluster.md
+      - docs/mmd.md
+      - docs/python.md
+      - docs/extending.md
+      - docs/troubleshooting.md
+  - Explanation:
+      - docs/concepts.md
+      - docs/statistics.md
+      - docs/certificates.md
+      - docs/margin-bounds.md
+      - docs/kernel-sums.md
+      - docs/solver.md
+      - docs/queries.md
+      - docs/performance.md
   - Reference:
       - docs/config.md
       - docs/data.md
       - docs/formats.md
-      - docs/joins.md
       - docs/preprocess.md
-      - docs/runs.md
-      - docs/evaluation.md
-      - docs/importance.md
-      - docs/survival.md
-      - docs/many-targets.md
-      - docs/report.md
-      - docs/bounds.md
-      - docs/certificates.md
+      - docs/kernels.md
+      - docs/methods.md
       - docs/nonlinear.md
-      - docs/nystrom.md
-      - docs/queries.md
-      - docs/cluster.md
-      - docs/mmd.md
-      - docs/solver.md
-      - docs/sources.md
-  - Python:
-      - docs/python.md
-      - docs/extending.md
+      - docs/tuning.md
+      - docs/evaluation.md
+      - docs/bounds.md
+      - docs/runs.md
+      - docs/report.md
       - docs/api.md
+      - docs/sources.md
+      - docs/bibliography.md
   - Studies:
       - All studies: docs/studies.md
       - results/published/when-learning-helps/README.md
@@ -94,7 +105,6 @@ nav:
       - results/published/ngrams/README.md
       - results/published/kmeans-queries/README.md
       - results/published/kernel-queries/README.md
-  - docs/performance.md
   - docs/development.md
   - Data credits: mklrun/data/bundled/CREDITS.md
   - Changelog: CHANGELOG.md

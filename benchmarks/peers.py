@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
@@ -119,15 +119,15 @@ def _alternating(Ks: np.ndarray, y: np.ndarray, C: float, p: float | None) -> tu
     return theta, model
 
 
-def tuned_study(X: np.ndarray, y: np.ndarray) -> float:
-    """The mean test error of the average, L1 and L2 weights of five kernels, on five splits, with C tuned in each."""
+def tuned_study(X: np.ndarray, y: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]) -> float:
+    """The mean test error of the average, L1 and L2 weights of five kernels, with C tuned in each split."""
 
     def error(Ks: np.ndarray, train: np.ndarray, test: np.ndarray, C: float, p: float | None) -> float:
         theta, model = _alternating(Ks[np.ix_(range(len(Ks)), train, train)], y[train], C, p)
         return np.mean(model.predict(np.tensordot(theta, Ks[np.ix_(range(len(Ks)), test, train)], 1)) != y[test])
 
     errors, costs = [], [0.1, 1, 10, 100]
-    for train, test in ShuffleSplit(5, test_size=0.2, random_state=0).split(X):
+    for train, test in splits:
         Z = StandardScaler().fit(X[train]).transform(X)
         gamma, inner = 1 / np.median(pdist(Z[train], "sqeuclidean")), Z @ Z.T
         Ks = np.array([inner, (inner + 1) ** 2, *(rbf_kernel(Z, gamma=k * gamma) for k in (0.25, 1, 4))])

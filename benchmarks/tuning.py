@@ -5,8 +5,8 @@ python -m benchmarks.tuning [tuned] [choice] [fallback] [linear] [study]
 
 import logging
 import tempfile
-import time
 import warnings
+from functools import partial
 from logging.handlers import BufferingHandler
 from statistics import geometric_mean
 
@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.common import heading, load, random_kernels, row, run_named, timed
-from mklrun import MKLClassifier, MKLRegressor, run_study
+from mklrun import MKLClassifier, MKLRegressor, load_run, run_study
 from mklrun.resampling.cross_validation import CrossValidation
 
 STARTER = ["linear", {"type": "polynomial", "degree": 2}, {"type": "rbf", "multiplier": [0.25, 1, 4]}]
@@ -122,32 +122,24 @@ def linear():
     row(ours, theirs, ours / theirs)
 
 
-def study():
-    """The study that `init` writes, of magic04. The script has no `evidence` or bounds. 10,000 rows get one split."""
+def study(sizes=(300, 2000, 10_000)):
+    """The study that `init` writes, of magic04. The script has no `evidence`, bounds or report."""
     heading("rows", "study", "seconds", "mean test error")
-    for n in (300, 2000, 10_000):
+    for n in sizes:
         _, X, y = load("magic04", n)
         data = {"name": "magic", "frame": pd.DataFrame(X).add_prefix("x").assign(label=y.astype(int))}
-        alike = {
-            "datasets": [data],
-            "kernels": STARTER,
-            "solver": {"threads": 1},
-            "split": {"repeats": 5 if n <= 2000 else 1},
-        }
-        alike["constraints"] = ["uniform", "simplex", {"type": "lp", "p": 2}]
+        alike = {"datasets": [data], "kernels": STARTER, "split": {"repeats": 5 if n <= 2000 else 1}}
+        alike |= {"constraints": ["uniform", "simplex", {"type": "lp", "p": 2}], "solver": {"threads": 1}}
         whole = alike | {"constraints": [*alike["constraints"], *["evidence"] * (n <= 2000)]}
-        for title, config in {
-            "as `init` writes it": whole,
-            "the script's": alike | {"bounds": {"include": []}},
-        }.items():
-            with tempfile.TemporaryDirectory() as folder:
-                began = time.perf_counter()
-                results = run_study(config, out=folder, jobs=1)
-                row(n, title, time.perf_counter() - began, results["test_error"].mean())
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, results = timed(partial(run_study, whole, out=folder, jobs=1), 1e-9)
+            row(n, "as `init` writes it", seconds, results["test_error"].mean())
+            parts = load_run(folder).splits.astype({"id": int}).groupby(["split", "part"])["id"].apply(np.array)
+        seconds, results = timed(partial(run_study, alike | {"bounds": {"include": []}}, jobs=1), 1e-9)
+        row(n, "what the script does", seconds, results["test_error"].mean())
         if n <= 2000:
-            began = time.perf_counter()
-            error = peers.tuned_study(X, y)
-            row(n, "the script", time.perf_counter() - began, error)
+            splits = [(parts[split, "train"], parts[split, "test"]) for split in parts.index.levels[0]]
+            row(n, "the script", *timed(partial(peers.tuned_study, X, y, splits), 1e-9))
 
 
 if __name__ == "__main__":

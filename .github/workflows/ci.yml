@@ -13,12 +13,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - id: newest
-        uses: actions/setup-python@v5
+        uses: actions/setup-python@v7
         with:
           python-version: "3.x"
-      - uses: actions/setup-python@v5 # the oldest that we support; it comes last, so it is python3
+      - uses: actions/setup-python@v7 # the oldest that we support; it comes last, so it is python3
         with:
           python-version: "3.11"
       - name: Install what the report's tests use

@@ -15,6 +15,7 @@ from mklrun.model.costs import FIRST_DECADES, relative_costs
 from mklrun.model.fit import Fit
 from mklrun.model.spec import ModelSpec
 from mklrun.model.workspace import Starts, Workspace
+from mklrun.problems.certificate import Answer
 from mklrun.resampling.cross_validation import CrossValidation, NoFolds, NoMetric, first_least
 from mklrun.tasks.classification import class_codes, for_each_class
 from mklrun.tasks.link import Link
@@ -90,8 +91,7 @@ class TuningGrid:
         for kind, (m, answer) in self.starts.get(point, {}).items():
             inner.starts[kind] = m, replace(answer, V=answer.V[:, train])
         fitted = self.fit(self.spec.at(self.point(*point)), inner)
-        if _gap_settles_theta(fitted):
-            self._remember(point, train, inner.starts)
+        self._remember(point, train, inner.starts if _gap_settles_theta(fitted) else _routes_only(inner.starts))
         self.choice.unconverged += fitted.status == "not_converged"
         self.choice.solves += fitted.solves
         self.choice.queries += fitted.queries
@@ -128,6 +128,14 @@ class TuningGrid:
 def _gap_settles_theta(fitted: Fit) -> bool:
     """At a tiny C almost any θ closes the gap. The next fold would then keep one that knows its held-out labels."""
     return all(machine.solution.aKa > LEAST_NORM_SHARE * machine.solution.objective for machine in fitted.machines)
+
+
+def _routes_only(starts: Starts) -> Starts:
+    """Those on which Newton's method stalled, with nothing left of their answers."""
+    stalled = {kind: start for kind, start in starts.items() if start[1].route.startswith("interior point")}
+    return {
+        kind: (m, Answer(np.ones(len(old.theta)), 0 * old.V, route=old.route)) for kind, (m, old) in stalled.items()
+    }
 
 
 def _gains(rows: Array) -> bool:

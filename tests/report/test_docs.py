@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from click.testing import CliRunner
+from PIL import Image
 from sklearn.datasets import load_wine
 
 from mklrun import load_run
@@ -43,6 +46,19 @@ def follow(page, folder, without=()):
     return done
 
 
+def assert_current(page, folder, printed):
+    """What the page shows is what its commands printed and drew. A line of three dots stands for any text."""
+    for excerpt in (part for block in blocks(page, "text") for part in block.split("...\n")):
+        assert " ".join(excerpt.split()) in " ".join(printed.split())
+    for name in re.findall(r"\(figures/(.*?)\)", (ROOT / "docs" / page).read_text("utf-8")):
+        drawn, shown = next(folder.glob(f"results/*/plots/{name}")), ROOT / "docs" / "figures" / name
+        if os.environ.get("REDRAW"):
+            shutil.copy(drawn, shown)
+        # Releases of matplotlib smooth edges differently, so the pictures are compared at a tenth of their size.
+        new, old = (np.asarray(Image.open(path).convert("L").reduce(10), float) for path in (drawn, shown))
+        assert new.shape == old.shape and np.abs(new - old).max() < 25, name
+
+
 @pytest.mark.slow
 def test_the_readme_followed(tmp_path):
     """Its `make` and `pip` lines need the repository, and CI runs those. The reader brings the data files."""
@@ -57,6 +73,7 @@ def test_the_readme_followed(tmp_path):
 @pytest.mark.long
 def test_the_tutorial_with_views_followed(tmp_path):
     done = follow("tutorial-views.md", tmp_path)
+    assert_current("tutorial-views.md", tmp_path, done.stdout)
     assert "13 incomplete" in done.stderr
     assert f"against {SHUFFLES} shuffle" in done.stdout
     assert float(re.search(r"^roc_auc +(\S+)", done.stdout, re.MULTILINE)[1]) > 0.85
@@ -75,11 +92,37 @@ def test_the_tutorial_with_views_followed(tmp_path):
 @pytest.mark.long
 def test_the_tutorial_followed(tmp_path):
     done = follow("tutorial.md", tmp_path)
-    assert "between simplex and uniform" in done.stdout
+    assert_current("tutorial.md", tmp_path, done.stdout)
     assert (tmp_path / "results" / "growth" / "plots" / "patients-fit-m.pdf").exists()
     tables = (tmp_path / "tables.tex").read_text()
     assert r"rbf\_svm" in tables
     assert "Output written" in compile_latex(tables, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_generalization_tutorial_followed(tmp_path):
+    assert_current("tutorial-generalization.md", tmp_path, follow("tutorial-generalization.md", tmp_path).stdout)
+    assert "Output written" in compile_latex((tmp_path / "tables.tex").read_text(), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_readme_s_sweep_followed(tmp_path):
+    """`make sweep` is this command, in the repository."""
+    python = f"{os.environ['INSTALLED']}/python" if os.environ.get("INSTALLED") else sys.executable
+    command = [python, "-m", "mklrun", "sweep", "--kernels", "1..64", "--out", tmp_path / "run"]
+    done = subprocess.run(
+        command, cwd=tmp_path if os.environ.get("INSTALLED") else ROOT, capture_output=True, text=True
+    )
+    assert_current("../README.md", tmp_path, done.stdout)
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda path: path.stem)
+def test_each_page_is_short_and_in_the_contents(page):
+    assert len(re.findall(r"\S*\w\S*", page.read_text("utf-8"))) <= 2000
+    for contents in ("README.md", "mkdocs.yml"):
+        assert f"docs/{page.name}" in (ROOT / contents).read_text("utf-8")
 
 
 @pytest.mark.slow
