@@ -22,7 +22,9 @@ class RowCache:
     def __init__(self) -> None:
         self._memory = np.empty(0)
         self._points = (np.empty(0), np.empty(0))
-        self._weights = self._spanning = np.empty(0)  # the second is the θ that spans all points, if one does
+        self._weights = np.empty(0)
+        self._spanning: Array = np.empty(0)  # the θ that spans all points, if one does
+        self._part: Array = np.arange(0)  # the points that it stands for, among those that it holds
         self._filled = 0
 
     def set_weights(self, bank: "Bank", theta: Array, is_final: bool = False) -> None:
