@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
@@ -176,7 +176,7 @@ class MKLClassifier(ClassifierMixin, BaseMKL):
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
 
-class MKLRegressor(MultiOutputMixin, RegressorMixin, BaseMKL):
+class MKLRegressor(RegressorMixin, BaseMKL):
     """Kernel ridge or support vector regression that learns its kernel weights.
 
     Parameters
@@ -285,6 +285,11 @@ class MKLRegressor(MultiOutputMixin, RegressorMixin, BaseMKL):
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n,), or (n, targets). Precomputed matrices are of new rows by training rows."""
         return self._predictions(X).y
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.loss == "squared"
+        return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R². As in `fit`, rows are paired by position, and indexes that disagree are refused."""

@@ -56,9 +56,10 @@ class RowCache:
             return False
         self._scale = float(ratios[0])
         added = np.where(old, 0, weights / self._scale)
-        self._forget_idle_rows(int(old.sum()))
-        self._add(added, self._owner[: self._filled], self._cache[: self._filled])
-        self._weights = self._weights + added
+        if added.any():
+            self._forget_idle_rows(int(old.sum()))
+            self._add(added, self._owner[: self._filled], self._cache[: self._filled])
+            self._weights = self._weights + added
         return True
 
     def _forget_idle_rows(self, kernels: int) -> None:

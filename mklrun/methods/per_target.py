@@ -1,4 +1,4 @@
-"""Ridge regressions of many targets, each at its own θ and C. Targets that have the same θ share its `Spectrum`."""
+"""Ridge regressions of many targets, each at its own θ and C. Targets that have the same θ share its `RidgePath`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from mklrun.gram.matrices import HeldMatrices
 from mklrun.methods.base import KernelMachine, TrainingSet
 from mklrun.methods.marginal_likelihood import distinct_rows, fixed_effects
 from mklrun.problems.certificate import Solution, Status
-from mklrun.problems.spectrum import Spectrum
+from mklrun.problems.ridge_path import RidgePath
 from mklrun.resampling.cross_validation import Fold
 from mklrun.tasks.many_targets import target_blocks
 
@@ -60,7 +60,7 @@ class Spectra:
         self.matrices = HeldMatrices(bank, is_worth_it=len(thetas) > 1)
         self.thetas, self.fixed, self.weights = thetas, fixed, weights
         self._room = bank.budget.stored_entries // (2 * bank.n**2)
-        self._kept: dict[int, Spectrum] = {}
+        self._kept: dict[int, RidgePath] = {}
 
     @classmethod
     def of(cls, training: TrainingSet, thetas: Array) -> "Spectra":
@@ -68,10 +68,10 @@ class Spectra:
         bank = training.bank
         return cls(bank, thetas, np.ones((bank.n, int(training.intercept))), bank.row_weights)
 
-    def __getitem__(self, candidate: int) -> Spectrum:
+    def __getitem__(self, candidate: int) -> RidgePath:
         if candidate in self._kept:
             return self._kept[candidate]
-        spectrum = Spectrum.of(self.matrices.combined(self.thetas[candidate]), self.fixed, self.weights)
+        spectrum = RidgePath.of(self.matrices.combined(self.thetas[candidate]), self.fixed, self.weights)
         if len(self._kept) < self._room:
             self._kept[candidate] = spectrum
         return spectrum
@@ -142,7 +142,7 @@ def _held_out_errors(K: Array, Y: Array, costs: Array, fold: Fold, training: Tra
     shares = weights[train] / weights[train].sum() * training.intercept
     roots, inner = np.sqrt(weights[held_out] / weights.mean()), K[np.ix_(train, train)]
     across = roots[:, None] * (K[np.ix_(held_out, train)] - shares @ inner)
-    values, U = Spectrum.of(inner, np.ones((len(train), int(training.intercept))), weights[train])
+    values, U = RidgePath.of(inner, np.ones((len(train), int(training.intercept))), weights[train])
     unit = np.sqrt(weights.mean())  # so that single precision neither overflows nor underflows
     maps = [((across @ U) * unit / (values + 1 / cost)).T.astype(Y.dtype) for cost in costs]
     U, errors = (U / unit).astype(Y.dtype), np.empty((len(Y), len(costs)), Y.dtype)

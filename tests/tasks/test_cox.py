@@ -152,7 +152,7 @@ def test_the_estimator_works_in_a_pipeline_and_a_search():
         (MKLClassifier(), records, "Use MKLSurvival"),
         (MKLRegressor(), records, "Use MKLSurvival"),
         (MKLSurvival(), lambda y: y[:, 0], "structured array"),
-        (MKLSurvival(), lambda y: records(y - [0, 2]), "more than 0 and 1"),
+        (MKLSurvival(), lambda y: np.rec.fromarrays([y[:, 1] + 1, y[:, 0]], names="event,time"), "more than 0 and 1"),
         (MKLSurvival(), lambda y: records(y - [1, 0]), "negative"),
         (MKLSurvival(), lambda y: records(y * [1, 0]), "no row has an event"),
         (MKLSurvival(constraint="evidence"), records, "Gaussian model"),

@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 from mklrun import InputError, MKLRegressor, load_model, load_run
 from mklrun.data.dataset import load_dataset
 from mklrun.data.spec import DataSpec
-from mklrun.problems.spectrum import Spectrum
+from mklrun.problems.ridge_path import RidgePath
 from mklrun.report.build import report_files
 from mklrun.storage.run import Run
 from tests.helpers import command, write_config
@@ -77,7 +77,7 @@ def test_the_evidence_is_the_restricted_likelihood():
         return (N - 2) * np.log(y @ P @ y) - np.linalg.slogdet(inverse)[1] + np.linalg.slogdet(Z.T @ inverse @ Z)[1]
 
     expected = np.array([[surprise(y, C) for C in costs] for y in Y.T])
-    assert np.diff(Spectrum.of(K.copy(), Z, weights).surprises(Y.T, costs)) == pytest.approx(
+    assert np.diff(RidgePath.of(K.copy(), Z, weights).surprises(Y.T, costs)) == pytest.approx(
         np.diff(expected), abs=1e-4
     )
 

@@ -9,7 +9,7 @@ from mklrun.base import Array
 from mklrun.problems.variance_components import COLLINEAR
 
 
-class Spectrum(NamedTuple):
+class RidgePath(NamedTuple):
     """With row weights W, the ridge regression of y has v = U diag(1 / (values + 1/C)) Uᵀy.
 
     U is √W times the eigenvectors of √W K √W, among the directions that are orthogonal to the fixed effects.
