@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -275,7 +276,8 @@ class MKLRegressor(RegressorMixin, BaseMKL):
 
         A weight of 2 is a row twice, and 0 drops it. Cross-validation inside the fit keeps each of the `groups` whole.
         """
-        sample, order = self._weighted_rows(X, y, as_quantities, sample_weight, groups)
+        read = partial(as_quantities, takes_many=self.loss == "squared")
+        sample, order = self._weighted_rows(X, y, read, sample_weight, groups)
         y = np.asarray(sample.y)
         names = [f"y{j}" for j in range(y.shape[1])] if y.ndim == 2 else []
         if fault := size_fault(y, names) if names else target_size_fault(y):

@@ -22,11 +22,11 @@ def as_classes(y: Any) -> Array:
     return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
 
 
-def as_quantities(y: Any) -> Array:
-    """(n,), or (n, targets) if there are several."""
+def as_quantities(y: Any, takes_many: bool) -> Array:
+    """(n,), or (n, targets) if there are several. Where only one is taken, scikit-learn warns of a column."""
     _refuse_survival(y)
     y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-    return y[:, 0] if y.shape[1:] == (1,) else y
+    return column_or_1d(y, warn=not takes_many) if y.shape[1:] == (1,) else y
 
 
 def as_survival(y: Any) -> Array:

@@ -44,7 +44,8 @@ def _fit_tuned(spec: ModelSpec, workspace: Workspace) -> Fit:
     if _folds_share_kernels(spec, workspace):
         workspace = replace(workspace, fixed=workspace.prepare(spec))
     choice = choose(spec, workspace, _fit_as_stated)
-    fitted = _fit_as_stated(spec.at(choice.values), replace(workspace, chain=CHAIN, starts=choice.starts))
+    started = replace(workspace, chain=CHAIN, starts=choice.starts) if choice.starts else workspace
+    fitted = _fit_as_stated(spec.at(choice.values), started)
     tuned = {
         Dependence.OPTIONS: spec.option_axes,
         Dependence.COST: spec.cost_axis,

@@ -25,6 +25,7 @@ DEFAULT_FOLDS = 5
 CHAIN = "grid"
 
 LEAST_GAIN = 1e-3  # relative: a step along C that lowers the loss by less is the last
+ALIKE_FOLDS_ROWS = 100  # with fewer, the folds' fits differ more than those at neighbouring values of C
 LEAST_NORM_SHARE = 0.1  # αᵀKα over J: only that part of J depends on θ
 MOST_DISAGREEMENT = 0.15  # of rows whose predicted class is not the most probable one, before the fit remarks on it
 
@@ -91,7 +92,8 @@ class TuningGrid:
         for kind, (m, answer) in self.starts.get(point, {}).items():
             inner.starts[kind] = m, replace(answer, V=answer.V[:, train])
         fitted = self.fit(self.spec.at(self.point(*point)), inner)
-        self._remember(point, train, inner.starts if _gap_settles_theta(fitted) else _routes_only(inner.starts))
+        if len(self.workspace.train) >= ALIKE_FOLDS_ROWS:
+            self._remember(point, train, inner.starts if _gap_settles_theta(fitted) else _routes_only(inner.starts))
         self.choice.unconverged += fitted.status == "not_converged"
         self.choice.solves += fitted.solves
         self.choice.queries += fitted.queries
