@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
