@@ -24,6 +24,11 @@ ROOT = Path(__file__).parents[2]
 SHUFFLES = 19 if os.environ.get("INSTALLED") else 1  # the tutorial's number takes minutes
 
 
+@pytest.fixture(autouse=True)
+def as_wide_as_the_pages(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+
+
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
 
