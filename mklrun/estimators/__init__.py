@@ -341,7 +341,7 @@ class MKLSurvival(BaseMKL):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit on X as the other estimators take it. y has an event and a time for each row, in that order.
+        """Fit on X as the other estimators take it. y has an event and a time for each row, in either order.
 
         It is a structured array, as in scikit-survival, or a DataFrame of two columns. An event is True or 1.
         """

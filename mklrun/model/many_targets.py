@@ -110,7 +110,7 @@ def _searched(spec: ModelSpec, workspace: Workspace) -> Fit:
         assert isinstance(method, Constraint)
         thetas = method.feasible_set(spec.m, training.bank.mean_diagonals).start()[None]
     spectra, count = Spectra.of(training, thetas), len(training.targets)
-    unit, is_listed = _cost_unit(spec, workspace), isinstance(spec.C or spec.lambda_, CrossValidated)
+    unit, is_listed = workspace.auto_unit(spec), isinstance(spec.C or spec.lambda_, CrossValidated)
     stated = spec.stated_C(workspace.train.total_weight)
     candidates, costs = np.zeros(count, dtype=int), np.full(count, stated or unit)
 
@@ -134,10 +134,6 @@ def _searched(spec: ModelSpec, workspace: Workspace) -> Fit:
         message = "`solver.time_limit` ran out before every candidate for θ was tried"
         machine = replace(machine, solution=replace(machine.solution, status="not_converged", message=message))
     return Fit(spec, prepared, training, [machine], remark=remark, queries=prepared.queries)
-
-
-def _cost_unit(spec: ModelSpec, workspace: Workspace) -> float:
-    return workspace.cost_unit(spec) / workspace.kernel_variance(spec)
 
 
 def _one_by_one(spec: ModelSpec, workspace: Workspace, fit: Fitter) -> Fit:

@@ -53,11 +53,8 @@ class TuningGrid:
         places, lists = [axis.place for axis in spec.option_axes], [axis.values for axis in spec.option_axes]
         self.options = [dict(zip(places, values, strict=True)) for values in itertools.product(*lists)]
         self.costs = spec.cost_axis.values if spec.cost_axis else (None,)
-        self.units = [self._unit(spec.at(values)) for values in self.options] if spec.C == "auto" else []
+        self.units = [workspace.auto_unit(spec.at(values)) for values in self.options] if spec.C == "auto" else []
         self.starts: dict[Point, Starts] = {}  # of each point, on all rows, from the folds so far
-
-    def _unit(self, spec: ModelSpec) -> float:
-        return self.workspace.cost_unit(spec) / self.workspace.kernel_variance(spec)
 
     def point(self, row: int, column: int) -> dict[Place, Any]:
         """The tuned values at one point."""

@@ -133,6 +133,10 @@ class Workspace:
         known_variances += [next(measured) if kernel.variance is None else kernel.variance for kernel in new]
         return spec.method.kernel_variance(np.array(known_variances[: spec.m]), bank.mean_diagonals) or 1.0
 
+    def auto_unit(self, spec: ModelSpec) -> float:
+        """The C that 1 stands for under `C: auto`."""
+        return self.cost_unit(spec) / self.kernel_variance(spec)
+
     def training_set(self, spec: ModelSpec, prepared: Prepared) -> TrainingSet:
         """What the model's method is given."""
         return TrainingSet(
